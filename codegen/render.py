@@ -1,0 +1,96 @@
+"""Turns definitions into the text of a package's files."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+from google.protobuf import text_format
+from tensorflow.core.framework.op_def_pb2 import OpDef
+
+from . import layout, model, names
+from .definition import Definition
+from .errors import GeneratorError
+from .imports import RUNTIME, sort_names
+from .output import MARK
+from .type_vars import TypeVarPool
+
+# Beside this package, both in a checkout and in the wheel.
+_TEMPLATES = Path(__file__).resolve().parent.parent / "templates"
+
+
+def package(definitions: Sequence[Definition]) -> dict[str, str]:
+    """Returns the text of each file by its name. The order of `definitions` does not matter."""
+    definitions = sorted(definitions, key=lambda definition: definition.op_def.name)
+    _refuse_collisions(definitions)
+    grouped = defaultdict(list)
+    for definition in definitions:
+        grouped[_module(definition)].append(definition)
+    pool = TypeVarPool()
+    families = {
+        module: model.family(members[0].family, members, pool)
+        for module, members in sorted(grouped.items())
+    }
+    exports = {
+        module: sort_names(name for op in family.ops for name in (op.class_name, op.function))
+        for module, family in families.items()
+    }
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(fit=layout.fit, from_import=layout.from_import, union=layout.union)
+
+    def fill(template: str, **values: object) -> str:
+        return environment.get_template(template).render(values, mark=MARK, runtime=RUNTIME)
+
+    return {
+        "__init__.py": fill("init.py.jinja"),
+        "__init__.pyi": fill(
+            "init.pyi.jinja",
+            exports=exports,
+            everything=sort_names((n for group in exports.values() for n in group), fold=False),
+        ),
+        "_type_vars.py": fill(
+            "type_vars.py.jinja",
+            type_vars=pool.all(),
+            imports=sort_names({"TypeVar", *(tag for var in pool.all() for tag in var.bound)}),
+        ),
+        "index.json": fill("index.json.jinja", entries=map(_index_entry, definitions)),
+        **{f"{m}.py": fill("family.py.jinja", family=family) for m, family in families.items()},
+    }
+
+
+def _module(definition: Definition) -> str:
+    return f"{definition.family}_ops"
+
+
+def _index_entry(definition: Definition) -> str:
+    """What the runtime needs to find an op's code, and the definition that it was made from."""
+    op_def = OpDef()
+    op_def.CopyFrom(definition.op_def)
+    for arg in (*op_def.input_arg, *op_def.output_arg):
+        arg.ClearField("experimental_full_type")
+    entry = [
+        _module(definition),
+        names.function_name(op_def.name),
+        names.class_name(op_def.name),
+        text_format.MessageToString(op_def, as_one_line=True, as_utf8=False),
+    ]
+    return f"{json.dumps(op_def.name)}: {json.dumps(entry)}"
+
+
+def _refuse_collisions(definitions: Sequence[Definition]) -> None:
+    owners = {
+        _module(definition): f"the module of {definition.family} ops" for definition in definitions
+    }
+    for definition in definitions:
+        op_name = definition.op_def.name
+        for name in (names.function_name(op_name), names.class_name(op_name)):
+            if name in owners:
+                raise GeneratorError(f"{owners[name]} and {op_name} would both be called {name}")
+            owners[name] = op_name

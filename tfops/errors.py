@@ -1,0 +1,58 @@
+"""Every error that tfops raises. Each is also the built-in exception that a caller would expect."""
+
+
+class Error(Exception):
+    """The base of all tfops errors."""
+
+    def __str__(self) -> str:
+        # Run-time errors also inherit from TensorFlow's, whose text would leave out our context.
+        return str(self.args[0]) if self.args else ""
+
+    def within(self, context: str) -> "Error":
+        """Puts `context`, such as the op's name, in front of the message."""
+        self.args = (f"{context}: {self}",)
+        return self
+
+
+class ArgumentTypeError(Error, TypeError):
+    """An argument is the wrong kind of thing: a string for an int, a tensor for a list."""
+
+
+class DTypeError(ArgumentTypeError):
+    """An operand or attr has a dtype that the op does not allow there."""
+
+
+class ArgumentValueError(Error, ValueError):
+    """An argument is of the right kind but its value is not allowed."""
+
+
+class ShapeError(ArgumentValueError):
+    """The operands' shapes do not fit each other or the attrs."""
+
+
+class GraphError(Error, ValueError):
+    """The operands, or the op, do not belong in the graph at hand."""
+
+
+class NoNodeError(Error, AttributeError):
+    """An op that ran eagerly was asked for its graph node."""
+
+
+class UnavailableOpError(Error, ValueError):
+    """The installed TensorFlow lacks the op or one of its attrs."""
+
+
+class FeedError(Error, ValueError):
+    """A feed is missing, or does not fit its tensor."""
+
+
+class DeviceError(Error, ValueError):
+    """The device asked for is not there."""
+
+
+class SessionError(Error, RuntimeError):
+    """The session is closed."""
+
+
+class RunError(Error):
+    """A kernel failed. The instance is also of the `tf.errors` class that TensorFlow raised."""

@@ -1,0 +1,183 @@
+"""`tfops.lower`: replaces the literal Risc nodes of a GraphDef with their lowerings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tfops.errors import ArgumentTypeError, Error, GraphError
+from tfops.runtime import internals, registry
+from tfops.runtime.build import build
+from tfops.runtime.internals import FunctionDef
+from tfops.runtime.signature import Signature
+
+GraphDef = tf.compat.v1.GraphDef
+NodeDef = tf.compat.v1.NodeDef
+
+
+def lower(graph_def: GraphDef) -> GraphDef:
+    """Returns a copy in which ops that have no kernel are stock nodes, in functions too.
+
+    Each replaced node's name goes to the node that yields its result, so fetches stay valid.
+    """
+    if not isinstance(graph_def, GraphDef):
+        raise ArgumentTypeError(f"lower: expected a GraphDef, got {type(graph_def).__name__}")
+    result = GraphDef()
+    result.CopyFrom(graph_def)
+    _Body(result.node, result).lower()
+    done = 0
+    while done < len(result.library.function):  # lowering a loop or a branch adds functions
+        _FunctionBody(result.library.function[done], result).lower()
+        done += 1
+    return result
+
+
+class _Body:
+    """The nodes of a graph. Each lowering is built in a scratch graph, then copied in."""
+
+    def __init__(self, nodes: Any, graph_def: GraphDef) -> None:
+        self._nodes = nodes
+        self._graph_def = graph_def
+        self._taken = [node.name for node in nodes]
+        self._has_frames = any(node.op in ("Enter", "RefEnter") for node in nodes)
+
+    def lower(self) -> None:
+        if not any(_needs_lowering(node.op) for node in self._nodes):
+            return
+        scratch = tf.Graph()
+        for name in self._taken:
+            scratch.unique_name(name)
+        library = self._graph_def.library
+        with scratch.as_default():
+            if any(_has_function(node) and _needs_lowering(node.op) for node in self._nodes):
+                tf.graph_util.import_graph_def(GraphDef(library=library), name="")
+            nodes = [new for node in self._nodes for new in self._replacement(node, scratch)]
+        del self._nodes[:]
+        self._nodes.extend(nodes)
+        known = {function.signature.name for function in library.function}
+        added = scratch.as_graph_def().library.function
+        library.function.extend(f for f in added if f.signature.name not in known)
+
+    def _replacement(self, node: NodeDef, scratch: tf.Graph) -> list[NodeDef]:
+        if not _needs_lowering(node.op):
+            return [node]
+        data = [name for name in node.input if not name.startswith("^")]
+        controls = [name for name in node.input if name.startswith("^")]
+        cls = _inst_class(node.op)
+        try:
+            attr = _attr_reader(node, cls._signature)
+            stand_ins = _stand_ins(cls._signature, attr, len(data))
+            start = scratch.version
+            passed = cls._signature.attrs.keys() - cls._signature.inferred_attrs
+            grouped = cls._signature.inputs.group(stand_ins, attr)
+            inst = build(cls, grouped, {name: attr(name) for name in passed}, node.name + "/")
+        except Error as error:
+            raise error.within(f"lower: node {node.name!r}") from None
+        self._note_outputs(node, cls._signature, attr, inst._view.outputs)
+
+        outside = {tensor.name: name for tensor, name in zip(stand_ins, data, strict=True)}
+        replacement = []
+        for op in internals.operations_since(scratch, start):
+            new = op.node_def
+            new.device = node.device
+            new.input[:] = [outside.get(t.name) or self._reference(t) for t in op.inputs]
+            new.input.extend([*(f"^{control.name}" for control in op.control_inputs), *controls])
+            if self._has_frames and not op.inputs:  # a constant must join its loop's frame
+                new.input.append("^" + data[0].partition(":")[0])
+            if op is inst.op:
+                for key, value in node.attr.items():
+                    if key.startswith("_") and key != "_output_shapes":
+                        new.attr[key].CopyFrom(value)
+            replacement.append(new)
+        return replacement
+
+    def _reference(self, tensor: tf.Tensor) -> str:
+        return str(tensor.name).removesuffix(":0")
+
+    def _note_outputs(
+        self,
+        node: NodeDef,
+        signature: Signature,
+        attr: Callable[[str], Any],
+        outputs: Sequence[tf.Tensor],
+    ) -> None:
+        """In a graph, outputs go by their number, which the result node keeps."""
+
+
+class _FunctionBody(_Body):
+    """The nodes of a function, where a tensor is `node:argument:index`."""
+
+    def __init__(self, function: FunctionDef, graph_def: GraphDef) -> None:
+        super().__init__(function.node_def, graph_def)
+        self._function = function
+        self._taken += [arg.name for arg in function.signature.input_arg]
+        self._renamed: dict[str, str] = {}
+
+    def lower(self) -> None:
+        super().lower()
+        if not self._renamed:
+            return
+        for node in self._nodes:
+            node.input[:] = [self._renamed.get(name, name) for name in node.input]
+            if (op_def := internals.registered_op_def(node.op)) and op_def.is_stateful:
+                self._function.signature.is_stateful = True
+        for key, name in list(self._function.ret.items()):
+            self._function.ret[key] = self._renamed.get(name, name)
+
+    def _reference(self, tensor: tf.Tensor) -> str:
+        signature = _inst_class(tensor.op.type)._signature
+        spans = signature.outputs.spans(tensor.op.get_attr)
+        name, span = next(item for item in spans.items() if tensor.value_index in item[1])
+        return f"{tensor.op.name}:{name}:{tensor.value_index - span.start}"
+
+    def _note_outputs(
+        self,
+        node: NodeDef,
+        signature: Signature,
+        attr: Callable[[str], Any],
+        outputs: Sequence[tf.Tensor],
+    ) -> None:
+        for name, span in signature.outputs.spans(attr).items():
+            for index, position in enumerate(span):
+                self._renamed[f"{node.name}:{name}:{index}"] = self._reference(outputs[position])
+
+
+def _needs_lowering(op_type: str) -> bool:
+    return registry.lowering(op_type) is not None and not internals.has_kernels(op_type)
+
+
+def _has_function(node: NodeDef) -> bool:
+    return any(value.HasField("func") for value in node.attr.values())
+
+
+def _inst_class(op_type: str) -> Any:
+    return registry.inst_class(op_type)
+
+
+def _attr_reader(node: NodeDef, signature: Signature) -> Callable[[str], Any]:
+    def read(name: str) -> Any:
+        spec = signature.attrs[name]
+        proto = node.attr[name] if name in node.attr else spec.default_proto
+        if proto is None or proto.HasField("placeholder"):
+            raise GraphError(f"{node.op}: attr {name!r} has no value")
+        return spec.decode(proto)
+
+    return read
+
+
+def _stand_ins(signature: Signature, attr: Callable[[str], Any], count: int) -> list[tf.Tensor]:
+    """A placeholder of the right dtype for each of the node's inputs."""
+    dtypes = [
+        dtype
+        for arg in signature.inputs.all
+        for dtype in (
+            attr(arg.type_list_attr)
+            if arg.type_list_attr
+            else [arg.dtype or attr(arg.type_attr)] * arg.length(attr)
+        )
+    ]
+    if len(dtypes) != count:
+        raise GraphError(f"{signature.op_type}: takes {len(dtypes)} inputs, got {count}")
+    return [tf.compat.v1.placeholder(dtype) for dtype in dtypes]

@@ -1,0 +1,138 @@
+"""Turns what users fetch and feed into graph elements and arrays, and results back."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import reprlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfops.errors import ArgumentTypeError, Error, FeedError, GraphError
+from tfops.runtime import literals, operands
+from tfops.runtime.inst import Input, Inst, OperandInst, describe
+from tfops.runtime.internals import EagerTensor, IndexedSlicesValue, SymbolicTensor
+from tfops.runtime.signature import Signature
+from tfops.runtime.views import EagerView
+from tfops.runtime.wrapping import accessor_names
+from tfops.types import Array
+
+
+def graphs_in(values: Any) -> Iterator[tf.Graph]:
+    for value in tf.nest.flatten(values):
+        if isinstance(value, Inst):
+            value = None if isinstance(value._view, EagerView) else value.op
+        if isinstance(value, SymbolicTensor | tf.Operation) or (
+            isinstance(value, tf.Variable) and not isinstance(value.handle, EagerTensor)
+        ):
+            yield value.graph
+
+
+def expand(fetch: Any, graph: tf.Graph, wanted: list[Any]) -> Callable[[list[Any]], Any]:
+    """Appends the elements that one fetch needs to `wanted`; returns how to read its value."""
+    if isinstance(fetch, OperandInst):
+        fetch = fetch._view.outputs[0]
+    elif isinstance(fetch, Inst):
+        return _expand_inst(fetch, graph, wanted)
+    if fetch is None or isinstance(fetch, EagerTensor):
+        return lambda _: None if fetch is None else fetch.numpy()
+    if isinstance(fetch, tf.Variable) and isinstance(fetch.handle, EagerTensor):
+        return lambda _: fetch.numpy()
+    if isinstance(fetch, tf.IndexedSlices | tf.SparseTensor | tf.RaggedTensor):
+        parts = [expand(part, graph, wanted) for part in tf.nest.flatten(fetch, True)]
+        return lambda results: _composite_value(fetch, [part(results) for part in parts])
+    position = len(wanted)
+    wanted.append(element(fetch, graph, "fetch"))
+    return lambda results: results[position]
+
+
+def _expand_inst(inst: Inst, graph: tf.Graph, wanted: list[Any]) -> Callable[[list[Any]], Any]:
+    parts = [expand(tensor, graph, wanted) for tensor in inst._view.outputs]
+    if not parts and not isinstance(inst._view, EagerView):
+        expand(inst.op, graph, wanted)
+
+    def read(results: list[Any]) -> Any:
+        values = inst._signature.outputs.group([part(results) for part in parts], inst._attr)
+        values = [tuple(value) if type(value) is list else value for value in values]
+        if len(values) > 1:
+            return _result_type(inst._signature)(*values)
+        return values[0] if values else None
+
+    return read
+
+
+@functools.cache
+def _result_type(signature: Signature) -> Any:
+    start = len(signature.inputs.all)
+    fields = accessor_names(signature)[start : start + len(signature.outputs.all)]
+    return collections.namedtuple(signature.op_type.replace(">", ""), fields)
+
+
+def _composite_value(like: Any, parts: list[Any]) -> Any:
+    if isinstance(like, tf.SparseTensor):
+        return tf.compat.v1.SparseTensorValue(*parts)
+    if isinstance(like, tf.IndexedSlices):
+        return IndexedSlicesValue(*parts, *[None] * (3 - len(parts)))
+    values, *splits = parts
+    return functools.reduce(tf.compat.v1.ragged.RaggedTensorValue, reversed(splits), values)
+
+
+def element(value: Any, graph: tf.Graph, role: str) -> Any:
+    """The tensor or operation that a fetch, or the key of a feed, stands for."""
+    if type(value) is SymbolicTensor and value.graph is graph:
+        return value
+    if isinstance(value, Input):
+        raise ArgumentTypeError(f"{role}: an Input is a slot, not a tensor; use its .tensor")
+    try:
+        found = graph.as_graph_element(value)
+    except TypeError:
+        raise ArgumentTypeError(
+            f"{role}: expected a tensor, an Inst or a name, got {reprlib.repr(value)}"
+        ) from None
+    except (AttributeError, KeyError, ValueError):
+        name = value if isinstance(value, str) else getattr(value, "name", value)
+        raise GraphError(f"{role} {name!r} is not in the graph being run") from None
+    # A node's name stands for its output, where it has just one.
+    by_name = isinstance(value, str) and isinstance(found, tf.Operation)
+    return found.outputs[0] if by_name and len(found.outputs) == 1 else found
+
+
+def feed(key: Any, value: Any, graph: tf.Graph) -> tuple[tf.Tensor, Array]:
+    """Feeds may change precision, as data read from files must, but not kind or value range."""
+    tensor = element(key, graph, "feed")
+    if isinstance(tensor, tf.Operation):
+        raise FeedError(f"feed {tensor.name!r} is a node with {len(tensor.outputs)} outputs")
+    dtype = tensor.dtype.base_dtype
+    try:
+        if type(value) is not np.ndarray or value.dtype != dtype.as_numpy_dtype:
+            value = _convert(value, dtype)
+    except Error as error:
+        raise FeedError(f"feed {tensor.name!r}: {error}") from None
+    return tensor, value
+
+
+def check_feed_shape(tensor: tf.Tensor, value: Array) -> None:
+    if not tensor.shape.is_compatible_with(value.shape):
+        raise FeedError(
+            f"feed {tensor.name!r}: must be {describe(tensor)}, got shape {list(value.shape)}"
+        )
+
+
+def _convert(value: Any, dtype: tf.DType) -> Array:
+    if any(graphs_in(value)):
+        raise FeedError("a feed is a value, not a tensor in a graph")
+    if isinstance(value, Inst | tf.Variable | EagerTensor):
+        value = operands.resolve(value, None)[0].numpy()
+    mixed = isinstance(value, list | tuple) and not literals.kind_of(*literals.leaves(value))
+    if mixed or hasattr(value, "__array__"):
+        value = np.asarray(value)
+    if not isinstance(value, np.ndarray) or value.dtype.kind not in "iufc" or dtype == tf.string:
+        return np.asarray(operands.resolve(value, dtype)[0])
+    # The extremes stand for the whole array.
+    finite = value[np.isfinite(value)]
+    extremes = [finite.min().item(), finite.max().item()] if finite.size else []
+    operands.resolve([*extremes, value.dtype.type(0).item()][: 3 if value.size else 0], dtype)
+    return value.astype(dtype.as_numpy_dtype)

@@ -1,0 +1,291 @@
+"""Every private TensorFlow name that tfops uses, and nothing that works without one."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import tensorflow as tf
+from tensorflow.core.framework.attr_value_pb2 import AttrValue as AttrValue
+from tensorflow.core.framework.function_pb2 import FunctionDef as FunctionDef
+from tensorflow.core.framework.op_def_pb2 import OpDef as OpDef
+from tensorflow.core.framework.tensor_pb2 import TensorProto as TensorProto
+from tensorflow.core.framework.tensor_shape_pb2 import TensorShapeProto as TensorShapeProto
+from tensorflow.python import pywrap_tfe
+from tensorflow.python.client import pywrap_tf_session as c_api
+from tensorflow.python.eager import context, core, record
+from tensorflow.python.framework import (
+    errors_impl,
+    function_def_to_graph,
+    kernels,
+    op_callbacks,
+    op_def_registry,
+    ops,
+)
+from tensorflow.python.framework.indexed_slices import IndexedSlicesValue as IndexedSlicesValue
+from tensorflow.python.ops import cond_v2, resource_variable_ops, while_v2
+from tensorflow.python.util import tf_stack
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+EagerTensor = ops.EagerTensor
+SymbolicTensor = ops.SymbolicTensor
+FuncGraph = tf.__internal__.FuncGraph
+InaccessibleTensorError = errors_impl.InaccessibleTensorError
+
+# Numbers for dtypes, without the detour through DType objects.
+eager_dtype_enum: Callable[[tf.Tensor], int] = EagerTensor._datatype_enum
+
+default_graph: Callable[[], tf.Graph] = ops.get_default_graph
+registered_op_def: Callable[[str], OpDef | None] = op_def_registry.get
+extract_stack: Callable[[int], object] = tf_stack.extract_stack
+variable_accessed: Callable[[tf.Variable], None] = resource_variable_ops.variable_accessed
+anonymous_resource_name: Callable[[], str] = context.anonymous_name
+no_tape_is_recording: Callable[[], bool] = pywrap_tfe.TFE_Py_TapeSetIsEmpty
+record_gradient = tf.__internal__.record_gradient
+record_operation = record.record_operation
+stop_recording = record.stop_recording
+
+# The functional forms of control flow, whatever `disable_control_flow_v2` says.
+cond = cond_v2.cond_v2
+case = cond_v2.indexed_case
+while_loop = while_v2.while_loop
+
+
+def binding(function: F) -> F:
+    """Keeps AutoGraph out: inside a `tf.function` it would rewrite the function on each trace."""
+    function.__dict__["autograph_info__"] = None
+    return function
+
+
+# Eager execution
+
+
+def eager_context() -> Any:
+    """TensorFlow's context if this thread executes eagerly, else None."""
+    current = context._context or context.context()
+    return current if current._thread_local_data.is_eager else None
+
+
+def eager_tensor(current: Any, value: object, dtype_enum: int) -> tf.Tensor:
+    """The tensor may share an array's memory."""
+    if current._context_handle is None:
+        current.ensure_initialized()
+    return EagerTensor(value, current._thread_local_data.device_name, dtype_enum)
+
+
+def execute(current: Any, op_type: str, name: str | None, arguments: list[Any]) -> Any:
+    """Runs an op on eager inputs followed by alternating attr names and values.
+
+    Tapes and op callbacks see it. Returns None, one output, or a list with an item per output.
+    """
+    try:
+        if current._context_handle is None:
+            current.ensure_initialized()
+        return pywrap_tfe.TFE_Py_FastPathExecute(current, op_type, name, *arguments)
+    except core._NotOkStatusException as error:
+        raise core._status_to_exception(error) from None
+
+
+# Adding nodes
+
+Inputs = Sequence[tf.Tensor | list[tf.Tensor]]
+
+
+def can_add_directly(graph: tf.Graph) -> bool:
+    """Whether `add_node` does here all that `Graph.create_op` would, once inputs are captured."""
+    return (
+        FAST_PATH
+        and _is_ordinary(type(graph))
+        and graph._control_flow_context is None
+        and not getattr(graph, "capture_by_value", False)
+        and not context.context().op_callbacks
+    )
+
+
+def in_v1_control_flow(tensor: tf.Tensor) -> bool:
+    """Such a tensor may be used in few places, and `create_op` knows which."""
+    return tensor.op._control_flow_context is not None
+
+
+@functools.cache
+def _is_ordinary(graph_class: type[Any]) -> bool:
+    ordinary = (tf.Graph._create_op_internal, FuncGraph._create_op_internal)
+    return graph_class._create_op_internal in ordinary
+
+
+def has_scopes(graph: tf.Graph) -> bool:
+    """Whether any `with` block but a name scope has a say in the graph's new nodes."""
+    return bool(
+        graph._control_dependencies_stack
+        or graph._device_function_stack._stack
+        or graph._colocation_stack._stack
+        or graph._attr_scope_map
+        or graph._op_to_kernel_label_map
+        or graph._gradient_override_map
+        or graph._gradient_function_map
+        or graph._container
+        or graph._default_original_op
+    )
+
+
+def add_node(
+    graph: tf.Graph,
+    op_type: str,
+    name: str,
+    inputs: Inputs,
+    attrs: Mapping[str, bytes],
+    trace: object,
+    scoped: bool,
+) -> tf.Operation:
+    """Adds a node through the C API, which infers the attrs of inputs and fills in defaults.
+
+    `attrs` are serialised AttrValues, and `scoped` is the answer of `has_scopes`.
+    """
+    lock = graph._group_lock
+    lock.acquire(ops._MUTATION_LOCK_GROUP)
+    try:
+        description = c_api.TF_NewOperation(graph, op_type, name)
+        for value in inputs:
+            if type(value) is list:
+                c_api.TF_AddInputList(description, [t._as_tf_output() for t in value])
+            else:
+                c_api.TF_AddInput(description, value._as_tf_output())
+        for key, serialized in attrs.items():
+            c_api.TF_SetAttrValueProto(description, key, serialized)
+        if scoped:
+            producers = {tensor.op for tensor in tf.nest.flatten(inputs)}
+            for control in graph._control_dependencies_for_inputs(producers):
+                c_api.TF_AddControlInput(description, control._c_op)
+        c_op = c_api.TF_FinishOperation(description)
+        c_api.TF_SetOpStackTrace(c_op, trace)
+        op = tf.Operation._from_c_op(c_op, graph)
+        if scoped:
+            op._original_op = graph._default_original_op
+            graph._create_op_helper(op)
+        return op
+    finally:
+        lock.release(ops._MUTATION_LOCK_GROUP)
+
+
+def unique_name_under(graph: tf.Graph, scope: str, name: str) -> str:
+    """`unique_name` as if inside the name scope `scope`, at a tenth of that block's cost."""
+    outer, graph._name_stack = graph._name_stack, scope
+    try:
+        return str(graph.unique_name(name))
+    finally:
+        graph._name_stack = outer
+
+
+def run_op_callbacks(op: tf.Operation) -> Sequence[tf.Tensor] | None:
+    """Shows a new node to debuggers and profilers, which may return outputs to use instead."""
+    if not op_callbacks.should_invoke_op_callbacks():
+        return None
+    outputs: Sequence[tf.Tensor] | None = op_callbacks.invoke_op_callbacks(
+        op.type, tuple(op.inputs), dict(op.node_def.attr), tuple(op.outputs), op.name, op.graph
+    )
+    return outputs
+
+
+def _probe_fast_path() -> bool:
+    """Tries the private names above once; a release that lacks one gets the public builder."""
+    try:
+        graph = tf.Graph()
+        _is_ordinary(type(graph))
+        has_scopes(graph)
+        op = add_node(graph, "NoOp", "probe", [], {}, extract_stack(1), scoped=True)
+        return op._control_flow_context is graph._control_flow_context
+    except (AttributeError, TypeError):
+        return False
+
+
+FAST_PATH = _probe_fast_path()
+
+
+# Nodes that exist
+
+
+def read_attr(op: tf.Operation, name: str) -> AttrValue | None:
+    """One attr of a node, without parsing the others as `op.node_def` would."""
+    buffer = c_api.TF_NewBuffer()
+    try:
+        c_api.TF_OperationGetAttrValueProto(op._c_op, name, buffer)
+        return AttrValue.FromString(c_api.TF_GetBuffer(buffer))
+    except tf.errors.InvalidArgumentError:
+        return None
+    finally:
+        c_api.TF_DeleteBuffer(buffer)
+
+
+def operations_since(graph: tf.Graph, version: int) -> list[tf.Operation]:
+    """The nodes added since `graph.version` had that value, without listing all the others."""
+    return [graph._nodes_by_id[number] for number in range(version + 1, graph.version + 1)]
+
+
+def set_attr(op: tf.Operation, name: str, value: AttrValue) -> None:
+    op._set_attr(name, value)
+
+
+def set_gradient(op: tf.Operation, gradient: Callable[..., Any]) -> None:
+    """Overrides the gradient of one node, for `tf.gradients` and for the enclosing function's."""
+    op._gradient_function = gradient
+
+
+def allow_fetching(op: tf.Operation) -> None:
+    op.graph._unfetchable_ops.discard(op)
+
+
+def copy_stack_trace(source: tf.Operation, target: tf.Operation) -> None:
+    if (trace := source.traceback) is not None:
+        c_api.TF_SetOpStackTrace(target._c_op, trace)
+
+
+def variable_dtype(handle: tf.Tensor) -> tf.DType | None:
+    """The dtype of the variable behind a resource tensor, where TensorFlow knows it."""
+    data = resource_variable_ops.get_eager_safe_handle_data(handle)
+    known = data is not None and data.is_set and len(data.shape_and_type) == 1
+    return tf.as_dtype(data.shape_and_type[0].dtype) if known else None
+
+
+def variable_reference(variable: tf.Variable) -> tf.Tensor | None:
+    """The mutable tensor of a TensorFlow 1 reference variable; None for any other variable."""
+    return None if resource_variable_ops.is_resource_variable(variable) else variable._ref()
+
+
+def variable_graphs(variable: tf.Variable) -> list[tf.Graph]:
+    """The graph that a variable lives in, or none if it was made eagerly."""
+    return [variable.graph] if getattr(variable, "_in_graph_mode", True) else []
+
+
+# Functions and sessions
+
+
+def function_reference(function: Any) -> Any:
+    """The NameAttrList of a ConcreteFunction, attrs included."""
+    return function._as_name_attr_list
+
+
+def find_function(graph: tf.Graph, name: str) -> FunctionDef | None:
+    """Looks in the library of `graph`, then in those of the graphs around it."""
+    while graph is not None:
+        if (function := graph._get_function(name)) is not None:
+            return function.cached_definition
+        graph = getattr(graph, "outer_graph", None)
+    return None
+
+
+def function_as_graph_def(function: FunctionDef) -> tuple[tf.compat.v1.GraphDef, dict[str, str]]:
+    """The body with a placeholder per argument, and a map from its tensor names to the graph's."""
+    graph_def, names = function_def_to_graph.function_def_to_graph_def(function)
+    return graph_def, names
+
+
+@functools.cache
+def has_kernels(op_type: str) -> bool:
+    return bool(kernels.get_registered_kernels_for_op(op_type).kernel)
+
+
+def session_config() -> tf.compat.v1.ConfigProto:
+    """The process's settings (logical devices, threads, GPU memory), as a Session takes them."""
+    return context.context().config

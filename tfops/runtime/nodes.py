@@ -1,0 +1,112 @@
+"""Adds nodes to a graph: through the C API where that loses nothing, else through `create_op`."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Mapping, Sequence
+
+import tensorflow as tf
+
+from tfops.errors import ArgumentTypeError, ArgumentValueError, GraphError
+from tfops.runtime import internals, literals
+from tfops.runtime.internals import AttrValue, FuncGraph, SymbolicTensor
+from tfops.runtime.views import InstrumentedView, NodeView
+from tfops.types import Array
+
+_NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\\/>-]*")
+_SCOPED_NAME = re.compile(r"[A-Za-z0-9_.\\/>-]+")
+
+
+class NodeWriter:
+    """Writes the nodes of one call: the op's own, and the constants for its literals."""
+
+    __slots__ = ("_scoped", "_trace", "graph", "is_direct", "name")
+
+    def __init__(self, graph: tf.Graph, name: str, trace: object) -> None:
+        """`graph` is the default graph. A name that ends in "/" is taken as it is."""
+        if graph.finalized:
+            raise GraphError("the graph is finalized, so no op can be added")
+        self.graph = graph
+        self.name: str = name[:-1] if name[-1] == "/" else graph.unique_name(name)
+        self._trace = trace
+        self.is_direct = internals.can_add_directly(graph)
+        self._scoped = self.is_direct and internals.has_scopes(graph)
+
+    def constant(self, array: Array, dtype: tf.DType, name: str) -> tf.Tensor:
+        attrs = {
+            "value": literals.tensor_attr(array, dtype).SerializeToString(),
+            "dtype": AttrValue(type=dtype.as_datatype_enum).SerializeToString(),
+        }
+        name = internals.unique_name_under(self.graph, self.name, name)
+        add = self.add_directly if self.is_direct else self.add_publicly
+        return add("Const", (), attrs, name=name).outputs[0]
+
+    def admit(self, tensor: tf.Tensor) -> tf.Tensor:
+        """Returns the tensor as this graph sees it: a function captures what is outside it."""
+        graph = self.graph
+        if type(tensor) is SymbolicTensor:
+            if tensor.graph is graph:
+                if self.is_direct and internals.in_v1_control_flow(tensor):
+                    self.is_direct = False
+                return tensor
+            if not _reaches(graph, tensor.graph):
+                raise GraphError(
+                    f"tensor {tensor.name!r} is from another graph than the op's; "
+                    "all operands must be in one graph"
+                )
+        elif not graph.building_function:
+            raise GraphError("an eager tensor or variable cannot enter a tf.Graph; pass .numpy()")
+        try:
+            return graph.capture(tensor)
+        except internals.InaccessibleTensorError as error:
+            raise GraphError(str(error)) from None
+
+    def add_directly(
+        self, op_type: str, inputs: internals.Inputs, attrs: Mapping[str, bytes], name: str = ""
+    ) -> NodeView:
+        """Only where `is_direct`. `inputs` has an admitted tensor, or a list, per argument."""
+        op = internals.add_node(
+            self.graph, op_type, name or self.name, inputs, attrs, self._trace, self._scoped
+        )
+        return NodeView(op)
+
+    def add_publicly(
+        self,
+        op_type: str,
+        inputs: Sequence[tf.Tensor],
+        attrs: Mapping[str, bytes],
+        colocate: Sequence[tf.Tensor] = (),
+        name: str = "",
+    ) -> NodeView:
+        """Works anywhere. `inputs` are flat, and `attrs` include those that they determine."""
+        protos = {key: AttrValue.FromString(value) for key, value in attrs.items()}
+        with contextlib.ExitStack() as stack:
+            for tensor in colocate:
+                stack.enter_context(self.graph.colocate_with(tensor))
+            op = self.graph.create_op(op_type, inputs, name=f"{name or self.name}/", attrs=protos)
+        outputs = internals.run_op_callbacks(op)
+        return NodeView(op) if outputs is None else InstrumentedView(op, outputs)
+
+
+def check_name(name: object, graph: tf.Graph | None) -> None:
+    if not isinstance(name, str):
+        raise ArgumentTypeError(f"argument 'name': expected a string, got {name!r}")
+    if graph is None or not name:
+        return
+    scoped = graph.get_name_scope() and not name.endswith("/")
+    if not (_SCOPED_NAME if scoped else _NODE_NAME).fullmatch(name):
+        raise ArgumentValueError(
+            f"argument 'name': {name!r} is no node name; use letters, digits and _ . / > -, "
+            "and start with a letter, a digit or a dot"
+        )
+
+
+def _reaches(graph: tf.Graph, other: tf.Graph) -> bool:
+    """Whether a function being built may capture from `other`."""
+    # Gradient functions capture from forward functions, which do not enclose them.
+    if graph.building_function and isinstance(other, FuncGraph):
+        return True
+    while graph is not other and graph.building_function:
+        graph = graph.outer_graph
+    return graph is other

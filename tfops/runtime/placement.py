@@ -1,0 +1,92 @@
+"""Puts a graph's work on a chosen device, or under XLA, without changing the user's graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tfops.errors import DeviceError
+from tfops.runtime import internals
+from tfops.runtime.internals import AttrValue
+
+_NO_GPU = (
+    " This TensorFlow sees no GPU; on Linux with an NVIDIA driver, "
+    "pip install 'tensorflow[and-cuda]' adds what it needs."
+)
+
+
+def parse_device(device: object) -> tf.DeviceSpec:
+    """Takes "cpu", "gpu" or a TensorFlow device string."""
+    text = f"/device:{device.upper()}:0" if device in ("cpu", "gpu", "CPU", "GPU") else device  # type: ignore[attr-defined]
+    try:
+        if isinstance(text, str) and text:
+            return tf.DeviceSpec.from_string(text)
+    except ValueError:
+        pass
+    raise DeviceError(
+        f"device {device!r} is not 'cpu', 'gpu' or a device string such as '/device:GPU:1'"
+    )
+
+
+def require_device(wanted: tf.DeviceSpec, available: Sequence[str]) -> None:
+    for name in available:
+        spec = tf.DeviceSpec.from_string(name)
+        if spec.make_merged_spec(wanted) == spec:
+            return
+    no_gpu = wanted.device_type == "GPU" and not any("GPU" in name for name in available)
+    raise DeviceError(
+        f"there is no device {wanted.to_string()}; there are {', '.join(available)}."
+        + _NO_GPU * no_gpu
+    )
+
+
+class Mirror:
+    """A copy of a graph, with a device on the nodes that have none and marks for XLA.
+
+    It follows the original as that grows, so that one session keeps its state throughout.
+    """
+
+    def __init__(self, device: tf.DeviceSpec | None, jit: bool) -> None:
+        self.graph = tf.Graph()
+        self._device = device
+        self._jit = jit
+        self._copies: dict[str, tf.Operation] = {}
+
+    def counterpart(self, element: Any) -> Any:
+        if isinstance(element, tf.Operation):
+            return self._copies[element.name]
+        return self._copies[element.op.name].outputs[element.value_index]
+
+    def extend(self, original: tf.Graph, added: Sequence[tf.Operation]) -> None:
+        names = {op.name for op in added}
+        whole = original.as_graph_def()
+        part = tf.compat.v1.GraphDef(library=whole.library, versions=whole.versions)
+        part.node.extend(self._adapt(node, names) for node in whole.node if node.name in names)
+        earlier: dict[str, Any] = {}
+        for op in added:
+            for tensor in op.inputs:
+                if tensor.op.name not in names:
+                    earlier[tensor.name] = self.counterpart(tensor)
+            for control in op.control_inputs:
+                if control.name not in names:
+                    earlier[f"^{control.name}"] = self.counterpart(control)
+        with self.graph.as_default():
+            copies = tf.graph_util.import_graph_def(
+                part, earlier, [op.name for op in added], name=""
+            )
+        for op, copy in zip(added, copies, strict=True):
+            self._copies[op.name] = copy
+            internals.copy_stack_trace(op, copy)
+
+    def _adapt(self, node: Any, imported_with: set[str]) -> Any:
+        if self._device is not None:
+            own = tf.DeviceSpec.from_string(node.device)
+            node.device = self._device.make_merged_spec(own).to_string()
+        if self._jit:
+            node.attr["_XlaCompile"].CopyFrom(AttrValue(b=True))
+        if "_class" in node.attr:  # an import cannot colocate with a node that is already there
+            groups = node.attr["_class"].list.s
+            groups[:] = [g for g in groups if g.decode().removeprefix("loc:@") in imported_with]
+        return node

@@ -1,0 +1,81 @@
+"""Finds an op's Inst class, definition and lowering by its name, importing them on first use.
+
+This is the one place where the runtime looks upward, at generated packages and lowerings.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import json
+import sys
+from collections.abc import Callable
+from importlib import resources, util
+from typing import Any, NamedTuple
+
+from google.protobuf import text_format
+
+from tfops.runtime.internals import OpDef
+
+BUILT_IN = "tfops.ops"
+
+
+class _Entry(NamedTuple):
+    """One op in a package's `index.json`."""
+
+    module: str
+    function: str
+    inst: str
+    definition: str  # the OpDef, in text format
+
+
+_packages: dict[str, dict[str, list[str]]] = {}
+lowerings: dict[str, Any] = {}
+
+
+def register_package(package: str) -> tuple[Callable[[str], Any], Callable[[], list[str]], Any]:
+    """Reads a generated package's index; returns its `__getattr__`, `__dir__` and `__all__`."""
+    index = json.loads(resources.files(package).joinpath("index.json").read_bytes())
+    _packages[package] = index["ops"]
+    modules = {name: entry[0] for entry in index["ops"].values() for name in entry[1:3]}
+
+    def load(name: str) -> Any:
+        if name not in modules:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        value = getattr(importlib.import_module(f"{package}.{modules[name]}"), name)
+        setattr(sys.modules[package], name, value)
+        return value
+
+    return load, lambda: list(modules), list(modules)
+
+
+def definition(package: str, op_type: str) -> OpDef:
+    """The OpDef that the package's binding was generated from."""
+    return text_format.Parse(_Entry(*_packages[package][op_type]).definition, OpDef())
+
+
+def inst_class(op_type: str) -> Any | None:
+    """The op's generated class: ours if there is one, else that of an imported package."""
+    for package in [BUILT_IN, *_packages]:
+        if entry := _entry(package, op_type):
+            return getattr(sys.modules[package], entry.inst)
+    return None
+
+
+def lowering(op_type: str) -> Any | None:
+    """Those of the built-in family `risc_ops` are in `tfops.lowerings.risc`, and so on."""
+    if entry := _entry(BUILT_IN, op_type):
+        _import_lowerings(entry.module.removesuffix("_ops"))
+    return lowerings.get(op_type)
+
+
+@functools.cache
+def _import_lowerings(family: str) -> None:
+    if util.find_spec(module := f"tfops.lowerings.{family}"):
+        importlib.import_module(module)
+
+
+def _entry(package: str, op_type: str) -> _Entry | None:
+    importlib.import_module(package)
+    entry = _packages[package].get(op_type)
+    return _Entry(*entry) if entry else None

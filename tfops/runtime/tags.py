@@ -1,0 +1,87 @@
+"""The tag by which the result node of a lowered op names that op.
+
+A tag is a few underscore attrs, which TensorFlow carries along and otherwise ignores:
+
+    _tfops_op           the logical op, then the op of the node that was tagged
+    _tfops_inputs       for each logical input, its index among the node's inputs
+    _tfops_outputs      the same for the outputs
+    _tfops_attr_<name>  each logical attr
+
+It holds no node or function name, since importing and loading change those.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import tensorflow as tf
+
+from tfops.runtime import internals
+from tfops.runtime.attrs import Attr
+from tfops.runtime.internals import AttrValue
+from tfops.runtime.views import NodeView
+
+_OP, _INPUTS, _OUTPUTS, _ATTR = "_tfops_op", "_tfops_inputs", "_tfops_outputs", "_tfops_attr_"
+
+
+def write(
+    op: tf.Operation,
+    op_type: str,
+    inputs: Sequence[int],
+    outputs: Sequence[int],
+    attrs: Mapping[str, AttrValue],
+) -> None:
+    tag = {
+        _OP: AttrValue(list={"s": [op_type.encode(), op.type.encode()]}),
+        _INPUTS: AttrValue(list={"i": inputs}),
+        _OUTPUTS: AttrValue(list={"i": outputs}),
+        **{_ATTR + name: value for name, value in attrs.items()},
+    }
+    for name, value in tag.items():
+        internals.set_attr(op, name, value)
+
+
+def logical_op_type(op: tf.Operation) -> str | None:
+    """None for a node with no tag, or one that an optimiser has since turned into another op."""
+    tag = internals.read_attr(op, _OP)
+    if tag is None or tag.list.s[1:] != [op.type.encode()]:
+        return None
+    return str(tag.list.s[0].decode())
+
+
+class TaggedView(NodeView):
+    """The logical op behind a tagged node."""
+
+    __slots__ = ("_input_slots", "_output_slots")
+
+    def __init__(self, op: tf.Operation, inputs: Sequence[int], outputs: Sequence[int]) -> None:
+        self.op = op
+        self._input_slots = inputs
+        self._output_slots = outputs
+
+    @classmethod
+    def of(cls, op: tf.Operation) -> TaggedView:
+        return cls(op, op.get_attr(_INPUTS), op.get_attr(_OUTPUTS))
+
+    @property
+    def inputs(self) -> Sequence[tf.Tensor]:
+        inputs = self.op.inputs
+        return [inputs[slot] for slot in self._input_slots]
+
+    @property
+    def outputs(self) -> Sequence[tf.Tensor]:
+        outputs = self.op.outputs
+        return [outputs[slot] for slot in self._output_slots]
+
+    def slot(self, position: int) -> int:
+        return self._input_slots[position]
+
+    def attr(self, attr: Attr) -> AttrValue | None:
+        value = internals.read_attr(self.op, _ATTR + attr.name)
+        if attr.kind != "func" or value is None:
+            return value
+        # For a function, the tag names the attr that holds it on the control-flow node.
+        host = self.op
+        while host.type in ("Identity", "IdentityN"):
+            host = host.inputs[0].op
+        return internals.read_attr(host, value.s.decode()) or AttrValue()

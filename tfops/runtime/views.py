@@ -1,0 +1,120 @@
+"""Where an Inst's tensors and attrs come from: a node, a tagged node, or an eager run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import tensorflow as tf
+
+from tfops.errors import NoNodeError
+from tfops.runtime import internals
+from tfops.runtime.attrs import Attr, ConcreteFunction, NameAttrList
+from tfops.runtime.internals import AttrValue
+
+
+class View(Protocol):
+    """Views of nodes cache nothing: `tf.gradients` and rewriters change nodes in place."""
+
+    @property
+    def op(self) -> tf.Operation: ...
+
+    @property
+    def identity(self) -> object:
+        """What Insts compare and hash by."""
+
+    @property
+    def inputs(self) -> Sequence[tf.Tensor]: ...
+
+    @property
+    def outputs(self) -> Sequence[tf.Tensor]: ...
+
+    def slot(self, position: int) -> int:
+        """The index among the node's inputs of the op's input at `position`."""
+
+    def attr(self, attr: Attr) -> AttrValue | None: ...
+
+
+class NodeView:
+    """A node that is the op itself."""
+
+    __slots__ = ("op",)
+
+    def __init__(self, op: tf.Operation) -> None:
+        self.op = op
+
+    @property
+    def identity(self) -> object:
+        return self.op
+
+    @property
+    def inputs(self) -> Sequence[tf.Tensor]:
+        return self.op.inputs  # type: ignore[no-any-return]
+
+    @property
+    def outputs(self) -> Sequence[tf.Tensor]:
+        return self.op.outputs  # type: ignore[no-any-return]
+
+    def slot(self, position: int) -> int:
+        return position
+
+    def attr(self, attr: Attr) -> AttrValue | None:
+        return internals.read_attr(self.op, attr.name)
+
+
+class InstrumentedView(NodeView):
+    """A node whose outputs an op callback, such as `enable_check_numerics`, has replaced."""
+
+    __slots__ = ("_outputs",)
+
+    def __init__(self, op: tf.Operation, outputs: Sequence[tf.Tensor]) -> None:
+        self.op = op
+        self._outputs = outputs
+
+    @property
+    def outputs(self) -> Sequence[tf.Tensor]:
+        return self._outputs
+
+
+class EagerView:
+    """An op that has run."""
+
+    __slots__ = ("_given", "_inferred", "inputs", "outputs")
+
+    def __init__(
+        self,
+        inputs: Sequence[tf.Tensor],
+        outputs: Sequence[tf.Tensor],
+        inferred: Mapping[str, Any],
+        given: Mapping[str, Any],
+    ) -> None:
+        self.inputs = inputs
+        self.outputs = outputs
+        self._inferred = inferred
+        self._given = given
+
+    @property
+    def op(self) -> tf.Operation:
+        raise NoNodeError(
+            "this op ran eagerly, so it has no node; build it in a tf.Graph or a tf.function"
+        )
+
+    @property
+    def identity(self) -> object:
+        return self
+
+    def slot(self, position: int) -> int:
+        return position
+
+    def attr(self, attr: Attr) -> AttrValue | None:
+        value = self._inferred[attr.name] if attr.name in self._inferred else self._given[attr.name]
+        if attr.kind == "func":
+            value = [*map(_reference, value)] if attr.is_list else _reference(value)
+        return attr.encode(value)
+
+
+def _reference(function: Any) -> Any:
+    """A plain callable ran as Python, so its name is all there is to show."""
+    if isinstance(function, ConcreteFunction | NameAttrList):
+        return function
+    return NameAttrList(name=getattr(function, "__name__", type(function).__name__))
