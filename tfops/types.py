@@ -25,7 +25,8 @@ class PlainTensor(Protocol):
 class PlainDType(Protocol):
     """A `tf.DType` that the checker cannot tell apart; `DType` hides this member likewise."""
 
-    def is_compatible_with(self, other: Any, /) -> Any: ...
+    @property
+    def is_unsigned(self) -> bool: ...
 
 
 class FunctionRef(Protocol):
@@ -36,18 +37,19 @@ class FunctionRef(Protocol):
 
 
 if TYPE_CHECKING:
+    # isort: off
     from tfops.dtypes import Bool
 
-    MYPY = False
-    if MYPY:
-        from tfops._bases import DType as _DType, Tensor as _Tensor
-    else:
-        from tensorflow import DType as _DType, Tensor as _Tensor
+    # Of two imports of one name mypy keeps the first and pyright the last, as each needs.
+    from tfops._bases import DType as _DType, Tensor as _Tensor  # pyright: ignore
+    from tensorflow import DType as _DType, Tensor as _Tensor  # type: ignore[no-redef, unused-ignore]  # noqa: F811
+
+    # isort: on
 
     class DType(_DType, Generic[T]):
         """A `tf.DType` that carries its tag: `tfops.int32` is a `DType[Int32]`."""
 
-        is_compatible_with: None  # type: ignore[assignment, unused-ignore]
+        is_unsigned: None  # type: ignore[assignment, unused-ignore]
 
         @property
         def name(self) -> str: ...

@@ -52,7 +52,10 @@ class Function:
 
     def check_signature(self, inputs: Tensors, results: DTypes) -> None:
         """For a ConcreteFunction, whose `inputs` include what it captures."""
-        takes, gives = ([t.dtype for t in ts] for ts in (self.value.inputs, self.value.outputs))
+        # Not `outputs`, which grows when a tape differentiates the function.
+        returned = tf.nest.flatten(self.value.structured_outputs, expand_composites=True)
+        gives = [tensor.dtype for tensor in returned if tensor is not None]
+        takes = [tensor.dtype for tensor in self.value.inputs]
         given = [tensor.dtype.base_dtype for tensor in inputs]
         if takes != given:
             raise DTypeError(f"attr {self.attr!r}: takes ({names(takes)}), got ({names(given)})")
@@ -227,10 +230,16 @@ def _inline(reference: Any, inputs: Tensors) -> list[tf.Tensor]:
     if len(arguments) != len(inputs):
         raise ArgumentValueError(f"takes {len(arguments)} tensors, got {len(inputs)}")
     body, tensor_names = internals.function_as_graph_def(function)
+    for node in body.node[: len(arguments)]:  # a placeholder left in a function wants a feed
+        node.op = "Identity"
+        node.input.append(f"{node.name}/outer:0")
+        node.attr["T"].type = node.attr["dtype"].type
+        for key in set(node.attr) - {"T"}:
+            del node.attr[key]
     results = [tensor_names[function.ret[arg.name]] for arg in function.signature.output_arg]
     imported = tf.graph_util.import_graph_def(
         body,
-        input_map={f"{name}:0": tensor for name, tensor in zip(arguments, inputs, strict=True)},
+        input_map={f"{name}/outer:0": t for name, t in zip(arguments, inputs, strict=True)},
         return_elements=[*results, *function.control_ret.values()],
     )
     with tf.control_dependencies(imported[len(results) :] if imported else []):

@@ -64,7 +64,7 @@ def _while(
     **options: Any,
 ) -> Any:
     test, step = Function("cond", cond), Function("body", body)
-    loop = partial(callables.loop, cond=test, body=step, **options)
+    loop: Callable[..., list[tf.Tensor]] = partial(callables.loop, cond=test, body=step, **options)
     if not (_complete([test], input, None) and _complete([step], input, [t.dtype for t in input])):
         return loop(input, name=name)
     if not (callable(cond) and callable(body)) or name is None or test.captures or step.captures:

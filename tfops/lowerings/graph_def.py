@@ -10,11 +10,9 @@ import tensorflow as tf
 from tfops.errors import ArgumentTypeError, Error, GraphError
 from tfops.runtime import internals, registry
 from tfops.runtime.build import build
-from tfops.runtime.internals import FunctionDef
+from tfops.runtime.internals import FunctionDef, GraphDef, NodeDef
 from tfops.runtime.signature import Signature
-
-GraphDef = tf.compat.v1.GraphDef
-NodeDef = tf.compat.v1.NodeDef
+from tfops.runtime.sources import placeholder
 
 
 def lower(graph_def: GraphDef) -> GraphDef:
@@ -41,6 +39,14 @@ class _Body:
         self._nodes = nodes
         self._graph_def = graph_def
         self._taken = [node.name for node in nodes]
+        # The shapes at hand without importing the graph, which may hold ops unknown here.
+        self._shapes: dict[str, Any] = {
+            node.name: node.attr["value"].tensor.tensor_shape
+            if node.op == "Const"
+            else node.attr["shape"].shape
+            for node in nodes
+            if node.op == "Const" or (node.op == "Placeholder" and "shape" in node.attr)
+        }
         self._has_frames = any(node.op in ("Enter", "RefEnter") for node in nodes)
 
     def lower(self) -> None:
@@ -53,45 +59,53 @@ class _Body:
         with scratch.as_default():
             if any(_has_function(node) and _needs_lowering(node.op) for node in self._nodes):
                 tf.graph_util.import_graph_def(GraphDef(library=library), name="")
-            nodes = [new for node in self._nodes for new in self._replacement(node, scratch)]
+            built = {n.name: self._build(n, scratch) for n in self._nodes if _needs_lowering(n.op)}
+        ops = scratch.get_operations()
+        nodes = []
+        for node in self._nodes:
+            if node.name in built:
+                stand_ins, span = built[node.name]
+                nodes += [self._transplant(op, node, stand_ins) for op in ops[span]]
+            else:
+                nodes.append(node)
         del self._nodes[:]
         self._nodes.extend(nodes)
         known = {function.signature.name for function in library.function}
         added = scratch.as_graph_def().library.function
         library.function.extend(f for f in added if f.signature.name not in known)
 
-    def _replacement(self, node: NodeDef, scratch: tf.Graph) -> list[NodeDef]:
-        if not _needs_lowering(node.op):
-            return [node]
+    def _build(self, node: NodeDef, scratch: tf.Graph) -> tuple[dict[str, str], slice]:
+        """Returns the node's inputs by their stand-ins' names, and the span of the new nodes."""
         data = [name for name in node.input if not name.startswith("^")]
-        controls = [name for name in node.input if name.startswith("^")]
-        cls = _inst_class(node.op)
+        cls = registry.inst_class(node.op)
+        signature = cls._signature
         try:
-            attr = _attr_reader(node, cls._signature)
-            stand_ins = _stand_ins(cls._signature, attr, len(data))
+            attr = _attr_reader(node, signature)
+            shapes = [self._shapes.get(name.removesuffix(":0")) for name in data]
+            stand_ins = _stand_ins(signature, attr, shapes)
             start = scratch.version
-            passed = cls._signature.attrs.keys() - cls._signature.inferred_attrs
-            grouped = cls._signature.inputs.group(stand_ins, attr)
-            inst = build(cls, grouped, {name: attr(name) for name in passed}, node.name + "/")
+            attrs = {n: attr(n) for n in signature.attrs if n not in signature.inferred_attrs}
+            inst = build(cls, signature.inputs.group(stand_ins, attr), attrs, node.name + "/")
         except Error as error:
             raise error.within(f"lower: node {node.name!r}") from None
-        self._note_outputs(node, cls._signature, attr, inst._view.outputs)
-
+        self._note_outputs(node, signature, attr, inst._view.outputs)
+        self._shapes.update((self._reference(t), t.shape) for t in inst._view.outputs)
         outside = {tensor.name: name for tensor, name in zip(stand_ins, data, strict=True)}
-        replacement = []
-        for op in internals.operations_since(scratch, start):
-            new = op.node_def
-            new.device = node.device
-            new.input[:] = [outside.get(t.name) or self._reference(t) for t in op.inputs]
-            new.input.extend([*(f"^{control.name}" for control in op.control_inputs), *controls])
-            if self._has_frames and not op.inputs:  # a constant must join its loop's frame
-                new.input.append("^" + data[0].partition(":")[0])
-            if op is inst.op:
-                for key, value in node.attr.items():
-                    if key.startswith("_") and key != "_output_shapes":
-                        new.attr[key].CopyFrom(value)
-            replacement.append(new)
-        return replacement
+        return outside, slice(start, scratch.version)
+
+    def _transplant(self, op: tf.Operation, old: NodeDef, outside: dict[str, str]) -> NodeDef:
+        new = op.node_def
+        new.device = old.device
+        new.input[:] = [outside.get(t.name) or self._reference(t) for t in op.inputs]
+        new.input.extend(f"^{control.name}" for control in op.control_inputs)
+        new.input.extend(name for name in old.input if name.startswith("^"))
+        if self._has_frames and not op.inputs:  # a constant must join its loop's frame
+            new.input.append("^" + old.input[0].partition(":")[0])
+        if new.name == old.name:
+            for key, value in old.attr.items():
+                if key.startswith("_") and key != "_output_shapes":
+                    new.attr[key].CopyFrom(value)
+        return new
 
     def _reference(self, tensor: tf.Tensor) -> str:
         return str(tensor.name).removesuffix(":0")
@@ -127,7 +141,7 @@ class _FunctionBody(_Body):
             self._function.ret[key] = self._renamed.get(name, name)
 
     def _reference(self, tensor: tf.Tensor) -> str:
-        signature = _inst_class(tensor.op.type)._signature
+        signature = registry.inst_class(tensor.op.type)._signature
         spans = signature.outputs.spans(tensor.op.get_attr)
         name, span = next(item for item in spans.items() if tensor.value_index in item[1])
         return f"{tensor.op.name}:{name}:{tensor.value_index - span.start}"
@@ -152,14 +166,10 @@ def _has_function(node: NodeDef) -> bool:
     return any(value.HasField("func") for value in node.attr.values())
 
 
-def _inst_class(op_type: str) -> Any:
-    return registry.inst_class(op_type)
-
-
 def _attr_reader(node: NodeDef, signature: Signature) -> Callable[[str], Any]:
     def read(name: str) -> Any:
         spec = signature.attrs[name]
-        proto = node.attr[name] if name in node.attr else spec.default_proto
+        proto = node.attr.get(name, spec.default_proto)
         if proto is None or proto.HasField("placeholder"):
             raise GraphError(f"{node.op}: attr {name!r} has no value")
         return spec.decode(proto)
@@ -167,8 +177,10 @@ def _attr_reader(node: NodeDef, signature: Signature) -> Callable[[str], Any]:
     return read
 
 
-def _stand_ins(signature: Signature, attr: Callable[[str], Any], count: int) -> list[tf.Tensor]:
-    """A placeholder of the right dtype for each of the node's inputs."""
+def _stand_ins(
+    signature: Signature, attr: Callable[[str], Any], shapes: Sequence[Any]
+) -> list[tf.Tensor]:
+    """A placeholder for each of the node's inputs."""
     dtypes = [
         dtype
         for arg in signature.inputs.all
@@ -178,6 +190,6 @@ def _stand_ins(signature: Signature, attr: Callable[[str], Any], count: int) -> 
             else [arg.dtype or attr(arg.type_attr)] * arg.length(attr)
         )
     ]
-    if len(dtypes) != count:
-        raise GraphError(f"{signature.op_type}: takes {len(dtypes)} inputs, got {count}")
-    return [tf.compat.v1.placeholder(dtype) for dtype in dtypes]
+    if len(dtypes) != len(shapes):
+        raise GraphError(f"{signature.op_type}: takes {len(dtypes)} inputs, got {len(shapes)}")
+    return [placeholder(dtype, shape) for dtype, shape in zip(dtypes, shapes, strict=True)]

@@ -14,10 +14,9 @@ import tensorflow as tf
 
 from tfops.errors import ArgumentTypeError, ArgumentValueError, DTypeError, ShapeError
 from tfops.runtime import internals, literals
-from tfops.runtime.internals import AttrValue, OpDef, TensorProto, TensorShapeProto
+from tfops.runtime.internals import AttrValue, NameAttrList, OpDef, TensorProto, TensorShapeProto
 from tfops.types import Shape
 
-NameAttrList = tf.compat.v1.NameAttrList
 ConcreteFunction = tf.types.experimental.ConcreteFunction
 
 
@@ -48,9 +47,8 @@ def check_int(value: Any) -> int:
 
 
 def check_float(value: Any) -> float:
-    if type(value) is not float and (
-        isinstance(value, bool) or not isinstance(value, numbers.Real)
-    ):
+    number = type(value) is float or isinstance(value, numbers.Real)
+    if not number or isinstance(value, bool):
         raise refuse(value, "a float")
     if not -3e38 < value < 3e38:
         literals.to_array(value, tf.float32.as_datatype_enum)  # refuses what would become infinite

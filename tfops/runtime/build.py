@@ -35,7 +35,7 @@ _MAX_PLANS = 256
 def build(
     cls: type[InstT], inputs: Sequence[Any], attrs: dict[str, Any], name: str | None
 ) -> InstT:
-    """`inputs` follow the definition's order; `attrs` has those that the inputs do not determine."""
+    """`inputs` follow the definition's order; `attrs` are those that they do not determine."""
     builder = cls._builder
     if builder is None:
         builder = cls._builder = _Builder(cls._signature)
@@ -164,7 +164,12 @@ class _Builder:
                 if attrs:
                     arguments += self._flat_attrs(attrs)
                 outputs = internals.execute(context, self._op_type, name, arguments)
-                if self._one_output:
+                if outputs is NotImplemented:
+                    every = plan.attrs | attrs
+                    count = sum(arg.length(every.get) for arg in self._signature.outputs.all)
+                    flat = self._flat_attrs(every)
+                    outputs = internals.execute_slowly(context, self._op_type, items, flat, count)
+                elif self._one_output:
                     outputs = (outputs,)
                 else:
                     outputs = () if outputs is None else tf.nest.flatten(outputs)
@@ -267,7 +272,7 @@ def _gather(arg: Arg, value: Any, items: list[Any], pending: list[int]) -> Any:
         raise ArgumentTypeError(
             f"argument {arg.name!r}: expected a list of tensors, got {type(value).__name__}{hint}"
         )
-    traits = []
+    traits: list[Any] = []
     for operand in value if arg.is_list else (value,):
         try:
             item, trait = operands.classify(operand, arg)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import tensorflow as tf
 
@@ -31,15 +32,15 @@ def failed_kernel(
     return run_error(error, f"{cause}. {_operands(slots, inputs)}" if inputs else cause)
 
 
-def run_error(error: tf.errors.OpError, message: str, base: type[Error] = RunError) -> Error:
+def run_error(error: tf.errors.OpError, message: str, base: type = RunError) -> Error:
     """An error that `except tfops.Error` and `except tf.errors.OutOfRangeError` both catch."""
-    retold = _both(base, type(error))(error.node_def, error.op, message)
+    retold = _both(base, error.__class__)(error.node_def, error.op, message)
     retold.args = (message,)
     return retold
 
 
 @functools.cache
-def _both(ours: type[Error], theirs: type[tf.errors.OpError]) -> type[Error]:
+def _both(ours: type, theirs: Any) -> type[Error]:
     invalid = issubclass(theirs, tf.errors.InvalidArgumentError)
     bases = (ours, theirs, ValueError) if invalid else (ours, theirs)
     members = {

@@ -125,14 +125,23 @@ def _convert(value: Any, dtype: tf.DType) -> Array:
     if any(graphs_in(value)):
         raise FeedError("a feed is a value, not a tensor in a graph")
     if isinstance(value, Inst | tf.Variable | EagerTensor):
-        value = operands.resolve(value, None)[0].numpy()
-    mixed = isinstance(value, list | tuple) and not literals.kind_of(*literals.leaves(value))
-    if mixed or hasattr(value, "__array__"):
-        value = np.asarray(value)
-    if not isinstance(value, np.ndarray) or value.dtype.kind not in "iufc" or dtype == tf.string:
+        value = tf.convert_to_tensor(operands.resolve(value, None)[0]).numpy()
+    if not hasattr(value, "__array__") and _is_literal(value):
         return np.asarray(operands.resolve(value, dtype)[0])
-    # The extremes stand for the whole array.
-    finite = value[np.isfinite(value)]
-    extremes = [finite.min().item(), finite.max().item()] if finite.size else []
-    operands.resolve([*extremes, value.dtype.type(0).item()][: 3 if value.size else 0], dtype)
-    return value.astype(dtype.as_numpy_dtype)
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise FeedError("the list's items differ in shape") from None
+    source = operands.dtype_of(operands.classify(array[..., :0] if array.ndim else array)[1])
+    if source in (dtype, tf.string, tf.bool) or dtype == tf.string:
+        return np.asarray(operands.resolve(array, dtype)[0])
+    kind = "complex" if source.is_complex else "float" if source.is_floating else "int"
+    if array.size and not literals.fits(kind, dtype):
+        raise FeedError(f"must be {dtype.name}, got {source.name}")
+    if (finite := array[np.isfinite(array)]).size:  # the extremes stand for the whole array
+        literals.to_array([finite.min().item(), finite.max().item()], dtype.as_datatype_enum)
+    return array.astype(dtype.as_numpy_dtype)
+
+
+def _is_literal(value: Any) -> bool:
+    return not isinstance(value, list | tuple) or bool(literals.kind_of(*literals.leaves(value)))

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from tfops.errors import ArgumentTypeError, ArgumentValueError, DTypeError, Error
 from tfops.runtime import literals, operands
+from tfops.runtime.attrs import names
 from tfops.runtime.operands import Handle, Trait
 from tfops.runtime.signature import Arg, Signature
 
@@ -23,23 +24,23 @@ class Slot(NamedTuple):
     """One flat input."""
 
     arg: Arg
-    index: int | None  # within a list argument
+    item: int | None  # within a list argument
     trait: Trait
 
     @property
     def label(self) -> str:
-        return repr(self.arg.name if self.index is None else f"{self.arg.name}[{self.index}]")
+        return repr(self.arg.name if self.item is None else f"{self.arg.name}[{self.item}]")
 
     @property
     def node_name(self) -> str:
         """For the constant that holds a literal here."""
-        return self.arg.name if self.index is None else f"{self.arg.name}_{self.index}"
+        return self.arg.name if self.item is None else f"{self.arg.name}_{self.item}"
 
     @property
     def group(self) -> tuple[str, int | None]:
         """Slots of one group share a dtype."""
         if self.arg.type_list_attr:
-            return self.arg.type_list_attr, self.index
+            return self.arg.type_list_attr, self.item
         return self.arg.type_attr, None
 
 
@@ -103,7 +104,7 @@ def _check_length(
 
 
 def _settle(signature: Signature, slots: list[Slot], variable: tf.DType | None) -> tf.DType:
-    """The dtype of one group: its first tensor's, else the variable's, else what literals suggest."""
+    """The dtype of one group: its first tensor's, else the variable's, else its literals'."""
     attr = signature.attrs[slots[0].group[0]]
     leader = next((slot for slot in slots if not isinstance(slot.trait, str)), None)
     if leader is not None:
@@ -120,9 +121,8 @@ def _settle(signature: Signature, slots: list[Slot], variable: tf.DType | None) 
         default = attr.default if isinstance(attr.default, tf.DType) else None
         dtype = literals.natural_dtype(kind, attr.allowed, default)
         if not literals.fits(kind, dtype):
-            raise _at(slots[0], DTypeError(
-                f"got {operands.describe(kind)}; use one of {', '.join(d.name for d in attr.allowed)}"
-            ))  # fmt: skip
+            came, allowed = operands.describe(kind), names(attr.allowed)
+            raise _at(slots[0], DTypeError(f"got {came}; use one of {allowed}"))
         reason = "like the other literals"
     for slot in slots:
         if not operands.matches(slot.trait, dtype):

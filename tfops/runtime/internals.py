@@ -7,15 +7,21 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import tensorflow as tf
-from tensorflow.core.framework.attr_value_pb2 import AttrValue as AttrValue
+from tensorflow.core.framework.attr_value_pb2 import (
+    AttrValue as AttrValue,
+    NameAttrList as NameAttrList,
+)
 from tensorflow.core.framework.function_pb2 import FunctionDef as FunctionDef
+from tensorflow.core.framework.graph_pb2 import GraphDef as GraphDef
+from tensorflow.core.framework.node_def_pb2 import NodeDef as NodeDef
 from tensorflow.core.framework.op_def_pb2 import OpDef as OpDef
 from tensorflow.core.framework.tensor_pb2 import TensorProto as TensorProto
 from tensorflow.core.framework.tensor_shape_pb2 import TensorShapeProto as TensorShapeProto
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.client import pywrap_tf_session as c_api
-from tensorflow.python.eager import context, core, record
+from tensorflow.python.eager import context, core, execute as eager_execute, record
 from tensorflow.python.framework import (
+    error_interpolation,
     errors_impl,
     function_def_to_graph,
     kernels,
@@ -78,7 +84,8 @@ def eager_tensor(current: Any, value: object, dtype_enum: int) -> tf.Tensor:
 def execute(current: Any, op_type: str, name: str | None, arguments: list[Any]) -> Any:
     """Runs an op on eager inputs followed by alternating attr names and values.
 
-    Tapes and op callbacks see it. Returns None, one output, or a list with an item per output.
+    Tapes and op callbacks see it. Returns None, one output, or a list with an item per output;
+    or NotImplemented for an attr that needs `execute_slowly`, such as a shape of unknown rank.
     """
     try:
         if current._context_handle is None:
@@ -86,21 +93,33 @@ def execute(current: Any, op_type: str, name: str | None, arguments: list[Any]) 
         return pywrap_tfe.TFE_Py_FastPathExecute(current, op_type, name, *arguments)
     except core._NotOkStatusException as error:
         raise core._status_to_exception(error) from None
+    except core._FallbackException:
+        return NotImplemented
+
+
+def execute_slowly(
+    current: Any, op_type: str, inputs: list[tf.Tensor], attrs: list[Any], output_count: int
+) -> list[tf.Tensor]:
+    """Takes flat inputs, and the attrs that they determine along with the others."""
+    outputs = eager_execute.execute(op_type.encode(), output_count, inputs, tuple(attrs), current)
+    if outputs and not no_tape_is_recording():
+        record_gradient(op_type, inputs, tuple(attrs), outputs)
+    return outputs or []
 
 
 # Adding nodes
 
-Inputs = Sequence[tf.Tensor | list[tf.Tensor]]
+Inputs = Sequence[Any]  # a tensor or a list of tensors for each argument
 
 
 def can_add_directly(graph: tf.Graph) -> bool:
     """Whether `add_node` does here all that `Graph.create_op` would, once inputs are captured."""
     return (
         FAST_PATH
-        and _is_ordinary(type(graph))
+        and _is_ordinary(graph.__class__)
         and graph._control_flow_context is None
         and not getattr(graph, "capture_by_value", False)
-        and not context.context().op_callbacks
+        and not has_op_callbacks()
     )
 
 
@@ -110,7 +129,7 @@ def in_v1_control_flow(tensor: tf.Tensor) -> bool:
 
 
 @functools.cache
-def _is_ordinary(graph_class: type[Any]) -> bool:
+def _is_ordinary(graph_class: Any) -> bool:
     ordinary = (tf.Graph._create_op_internal, FuncGraph._create_op_internal)
     return graph_class._create_op_internal in ordinary
 
@@ -178,6 +197,10 @@ def unique_name_under(graph: tf.Graph, scope: str, name: str) -> str:
         graph._name_stack = outer
 
 
+def has_op_callbacks() -> bool:
+    return bool(context.context().op_callbacks)
+
+
 def run_op_callbacks(op: tf.Operation) -> Sequence[tf.Tensor] | None:
     """Shows a new node to debuggers and profilers, which may return outputs to use instead."""
     if not op_callbacks.should_invoke_op_callbacks():
@@ -192,7 +215,7 @@ def _probe_fast_path() -> bool:
     """Tries the private names above once; a release that lacks one gets the public builder."""
     try:
         graph = tf.Graph()
-        _is_ordinary(type(graph))
+        _is_ordinary(graph.__class__)
         has_scopes(graph)
         op = add_node(graph, "NoOp", "probe", [], {}, extract_stack(1), scoped=True)
         return op._control_flow_context is graph._control_flow_context
@@ -218,11 +241,6 @@ def read_attr(op: tf.Operation, name: str) -> AttrValue | None:
         c_api.TF_DeleteBuffer(buffer)
 
 
-def operations_since(graph: tf.Graph, version: int) -> list[tf.Operation]:
-    """The nodes added since `graph.version` had that value, without listing all the others."""
-    return [graph._nodes_by_id[number] for number in range(version + 1, graph.version + 1)]
-
-
 def set_attr(op: tf.Operation, name: str, value: AttrValue) -> None:
     op._set_attr(name, value)
 
@@ -236,9 +254,9 @@ def allow_fetching(op: tf.Operation) -> None:
     op.graph._unfetchable_ops.discard(op)
 
 
-def copy_stack_trace(source: tf.Operation, target: tf.Operation) -> None:
-    if (trace := source.traceback) is not None:
-        c_api.TF_SetOpStackTrace(target._c_op, trace)
+def explain_with(graph: tf.Graph, message: str) -> str:
+    """Puts in front of a run-time error where the nodes that it names were built."""
+    return str(error_interpolation.interpolate_graph(message, graph))
 
 
 def variable_dtype(handle: tf.Tensor) -> tf.DType | None:
@@ -261,7 +279,7 @@ def variable_graphs(variable: tf.Variable) -> list[tf.Graph]:
 # Functions and sessions
 
 
-def function_reference(function: Any) -> Any:
+def function_reference(function: Any) -> NameAttrList:
     """The NameAttrList of a ConcreteFunction, attrs included."""
     return function._as_name_attr_list
 
@@ -275,7 +293,7 @@ def find_function(graph: tf.Graph, name: str) -> FunctionDef | None:
     return None
 
 
-def function_as_graph_def(function: FunctionDef) -> tuple[tf.compat.v1.GraphDef, dict[str, str]]:
+def function_as_graph_def(function: FunctionDef) -> tuple[GraphDef, dict[str, str]]:
     """The body with a placeholder per argument, and a map from its tensor names to the graph's."""
     graph_def, names = function_def_to_graph.function_def_to_graph_def(function)
     return graph_def, names

@@ -89,7 +89,7 @@ def natural_dtype(
 
 
 def leaves(value: Sequence[Any]) -> tuple[Sequence[Any], set[type]]:
-    """Descends nested sequences as far as they go evenly; returns the items there and their types."""
+    """Descends nested sequences as far as all go; returns the items there and their types."""
     items = value
     while (types := set(map(type, items))) and types <= SEQUENCES:
         if len(set(map(len, items))) > 1:
@@ -157,7 +157,7 @@ def text_to_bytes(text: str | bytes) -> bytes:
 def tensor_attr(array: Array, dtype: tf.DType) -> AttrValue:
     """The `value` of a Const, as `tf.constant` writes it."""
     field = _SCALAR_FIELDS.get(dtype.name)
-    if field is None or not array.size:
+    if field is None or not array.size or (dtype is tf.bool and array.size > 1):
         return AttrValue(tensor=tf.make_tensor_proto(array, dtype))
     # The common dtypes, at a fifth of the cost of `make_tensor_proto`.
     attr = AttrValue()

@@ -15,16 +15,20 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 
-from tfops.runtime import internals, registry, tags
+from tfops.runtime import internals, registry
 from tfops.runtime.call import Call
 from tfops.runtime.inst import Inst
 from tfops.runtime.internals import AttrValue
-from tfops.runtime.views import EagerView, NodeView, View
+from tfops.runtime.tags import TaggedView
+from tfops.runtime.views import EagerView, InstrumentedView, NodeView, View
 
 F = TypeVar("F", bound=Callable[..., Any])
 Tensors = Sequence[tf.Tensor]
 # From the inputs, the outputs and the outputs' gradients to the inputs' gradients.
 Backward = Callable[[Tensors, Tensors, Tensors], Sequence[tf.Tensor | None]]
+
+# What TensorFlow 1's control flow puts between a node and its inputs from outside.
+_V1_GATES = {"Enter", "RefEnter", "Switch", "RefSwitch"}
 
 
 @dataclass(frozen=True)
@@ -72,21 +76,19 @@ def apply(lowering: Lowering, call: Call) -> View | None:
     values = call.attrs | _output_dtypes(call, outputs)
     if scope is None:
         return EagerView(call.inputs, outputs, call.plan.attrs, values)
-    op, input_slots, output_slots = _result_node(call.inputs, outputs, scope)
-    if (
-        op.type == call.signature.op_type
-        and len(op.inputs) == len(input_slots)
-        and (input_slots == sorted(set(input_slots)) and len(op.outputs) == len(output_slots))
-    ):
-        return NodeView(op)  # the node is the op itself after all
+    view = _result_view(call.inputs, outputs, scope)
+    if view.op.type == call.signature.op_type and view.covers_node():
+        return NodeView(view.op)  # the lowering built the op's own node after all
     protos = {
         name: AttrValue(s=lowering.function_attrs.get(name, name).encode())
         if specs[name].kind == "func"
         else specs[name].encode(value)
         for name, value in (call.plan.attrs | values).items()
     }
-    tags.write(op, call.signature.op_type, input_slots, output_slots, protos)
-    return tags.TaggedView(op, input_slots, output_slots)
+    view.write_tag(call.signature.op_type, protos)
+    if internals.has_op_callbacks() and view.op.type != "IdentityN":
+        return InstrumentedView(view, outputs)
+    return view
 
 
 def with_gradient(
@@ -100,9 +102,10 @@ def with_gradient(
     with internals.stop_recording():
         outputs = _flatten(forward())
         if name is not None:
-            op, input_slots, output_slots = _result_node(inputs, outputs, name)
-            outputs = [op.outputs[slot] for slot in output_slots]
-            internals.set_gradient(op, _node_gradient(backward, input_slots, output_slots))
+            view = _result_view(inputs, outputs, name)
+            outputs = list(view.outputs)
+            gradient = _node_gradient(backward, view.input_slots, view.output_slots)
+            internals.set_gradient(view.op, gradient)
     inputs = list(inputs)
     internals.record_operation(
         "tfops", outputs, inputs, lambda *grads: list(backward(inputs, outputs, grads))
@@ -111,7 +114,7 @@ def with_gradient(
 
 
 def _node_gradient(
-    backward: Backward, input_slots: list[int], output_slots: list[int]
+    backward: Backward, input_slots: Sequence[int], output_slots: Sequence[int]
 ) -> Callable[..., list[tf.Tensor | None]]:
     def gradient(op: tf.Operation, *grads: tf.Tensor) -> list[tf.Tensor | None]:
         found = backward(
@@ -137,22 +140,23 @@ def _output_dtypes(call: Call, outputs: Tensors) -> dict[str, Any]:
     return {name: tuple(t.dtype for t in outputs) for name in derived if name in lists}
 
 
-def _result_node(
-    inputs: Tensors, outputs: Tensors, scope: str
-) -> tuple[tf.Operation, list[int], list[int]]:
-    """Finds or adds the result node; returns it with the slots of the inputs and the outputs."""
+def _result_view(inputs: Tensors, outputs: Tensors, scope: str) -> TaggedView:
+    """Finds or adds the result node, and the slots of the logical inputs and outputs on it."""
     try:
         op = internals.default_graph().get_operation_by_name(scope[:-1])
     except KeyError:
-        op = _join(inputs, outputs, scope)
         count = len(outputs)
-        return op, [*range(count, count + len(inputs))], [*range(count)]
+        op = _join(inputs, outputs, scope)
+        return TaggedView(op, range(count, count + len(inputs)), range(count))
     slots: dict[int, list[int]] = {}
     for slot, tensor in enumerate(op.inputs):
         slots.setdefault(id(tensor), []).append(slot)
+        while tensor.op.type in _V1_GATES:
+            tensor = tensor.op.inputs[0]
+            slots.setdefault(id(tensor), []).append(slot)
     # A tensor given twice takes its slots in turn, and shares the last if the node has fewer.
     found = [slots[id(t)].pop(0) if len(slots[id(t)]) > 1 else slots[id(t)][0] for t in inputs]
-    return op, found, [_source_slot(op, tensor) for tensor in outputs]
+    return TaggedView(op, found, [_source_slot(op, tensor) for tensor in outputs])
 
 
 def _source_slot(op: tf.Operation, tensor: tf.Tensor) -> int:

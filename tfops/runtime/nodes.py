@@ -84,9 +84,11 @@ class NodeWriter:
         with contextlib.ExitStack() as stack:
             for tensor in colocate:
                 stack.enter_context(self.graph.colocate_with(tensor))
-            op = self.graph.create_op(op_type, inputs, name=f"{name or self.name}/", attrs=protos)
+            op = self.graph.create_op(
+                op_type, list(inputs), name=f"{name or self.name}/", attrs=protos
+            )
         outputs = internals.run_op_callbacks(op)
-        return NodeView(op) if outputs is None else InstrumentedView(op, outputs)
+        return NodeView(op) if outputs is None else InstrumentedView(NodeView(op), outputs)
 
 
 def check_name(name: object, graph: tf.Graph | None) -> None:

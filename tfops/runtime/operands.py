@@ -157,7 +157,7 @@ def resolve(value: Any, dtype: tf.DType | None) -> tuple[tf.Tensor | Array, tf.D
     """Classifies and realises an operand that stands alone. `dtype` is what it must have."""
     item, trait = classify(value)
     if dtype is None:
-        dtype = literals.natural_dtype(trait) if isinstance(trait, str) else dtype_of(trait)
+        dtype = dtype_of(trait)
     elif not matches(trait, dtype):
         raise DTypeError(f"must be {dtype.name}, got {describe(trait)}")
     return realise(item, dtype), dtype
@@ -169,10 +169,10 @@ def graphs_of(item: Any) -> list[tf.Graph]:
     return [item.graph] if isinstance(item, SymbolicTensor) else []
 
 
-def dtype_of(trait: Trait) -> tf.DType | None:
-    """None for a literal."""
+def dtype_of(trait: Trait) -> tf.DType:
+    """For a literal, the dtype that it takes when nothing else decides."""
     if isinstance(trait, str):
-        return None
+        return literals.natural_dtype(trait)
     return tf.resource if isinstance(trait, Handle) else tf.as_dtype(trait).base_dtype
 
 
@@ -181,6 +181,6 @@ def matches(trait: Trait, dtype: tf.DType) -> bool:
 
 
 def describe(trait: Trait) -> str:
-    if (dtype := dtype_of(trait)) is not None:
-        return str(dtype.name)
-    return {"long": "a Python int", "empty": "an empty list"}.get(str(trait), f"a Python {trait}")
+    if not isinstance(trait, str):
+        return str(dtype_of(trait).name)
+    return {"long": "a Python int", "empty": "an empty list"}.get(trait, f"a Python {trait}")

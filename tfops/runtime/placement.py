@@ -8,8 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfops.errors import DeviceError
-from tfops.runtime import internals
-from tfops.runtime.internals import AttrValue
+from tfops.runtime.internals import AttrValue, GraphDef
 
 _NO_GPU = (
     " This TensorFlow sees no GPU; on Linux with an NVIDIA driver, "
@@ -19,7 +18,7 @@ _NO_GPU = (
 
 def parse_device(device: object) -> tf.DeviceSpec:
     """Takes "cpu", "gpu" or a TensorFlow device string."""
-    text = f"/device:{device.upper()}:0" if device in ("cpu", "gpu", "CPU", "GPU") else device  # type: ignore[attr-defined]
+    text = f"/device:{device.upper()}:0" if device in ("cpu", "gpu", "CPU", "GPU") else device
     try:
         if isinstance(text, str) and text:
             return tf.DeviceSpec.from_string(text)
@@ -62,7 +61,7 @@ class Mirror:
     def extend(self, original: tf.Graph, added: Sequence[tf.Operation]) -> None:
         names = {op.name for op in added}
         whole = original.as_graph_def()
-        part = tf.compat.v1.GraphDef(library=whole.library, versions=whole.versions)
+        part = GraphDef(library=whole.library, versions=whole.versions)
         part.node.extend(self._adapt(node, names) for node in whole.node if node.name in names)
         earlier: dict[str, Any] = {}
         for op in added:
@@ -71,14 +70,17 @@ class Mirror:
                     earlier[tensor.name] = self.counterpart(tensor)
             for control in op.control_inputs:
                 if control.name not in names:
-                    earlier[f"^{control.name}"] = self.counterpart(control)
+                    earlier[f"^{control.name}"] = self._anchor(control)
         with self.graph.as_default():
             copies = tf.graph_util.import_graph_def(
                 part, earlier, [op.name for op in added], name=""
             )
-        for op, copy in zip(added, copies, strict=True):
-            self._copies[op.name] = copy
-            internals.copy_stack_trace(op, copy)
+        self._copies.update(zip((op.name for op in added), copies, strict=True))
+
+    def _anchor(self, control: tf.Operation) -> tf.Tensor:
+        """An import can map a control input only to a tensor, so here is one that follows it."""
+        with self.graph.as_default(), tf.control_dependencies([self.counterpart(control)]):
+            return tf.constant(0, name="tfops_anchor")
 
     def _adapt(self, node: Any, imported_with: set[str]) -> Any:
         if self._device is not None:

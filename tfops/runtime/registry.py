@@ -54,8 +54,8 @@ def definition(package: str, op_type: str) -> OpDef:
     return text_format.Parse(_Entry(*_packages[package][op_type]).definition, OpDef())
 
 
-def inst_class(op_type: str) -> Any | None:
-    """The op's generated class: ours if there is one, else that of an imported package."""
+def inst_class(op_type: str) -> Any:
+    """The op's generated class: ours, else that of an imported package, else None."""
     for package in [BUILT_IN, *_packages]:
         if entry := _entry(package, op_type):
             return getattr(sys.modules[package], entry.inst)

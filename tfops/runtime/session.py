@@ -16,6 +16,7 @@ from tfops.runtime.inst import describe
 Feeds = Mapping[Any, Any] | None
 
 _MISSING_FEED = re.compile(r"You must feed a value for placeholder tensor '([^']+)'")
+_WHERE_BUILT = re.compile(r"\AGraph execution error:\n(.*\nNode: '[^\n]*)?", re.DOTALL)
 
 
 def run(fetches: Any, feeds: Feeds = None, *, device: str | None = None, jit: bool = False) -> Any:
@@ -136,7 +137,7 @@ class Session:
     def _catch_up(self) -> None:
         """Takes in the nodes that were added since the last run."""
         with self._lock:
-            added = internals.operations_since(self._graph, self._version)
+            added = self._graph.get_operations()[self._version :]
             # TensorFlow may use a fed array's memory, which these ops would write to.
             self._copy_feeds |= any(op.type in guards.IN_PLACE_OPS for op in added)
             if self._soft:  # which would also forgive a device that is not there
@@ -154,4 +155,7 @@ class Session:
                 return failures.run_error(error, error.message, FeedError)
             message = f"Placeholder {missing[1]!r} needs a feed: a value of {describe(tensor)}"
             return failures.run_error(error, message, FeedError)
-        return failures.run_error(error, error.message, RunError)
+        message = error.message
+        if self._mirror is not None:  # whose nodes were all built by an import
+            message = internals.explain_with(self._graph, _WHERE_BUILT.sub("", message))
+        return failures.run_error(error, message, RunError)

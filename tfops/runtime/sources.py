@@ -11,6 +11,7 @@ import tensorflow as tf
 from tfops.errors import Error, GraphError
 from tfops.runtime import attrs, internals, literals, operands, registry
 from tfops.runtime.build import build
+from tfops.runtime.inst import Inst
 from tfops.runtime.internals import AttrValue, binding
 from tfops.types import DTypeLike, Output, ShapeLike
 
@@ -34,11 +35,10 @@ def constant(value: Any, dtype: Any = None, *, name: str | None = None) -> Outpu
     try:
         array, dtype = _array(value, None if dtype is None else attrs.check_dtype(dtype))
         if (context := internals.eager_context()) is not None:
-            return internals.eager_tensor(context, array, dtype.as_datatype_enum)
+            return internals.eager_tensor(context, array, dtype.as_datatype_enum)  # type: ignore[no-any-return]
     except Error as error:
         raise error.within("constant") from None
-    inst = build(registry.inst_class("Const"), [], {"value": array, "dtype": dtype}, name)
-    return inst.output()
+    return _build("Const", {"value": array, "dtype": dtype}, name)._output("output")
 
 
 @binding
@@ -56,17 +56,22 @@ def placeholder(
     if isinstance(shape, list | tuple):
         names = [size if isinstance(size, str) else "" for size in shape]
         sizes = [None if isinstance(size, str) else size for size in shape]
-    inst = build(registry.inst_class("Placeholder"), [], {"dtype": dtype, "shape": sizes}, name)
+    inst = _build("Placeholder", {"dtype": dtype, "shape": sizes}, name)
     if any(names):
         encoded = [literals.text_to_bytes(name) for name in names]
         internals.set_attr(inst.op, DIM_NAMES_ATTR, AttrValue(list={"s": encoded}))
-    return inst.output()
+    return inst._output("output")
 
 
 def to_tensor(value: Any, dtype: tf.DType | None = None) -> tf.Tensor:
     """Any operand as a tensor, by the rules for operands."""
     item, dtype = operands.resolve(value, dtype)
     return constant(item, dtype) if isinstance(item, np.ndarray) else item
+
+
+def _build(op_type: str, attrs: dict[str, Any], name: str | None) -> Inst:
+    cls: type[Inst] = registry.inst_class(op_type)
+    return build(cls, [], attrs, name)
 
 
 def _array(value: Any, dtype: tf.DType | None) -> tuple[Any, tf.DType]:

@@ -24,23 +24,6 @@ from tfops.runtime.views import NodeView
 _OP, _INPUTS, _OUTPUTS, _ATTR = "_tfops_op", "_tfops_inputs", "_tfops_outputs", "_tfops_attr_"
 
 
-def write(
-    op: tf.Operation,
-    op_type: str,
-    inputs: Sequence[int],
-    outputs: Sequence[int],
-    attrs: Mapping[str, AttrValue],
-) -> None:
-    tag = {
-        _OP: AttrValue(list={"s": [op_type.encode(), op.type.encode()]}),
-        _INPUTS: AttrValue(list={"i": inputs}),
-        _OUTPUTS: AttrValue(list={"i": outputs}),
-        **{_ATTR + name: value for name, value in attrs.items()},
-    }
-    for name, value in tag.items():
-        internals.set_attr(op, name, value)
-
-
 def logical_op_type(op: tf.Operation) -> str | None:
     """None for a node with no tag, or one that an optimiser has since turned into another op."""
     tag = internals.read_attr(op, _OP)
@@ -52,29 +35,44 @@ def logical_op_type(op: tf.Operation) -> str | None:
 class TaggedView(NodeView):
     """The logical op behind a tagged node."""
 
-    __slots__ = ("_input_slots", "_output_slots")
+    __slots__ = ("input_slots", "output_slots")
 
     def __init__(self, op: tf.Operation, inputs: Sequence[int], outputs: Sequence[int]) -> None:
         self.op = op
-        self._input_slots = inputs
-        self._output_slots = outputs
+        self.input_slots = inputs
+        self.output_slots = outputs
 
     @classmethod
     def of(cls, op: tf.Operation) -> TaggedView:
         return cls(op, op.get_attr(_INPUTS), op.get_attr(_OUTPUTS))
 
+    def write_tag(self, op_type: str, attrs: Mapping[str, AttrValue]) -> None:
+        tag = {
+            _OP: AttrValue(list={"s": [op_type.encode(), self.op.type.encode()]}),
+            _INPUTS: AttrValue(list={"i": self.input_slots}),
+            _OUTPUTS: AttrValue(list={"i": self.output_slots}),
+            **{_ATTR + name: value for name, value in attrs.items()},
+        }
+        for name, value in tag.items():
+            internals.set_attr(self.op, name, value)
+
+    def covers_node(self) -> bool:
+        """Whether the logical inputs and outputs are exactly the node's."""
+        own = [*range(len(self.op.inputs))], [*range(len(self.op.outputs))]
+        return own == ([*self.input_slots], [*self.output_slots])
+
     @property
     def inputs(self) -> Sequence[tf.Tensor]:
         inputs = self.op.inputs
-        return [inputs[slot] for slot in self._input_slots]
+        return [inputs[slot] for slot in self.input_slots]
 
     @property
     def outputs(self) -> Sequence[tf.Tensor]:
         outputs = self.op.outputs
-        return [outputs[slot] for slot in self._output_slots]
+        return [outputs[slot] for slot in self.output_slots]
 
     def slot(self, position: int) -> int:
-        return self._input_slots[position]
+        return self.input_slots[position]
 
     def attr(self, attr: Attr) -> AttrValue | None:
         value = internals.read_attr(self.op, _ATTR + attr.name)

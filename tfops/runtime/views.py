@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from tfops.errors import NoNodeError
 from tfops.runtime import internals
-from tfops.runtime.attrs import Attr, ConcreteFunction, NameAttrList
-from tfops.runtime.internals import AttrValue
+from tfops.runtime.attrs import Attr, ConcreteFunction
+from tfops.runtime.internals import AttrValue, NameAttrList
 
 
 class View(Protocol):
@@ -63,17 +63,28 @@ class NodeView:
 
 
 class InstrumentedView(NodeView):
-    """A node whose outputs an op callback, such as `enable_check_numerics`, has replaced."""
+    """A view whose outputs an op callback, such as `enable_check_numerics`, has replaced."""
 
-    __slots__ = ("_outputs",)
+    __slots__ = ("_outputs", "_plain")
 
-    def __init__(self, op: tf.Operation, outputs: Sequence[tf.Tensor]) -> None:
-        self.op = op
+    def __init__(self, plain: NodeView, outputs: Sequence[tf.Tensor]) -> None:
+        self.op = plain.op
+        self._plain = plain
         self._outputs = outputs
+
+    @property
+    def inputs(self) -> Sequence[tf.Tensor]:
+        return self._plain.inputs
 
     @property
     def outputs(self) -> Sequence[tf.Tensor]:
         return self._outputs
+
+    def slot(self, position: int) -> int:
+        return self._plain.slot(position)
+
+    def attr(self, attr: Attr) -> AttrValue | None:
+        return self._plain.attr(attr)
 
 
 class EagerView:

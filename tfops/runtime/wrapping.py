@@ -29,11 +29,11 @@ def wrap(op: tf.Operation) -> Inst:
         hint = "; pass its .op" if isinstance(op, tf.Tensor | Inst) else ""
         raise ArgumentTypeError(f"wrap: expected a tf.Operation, got {type(op).__name__}{hint}")
     logical = tags.logical_op_type(op)
-    cls: type[Inst] | None
-    if logical and (cls := registry.inst_class(logical)):
+    cls: type[Inst] | None = registry.inst_class(logical) if logical else None
+    if cls is not None:
         return cls(tags.TaggedView.of(op))
-    cls = registry.inst_class(op.type) or _class_from(op.op_def.SerializeToString())
-    return cls(NodeView(op))
+    plain: type[Inst] = registry.inst_class(op.type) or _class_from(op.op_def.SerializeToString())
+    return plain(NodeView(op))
 
 
 def accessor_names(signature: Signature) -> list[str]:

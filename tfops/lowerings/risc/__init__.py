@@ -1,4 +1,4 @@
-"""The 49 `Risc*` ops, which TensorFlow registers with no kernel. Each means what its namesake does."""
+"""The 49 `Risc*` ops, which have no kernel. Each means what its stock namesake means."""
 
 from tfops.lowerings.risc import control, elementwise, layout, linalg, sort, windows
 

@@ -50,12 +50,12 @@ _BINARY: dict[str, Stock] = {
     "Sub": ops.sub,
 }
 # The values of the attr `op_type`. "ABL" is the definition's spelling.
-_UNARY_BY_ATTR = {name.upper(): stock for name, stock in _UNARY.items()} | {
+_UNARY_BY_ATTR: dict[str, Stock] = {name.upper(): stock for name, stock in _UNARY.items()} | {
     "ABL": ops.abs,
     "IMAG": ops.zeros_like,
     "REAL": ops.identity,
 }
-_BINARY_BY_ATTR = {name.upper(): stock for name, stock in _BINARY.items()} | {
+_BINARY_BY_ATTR: dict[str, Stock] = {name.upper(): stock for name, stock in _BINARY.items()} | {
     "EQ": ops.equal,
     "GE": ops.greater_equal,
     "GT": ops.greater,

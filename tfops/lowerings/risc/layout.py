@@ -28,6 +28,13 @@ _INTEGER_OF = {
     tf.quint8: tf.uint8,
     tf.quint16: tf.uint16,
 }
+# These have few kernels but Cast. The other experimental dtypes lack even that.
+_WIDE_OF = {
+    tf.dtypes.experimental.float8_e4m3fn: tf.float32,
+    tf.dtypes.experimental.float8_e5m2: tf.float32,
+    tf.dtypes.experimental.int4: tf.int32,
+    tf.dtypes.experimental.uint4: tf.int32,
+}
 
 
 def _moving(
@@ -37,8 +44,8 @@ def _moving(
     dtype = tf.nest.flatten(data)[0].dtype.base_dtype
     if dtype in _INTEGER_OF:
         convert, carrier = _reinterpret, _INTEGER_OF[dtype]
-    elif _is_narrow(dtype):
-        convert, carrier = _convert, tf.float32 if "float" in dtype.name else tf.int32
+    elif dtype in _WIDE_OF:
+        convert, carrier = _convert, _WIDE_OF[dtype]
     else:
         return stock(data, *rest, **attrs, name=name)
     carried = tf.nest.map_structure(lambda tensor: convert(tensor, carrier), data)
@@ -46,9 +53,13 @@ def _moving(
 
 
 lowers("RiscBroadcast")(partial(_moving, ops.broadcast_to))
-lowers("RiscConcat")(partial(_moving, ops.concat_v2))
 lowers("RiscGather")(partial(_moving, ops.gather_v2))
 lowers("RiscTranspose")(partial(_moving, ops.transpose))
+
+
+@lowers("RiscConcat")
+def concat(values: Tensors, axis: tf.Tensor, *, name: str | None) -> Any:
+    return _with_int32_axis(partial(_moving, ops.concat_v2), values, axis, name)
 
 
 @lowers("RiscCast")
@@ -60,7 +71,7 @@ def cast(x: tf.Tensor, *, DstT: tf.DType, name: str | None) -> Any:
         raise DTypeError(
             f"{source.name} cannot be cast to {DstT.name}; both must be numbers or bool"
         )
-    if any(dtype in _INTEGER_OF or _is_narrow(dtype) for dtype in (source, DstT)):
+    if any(dtype in _INTEGER_OF or dtype in _WIDE_OF for dtype in (source, DstT)):
         return _convert(x, DstT)
     return ops.cast(x, DstT=DstT, name=name)
 
@@ -103,12 +114,16 @@ def random_uniform(shape: tf.Tensor, *, seed: int, name: str | None) -> Any:
 def reduce(tensor: tf.Tensor, axis: tf.Tensor, *, reduce_type: str, name: str | None) -> Any:
     if (axis.shape.rank or 0) > 1:
         raise ShapeError(f"argument 'axis': must be a scalar or a vector, got {describe(axis)}")
-    return (ops.mean if reduce_type == "MEAN" else ops.sum)(tensor, axis, name=name)
+    return _with_int32_axis(ops.mean if reduce_type == "MEAN" else ops.sum, tensor, axis, name)
 
 
-def _is_narrow(dtype: tf.DType) -> bool:
-    """float8, int4 and their like, for which few kernels exist."""
-    return bool(dtype.name.startswith(("float8", "float4", "int4", "uint4", "int2", "uint2")))
+def _with_int32_axis(
+    stock: Callable[..., Any], data: Any, axis: tf.Tensor, name: str | None
+) -> Any:
+    """TensorFlow's gradients of these ops fail on an int64 axis that is not a constant."""
+    if axis.dtype == tf.int32:
+        return stock(data, axis, name=name)
+    return stock(data, ops.cast(axis, DstT=tf.int32), name=None)
 
 
 def _reinterpret(x: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
@@ -119,9 +134,7 @@ def _convert(x: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     """Casts by steps that have kernels: a narrow dtype only goes to and from its wide kin."""
     if x.dtype in _INTEGER_OF:
         x = _reinterpret(x, _INTEGER_OF[x.dtype])
-    wide = [
-        tf.float32 if "float" in d.name else tf.int32 for d in (x.dtype, dtype) if _is_narrow(d)
-    ]
+    wide = [_WIDE_OF[narrow] for narrow in (x.dtype, dtype) if narrow in _WIDE_OF]
     for step in [*wide, _INTEGER_OF.get(dtype, dtype)]:
         x = x if x.dtype == step else ops.cast(x, DstT=step).y()
     return _reinterpret(x, dtype) if dtype in _INTEGER_OF else x

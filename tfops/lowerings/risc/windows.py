@@ -28,9 +28,21 @@ def conv(
     rates = _as_nhwc("dilations", dilations, data_format)
 
     def convolve(x: Any, name: str | None) -> Any:
-        return ops.conv2d(x, filter, strides=steps, padding="VALID", dilations=rates, name=name)
+        if max(rates) > 1:
+            return _dilated(tf.convert_to_tensor(x), filter, steps, rates[1:3])
+        return ops.conv2d(x, filter, strides=steps, padding="VALID", name=name)
 
     return _in_nhwc(convolve, input, data_format, name)
+
+
+def _dilated(x: tf.Tensor, filter: tf.Tensor, steps: list[int], rates: list[int]) -> Any:
+    """Convolves each phase of the image on its own: the CPU has no dilated gradient."""
+    known = x.shape[1:3]
+    size = known.as_list() if known.is_fully_defined() else tf.shape(x)[1:3]
+    paddings, crops = tf.required_space_to_batch_paddings(size, rates)
+    phases = ops.space_to_batch_nd(x, rates, paddings)
+    convolved = ops.conv2d(phases, filter, strides=[1, 1, 1, 1], padding="VALID")
+    return ops.batch_to_space_nd(convolved, rates, crops).output()[:, :: steps[1], :: steps[2]]
 
 
 @lowers("RiscPool")

@@ -1,0 +1,19 @@
+"""`python -m benchmarks [NAME ...]` runs the benchmarks, and exits 1 if a target is missed."""
+
+import argparse
+import importlib
+import os
+import sys
+
+from benchmarks.timing import report
+
+NAMES = ["building", "startup"]
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks")
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}")
+chosen = parser.parse_args().names or NAMES
+if unknown := set(chosen) - set(NAMES):
+    parser.error(f"no such benchmark: {', '.join(unknown)}")
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+met = [report(importlib.import_module(f"benchmarks.{name}").results()) for name in chosen]
+sys.exit(0 if all(met) else 1)

@@ -1,0 +1,89 @@
+"""Ways to evaluate one Python function of tensors, and to run code in a new process."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+import tfops
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def _tensors(result):
+    return tf.nest.map_structure(lambda t: t if t is None else tf.convert_to_tensor(t), result)
+
+
+def _numpy(result):
+    return tf.nest.map_structure(lambda t: t if t is None else t.numpy(), result)
+
+
+def _taped(function):
+    def gradients(*inputs):
+        floats = [x for x in inputs if x.dtype.is_floating or x.dtype.is_complex]
+        with tf.GradientTape() as tape:
+            tape.watch(floats)
+            result = _tensors(function(*inputs))
+        return tape.gradient(result, floats)
+
+    return gradients
+
+
+class Eager:
+    def __call__(self, function, *arrays):
+        return _numpy(_tensors(function(*map(tfops.constant, arrays))))
+
+    def gradients(self, function, *arrays):
+        """Of the sum of the result, for each floating-point input."""
+        return self(_taped(function), *arrays)
+
+
+class Function(Eager):
+    def __init__(self, **options):
+        self.options = options
+
+    def __call__(self, function, *arrays):
+        traced = tf.function(lambda *xs: _tensors(function(*xs)), autograph=False, **self.options)
+        return _numpy(traced(*map(tfops.constant, arrays)))
+
+
+class Graph:
+    def __init__(self, shape=np.shape):
+        self.shape = shape
+
+    def __call__(self, function, *arrays):
+        dtypes = [tfops.constant(array).dtype for array in arrays]
+        with tf.Graph().as_default():
+            inputs = [
+                tfops.placeholder(d, self.shape(a)) for d, a in zip(dtypes, arrays, strict=True)
+            ]
+            return tfops.run(_tensors(function(*inputs)), dict(zip(inputs, arrays, strict=True)))
+
+    def gradients(self, function, *arrays):
+        def symbolic(*inputs):
+            floats = [x for x in inputs if x.dtype.is_floating or x.dtype.is_complex]
+            return tf.gradients(_tensors(function(*inputs)), floats)
+
+        return self(symbolic, *arrays)
+
+
+MODES = {"eager": Eager(), "graph": Graph(), "function": Function()}
+UNKNOWN_SIZES = Graph(lambda array: [None] * np.ndim(array))
+UNKNOWN_RANK = Graph(lambda array: None)
+XLA = Function(jit_compile=True)
+
+
+def python(*arguments, cwd=ROOT):
+    """Runs this Python on the checkout, and returns the finished process."""
+    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )

@@ -1,0 +1,182 @@
+"""If, Case, While, RiscCondition and RiscWhile, on callables and on ConcreteFunctions."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfops
+from tests.support import UNKNOWN_RANK, XLA
+from tfops import ops
+
+TWO, THREE = np.float32(2), np.float32(3)
+
+
+def concrete(function, *dtypes):
+    return tf.function(function).get_concrete_function(*(tf.TensorSpec([], d) for d in dtypes))
+
+
+@pytest.mark.parametrize("build", [ops.if_, ops.stateless_if])
+@pytest.mark.parametrize(("flag", "value", "slopes"), [(True, 6, [3, 2]), (False, -2, [-1, 0])])
+def test_if_with_callables_that_capture(mode, build, flag, value, slopes):
+    def choose(flag, x, scale):
+        inst = build(flag, [x], then_branch=lambda x: ops.mul(x, scale), else_branch=ops.neg)
+        assert inst.Tout() == (tf.float32,) and inst.then_branch().name
+        [only] = inst.input()
+        assert only.tensor is x and inst.cond().tensor is flag
+        [result] = inst.output()
+        return result
+
+    assert mode(choose, np.bool_(flag), TWO, THREE) == value
+    assert [g or 0 for g in mode.gradients(choose, np.bool_(flag), TWO, THREE)] == slopes
+
+
+@pytest.mark.parametrize(
+    ("cond", "taken"), [(np.int32(2), 1), (np.float32(0), 0), (np.zeros(2), 1), (np.zeros(0), 0),
+                        (np.array([False]), 1), (np.bool_(False), 0), (np.bool_(True), 1)],
+)  # fmt: skip
+def test_any_tensor_is_a_condition(mode, cond, taken):
+    def choose(cond):
+        return ops.if_(cond, [], then_branch=lambda: 1, else_branch=lambda: 0).output()[0]
+
+    assert mode(choose, cond) == UNKNOWN_RANK(choose, cond) == taken
+
+
+def test_concrete_branches_give_the_node_as_asked(graph):
+    square, negate = concrete(tf.square, tf.float32), concrete(tf.negative, tf.float32)
+    x = tfops.placeholder(tfops.float32, [])
+    inst = ops.if_(True, [x], Tout=[tf.float32], then_branch=square, else_branch=negate)
+    assert inst.op.type == "If" and inst.then_branch().name == square.name.decode()
+    assert tfops.run([inst, tf.gradients(inst.output(), x)], {x: 3}) == [(9,), [6]]
+    again = ops.if_(False, [x], then_branch=inst.then_branch(), else_branch=inst.else_branch())
+    assert tfops.run(again, {x: 3}) == (-3,)
+
+
+def test_concrete_function_that_captures(mode):
+    def choose(x):
+        weight = x + 1
+        scale = concrete(lambda y: y * weight, tf.float32)
+        return ops.if_(True, [x], Tout=[tf.float32], then_branch=scale, else_branch=scale).output()
+
+    assert mode(choose, TWO) == (6,)
+    assert mode.gradients(choose, TWO) == [5]
+
+
+@pytest.mark.parametrize("build", [ops.case, ops.stateless_case])
+@pytest.mark.parametrize(
+    ("index", "value", "slope"), [(0, -3, -1), (1, 9, 6), (5, 9, 6), (-1, 9, 6)]
+)
+def test_case(mode, build, index, value, slope):
+    def pick(index, x):
+        inst = build(index, [x], Tout=[tf.float32], branches=[ops.neg, lambda y: y * x])
+        assert len(inst.branches()) == 2
+        return inst.output()[0]
+
+    assert mode(pick, np.int32(index), THREE) == value
+    assert mode.gradients(pick, np.int32(index), THREE) == [slope]
+
+
+@pytest.mark.parametrize("build", [ops.while_, ops.stateless_while, ops.risc_while])
+def test_while_with_a_body_that_captures(mode, build):
+    def power(x, scale):
+        inst = build([x, 10], cond=lambda y, i: i < 13, body=lambda y, i: (y * scale, i + 1))
+        result, _ = inst.output()
+        assert inst.T() == (tf.float32, tf.int32) and inst.input()[0].tensor is x
+        assert inst.body().name and result.shape == ()
+        return result
+
+    assert mode(power, TWO, THREE) == XLA(power, TWO, THREE) == 54
+    assert mode.gradients(power, TWO, THREE) == [27, 54]
+
+
+def test_while_of_concrete_functions_has_the_right_gradient(mode):
+    # No counter comes first, which TensorFlow's own gradient of this node would assume.
+    cond = concrete(lambda i, y: i < 12, tf.int32, tf.float32)
+    body = concrete(lambda i, y: (i + 1, y * y), tf.int32, tf.float32)
+
+    def fourth_power(x):
+        inst = ops.while_([10, x], cond=cond, body=body)
+        assert tf.executing_eagerly() or (inst.op.type, len(inst.op.inputs)) == ("While", 2)
+        return inst.output()[1]
+
+    assert mode(fourth_power, TWO) == 16
+    assert mode.gradients(fourth_power, TWO) == [32]
+
+
+def test_second_derivatives_under_nested_tapes(mode):
+    def curvature(x):
+        with tf.GradientTape() as outer:
+            outer.watch(x)
+            with tf.GradientTape() as inner:
+                inner.watch(x)
+                [y] = ops.if_(x > 0, [x], then_branch=ops.square, else_branch=ops.neg).output()
+                y = ops.while_([0, y], cond=lambda i, y: i < 1, body=lambda i, y: (i + 1, y * y))
+            slope = inner.gradient(y.output()[1], x)
+        return outer.gradient(slope, x)
+
+    assert mode(curvature, TWO) == 48
+
+
+def test_a_size_may_grow_where_output_shapes_says(mode):
+    def grow(x, **shapes):
+        double = lambda y: ops.concat_v2([y, y], 0)  # noqa: E731
+        return ops.while_([x], cond=lambda y: tf.size(y) < 5, body=double, **shapes).output()[0]
+
+    assert mode(lambda x: grow(x, output_shapes=[[None]]), np.float32([1])).shape == (8,)
+    with pytest.raises(tfops.ShapeError, match=r"While: attr 'body'.*output_shapes"):
+        mode(grow, np.float32([1]))
+
+
+@pytest.mark.parametrize("wrapper", [lambda f: f, tf.function], ids=["eager", "function"])
+def test_only_the_chosen_branch_has_effects(wrapper):
+    calls = tf.Variable([0, 0])
+
+    def counting(step):
+        def branch(x):
+            ops.assign_add_variable_op(calls, step)
+            return x
+
+        return branch
+
+    @wrapper
+    def run(flag):
+        ops.if_(flag, [], then_branch=lambda: counting([1, 0])(None), else_branch=lambda: None)
+        return ops.risc_condition(
+            flag, 1.0, 2.0, func_true=counting([1, 0]), func_false=counting([0, 1]), DstT=tf.float32
+        ).output()
+
+    assert run(tf.constant(True)) == 1
+    assert calls.numpy().tolist() == [2, 0]
+
+
+def test_traced_ops_are_named_and_wrap_as_themselves(graph):
+    x = tfops.constant(1.0)
+    branch = ops.if_(x > 0, [x, x], then_branch=ops.add_v2, else_branch=lambda a, b: x, name="pick")
+    loop = ops.while_([x], cond=lambda y: y < 5, body=lambda y: y + x, name="loop")
+    for inst, name in [(branch, "pick"), (loop, "loop")]:
+        wrapped = tfops.wrap(inst.op)
+        assert (wrapped, type(wrapped), inst.op.name) == (inst, type(inst), name)
+        assert all(inst.op.inputs[slot.index] is x for slot in wrapped.input())
+    assert tfops.run([branch, loop]) == [(2,), (5,)]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x: ops.while_([x], cond=lambda y: y < 3, body=lambda y: (y, y)), "'body'.* 1 .* 2"),
+        (lambda x: ops.while_([x], cond=lambda y: (y, y), body=ops.neg), "'cond'.* 1 .* 2"),
+        (lambda x: ops.while_([x], cond=lambda y: y < 3, body=ops.rank), "'body'.*float32.*int32"),
+        (lambda x: ops.while_([x], cond=1, body=ops.neg), "'cond'.*ConcreteFunction"),
+        (
+            lambda x: ops.if_(True, [x], Tout=[tf.int32], then_branch=ops.neg, else_branch=ops.neg),
+            "If: attr 'then_branch'.*int32.*float32",
+        ),
+        (
+            lambda x: ops.case(0, [x], Tout=[tf.int32], branches=[concrete(abs, tf.int32)]),
+            r"Case: attr 'branches\[0\]': takes \(int32\), got \(float32\)",
+        ),
+        (lambda x: ops.case(0, [x], branches=["nowhere"]), "no function called 'nowhere'"),
+    ],
+)
+def test_bad_functions(mode, call, message):
+    with pytest.raises(tfops.Error, match=message):
+        mode(call, TWO)
