@@ -7,6 +7,7 @@ import statistics
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -88,10 +89,13 @@ def _scale() -> Iterator[Result]:
 
 
 def _megabytes_to_build(name: str) -> float:
+    def resident() -> int:
+        return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+
     in_graph(BLOCKS[name], 10)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    in_graph(BLOCKS[name], 100_000)
-    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+    before = resident()
+    with in_graph(BLOCKS[name], 100_000).as_default():
+        return (resident() - before) / 2**20
 
 
 if __name__ == "__main__":

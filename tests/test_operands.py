@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given, strategies as st
+from hypothesis import assume, given, settings, strategies as st
 
 import tfops
 from tfops import ops
@@ -205,3 +205,43 @@ def test_a_handle_sets_the_dtype_of_literals(graph):
     handle = ops.var_handle_op(dtype=tfops.float64, shape=[], shared_name="kept")
     assert ops.assign_variable_op(handle, 1).dtype() is tf.float64
     assert handle.shared_name() == "kept"
+
+
+NUMBERS = st.one_of(
+    st.integers(-300, 300),
+    st.sampled_from([2**31 - 1, 2**31, -0.0, 0.0, 0.1, 2.0, 7e4, 1e39, float("nan"), True]),
+    st.lists(st.integers(-300, 300), max_size=2),
+)
+TENSORS = st.sampled_from(
+    [tf.ones([2], dtype) for dtype in ("uint8", "int32", "int64", "float16", "bfloat16", "float64")]
+)
+
+
+@settings(max_examples=600)
+@given(
+    st.sampled_from([ops.mul, ops.atan2, ops.fill, ops.roll, ops.leaky_relu, ops.sqrt, ops.arg_max]),
+    st.lists(st.one_of(NUMBERS, TENSORS), min_size=3, max_size=3),
+)
+def test_the_eager_shortcut_agrees_with_the_full_path(function, operands):
+    def outcome(name):
+        try:
+            inst = function(*operands[: function.__code__.co_argcount], name=name)
+        except tfops.Error as error:
+            return str(error)
+        tensors = [*inst._view.inputs, *inst._view.outputs]
+        return [(t.dtype, t.shape, t.numpy().tobytes()) for t in tensors], inst.T()
+
+    # Too large a tensor to fill is no test of the shortcut.
+    assume(function is not ops.fill or type(operands[0]) is not int)
+    assert outcome(None) == outcome("a name declines the shortcut")
+
+
+def test_a_stateful_op_that_fails_runs_once():
+    queue = tf.queue.FIFOQueue(3, tf.int32)
+    queue.enqueue_many([[1, 2]])
+    with pytest.raises(tfops.RunError, match="AssignVariableOp"):
+        ops.assign_variable_op(queue.queue_ref, tf.constant(1))
+    function = tf.function(lambda: tf.gather([0], queue.dequeue())).get_concrete_function()
+    with pytest.raises(tfops.RunError, match="StatefulPartitionedCall"):
+        ops.stateful_partitioned_call(function.captured_inputs, Tout=[tf.int32], f=function)
+    assert queue.size() == 1

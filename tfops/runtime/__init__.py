@@ -1,6 +1,6 @@
-"""What the generated bindings run on. A call goes through these modules in order:
+"""What the generated bindings run on. `build` takes each call through these modules:
 
-`operands` sorts the arguments, `inference` settles their dtypes, `attrs` checks the attrs,
-and `build` runs the op or adds its node through `internals`, or hands it to its `lowering`.
-`inst` reads the result back, and `session` runs graphs.
+`checker` sorts its `operands`, settles their dtypes by `inference`, and checks its `attrs`. Then
+`nodes` adds it to a graph or `eager` runs it, unless `guards` refuse it or a `lowering` takes over.
+An `inst` reads the result through one of the `views`, and `session` runs graphs.
 """

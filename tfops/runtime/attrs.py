@@ -18,6 +18,8 @@ from tfops.runtime.internals import AttrValue, NameAttrList, OpDef, TensorProto,
 from tfops.types import Shape
 
 ConcreteFunction = tf.types.experimental.ConcreteFunction
+_REALS: Any = numbers.Real
+_IMMUTABLE = {bool, int, float, str, bytes, tf.DType}
 
 
 def refuse(value: object, expected: str) -> ArgumentTypeError:
@@ -47,8 +49,7 @@ def check_int(value: Any) -> int:
 
 
 def check_float(value: Any) -> float:
-    number = type(value) is float or isinstance(value, numbers.Real)
-    if not number or isinstance(value, bool):
+    if type(value) is not float and (type(value) is bool or not isinstance(value, _REALS)):
         raise refuse(value, "a float")
     if not -3e38 < value < 3e38:
         literals.to_array(value, tf.float32.as_datatype_enum)  # refuses what would become infinite
@@ -56,7 +57,7 @@ def check_float(value: Any) -> float:
 
 
 def check_bool(value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, (bool, np.bool_)):
         raise refuse(value, "a bool")
     return bool(value)
 
@@ -189,6 +190,8 @@ class Attr:
         )
         self.default_proto: AttrValue | None = None
         self.default: Any = _REQUIRED
+        # The last value that passed, and its normal form: a loop passes one constant each time.
+        self.last: tuple[object, Any] = (_REQUIRED, None)
         if definition.HasField("default_value"):
             self.default_proto = definition.default_value
             self.default = self._normalise(self.decode(self.default_proto))
@@ -197,9 +200,22 @@ class Attr:
 
     def check(self, value: Any) -> Any:
         """Returns the value in its normal form. None stands for the default, but for a shape."""
+        last, checked = self.last
+        if value is last:
+            return checked
         if value is None and self.default_proto is not None and self.kind != "shape":
             return self.default
-        value = self._normalise(value)
+        checked = self._constrain(self._normalise(value))
+        if type(value) in _IMMUTABLE:
+            self.last = value, checked
+        return checked
+
+    def natural_dtype(self, kind: str) -> tf.DType:
+        """For a type attr: the dtype of literals of this kind, where no tensor sets it."""
+        default = self.default if isinstance(self.default, tf.DType) else None
+        return literals.natural_dtype(kind, self.allowed, default)
+
+    def _constrain(self, value: Any) -> Any:
         if self.allowed:
             for item in value if self.is_list else (value,):
                 if item not in self.allowed:

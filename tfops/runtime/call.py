@@ -1,12 +1,12 @@
-"""One checked call, as guards and lowerings see it."""
+"""One call of a binding, once its dtypes and attrs are checked."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Any
 
-import tensorflow as tf
-
+from tfops.errors import Error
+from tfops.runtime import operands
 from tfops.runtime.inference import Plan
 from tfops.runtime.signature import Signature
 
@@ -15,13 +15,24 @@ from tfops.runtime.signature import Signature
 class Call:
     signature: Signature
     plan: Plan
-    inputs: list[tf.Tensor]  # flat
-    attrs: dict[str, Any]  # the checked values of those that the caller passes
-    literal: list[int]  # the positions of the inputs that did not come as tensors
-    name: str | None  # of the node; None in an eager call
+    inputs: list[Any]  # flat; all tensors by the time a guard or a lowering sees them
+    pending: list[int]  # the positions of those that did not come as tensors
+    attrs: dict[str, Any]  # those that the caller passes
+    name: str | None = None  # of the node; None in an eager call
+
+    def realise(self) -> None:
+        """Turns each pending input into an array or a tensor."""
+        for position in self.pending:
+            try:
+                item = self.inputs[position]
+                self.inputs[position] = operands.realise(item, self.plan.dtypes[position])
+            except Error as error:
+                raise error.within(f"argument {self.plan.slots[position].label}") from None
 
     def grouped_inputs(self) -> list[Any]:
-        return self.signature.inputs.group(self.inputs, self.plan.attrs.__getitem__)
+        """A tensor, or a list of tensors, for each argument."""
+        inputs = self.inputs
+        return [inputs[place] for place in self.plan.layout]
 
     def input(self, name: str) -> Any:
         names = [arg.name for arg in self.signature.inputs.all]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import operator
 import reprlib
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -37,6 +38,13 @@ def expand(fetch: Any, graph: tf.Graph, wanted: list[Any]) -> Callable[[list[Any
         fetch = fetch._view.outputs[0]
     elif isinstance(fetch, Inst):
         return _expand_inst(fetch, graph, wanted)
+    if type(fetch) is not SymbolicTensor and (read := _expand_other(fetch, graph, wanted)):
+        return read
+    wanted.append(element(fetch, graph, "fetch"))
+    return operator.itemgetter(len(wanted) - 1)
+
+
+def _expand_other(fetch: Any, graph: tf.Graph, wanted: list[Any]) -> Callable[..., Any] | None:
     if fetch is None or isinstance(fetch, EagerTensor):
         return lambda _: None if fetch is None else fetch.numpy()
     if isinstance(fetch, tf.Variable) and isinstance(fetch.handle, EagerTensor):
@@ -44,9 +52,7 @@ def expand(fetch: Any, graph: tf.Graph, wanted: list[Any]) -> Callable[[list[Any
     if isinstance(fetch, tf.IndexedSlices | tf.SparseTensor | tf.RaggedTensor):
         parts = [expand(part, graph, wanted) for part in tf.nest.flatten(fetch, True)]
         return lambda results: _composite_value(fetch, [part(results) for part in parts])
-    position = len(wanted)
-    wanted.append(element(fetch, graph, "fetch"))
-    return lambda results: results[position]
+    return None
 
 
 def _expand_inst(inst: Inst, graph: tf.Graph, wanted: list[Any]) -> Callable[[list[Any]], Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import tensorflow as tf
 
@@ -28,8 +28,25 @@ _HANDLE_OPS = {
 }
 _GRAPH_ONLY_OPS = {"Placeholder", "PlaceholderV2"}
 # The ranks that an op's shape function takes for granted: given another, it aborts the process.
-_RANKS = {
-    "SplitV": {"size_splits": 1},
+_FEATURES = {"bucketized_features": (1, 2)}
+_RANKS: dict[str, Mapping[str, tuple[int, ...]]] = {
+    "BoostedTreesAggregateStats": {
+        "node_ids": (1,),
+        **dict.fromkeys(["gradients", "hessians", "feature"], (2,)),
+    },
+    "BoostedTreesExampleDebugOutputs": _FEATURES,
+    "BoostedTreesPredict": _FEATURES,
+    "BoostedTreesTrainingPredict": _FEATURES,
+    "QueueDequeueManyV2": {"n": (0,)},
+    "SplitV": {"size_splits": (1,)},
+    "XlaSparseGradientsStack": {"unstacked_gradients": (2,)},
+    "XlaSparseDenseMatmulCustomCombinerOnTcGradWithCsrInput": {"tables": (2,)},
+    **{
+        f"XlaSparseDenseMatmulCustomCombinerOnTcGradWith{optimiser}AndCsrInput": {
+            "embedding_table": (2,)
+        }
+        for optimiser in ["Adagrad", "AdagradMomentum", "Adam", "Ftrl", "Sgd"]
+    },
 }
 
 
@@ -52,11 +69,14 @@ def _require_graph(call: Call) -> None:
         raise GraphError("this op cannot run eagerly; build it in `with tf.Graph().as_default():`")
 
 
-def _require_ranks(ranks: dict[str, int], call: Call) -> None:
-    for name, rank in ranks.items():
-        tensor = call.input(name)
-        if tensor.shape.rank not in (rank, None):
-            raise ShapeError(f"argument {name!r}: must have rank {rank}, got {describe(tensor)}")
+def _require_ranks(ranks: Mapping[str, tuple[int, ...]], call: Call) -> None:
+    for name, allowed in ranks.items():
+        for tensor in tf.nest.flatten(call.input(name)):
+            if tensor.shape.rank not in (*allowed, None):
+                choices = " or ".join(map(str, allowed))
+                raise ShapeError(
+                    f"argument {name!r}: must have rank {choices}, got {describe(tensor)}"
+                )
 
 
 def _own_resource(call: Call) -> None:
@@ -75,7 +95,7 @@ def _own_resource(call: Call) -> None:
 
 def _copy_constant_target(call: Call) -> None:
     """A Const that is written to would give another result on each run."""
-    if call.name is not None and 0 in call.literal:
+    if call.name is not None and 0 in call.pending:
         call.inputs[0] = tf.raw_ops.DeepCopy(x=call.inputs[0], name=f"{call.name}/copy/")
 
 

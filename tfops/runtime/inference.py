@@ -17,7 +17,7 @@ from tfops.runtime.operands import Handle, Trait
 from tfops.runtime.signature import Arg, Signature
 
 # The attrs by which resource ops name their variable's dtype.
-_VARIABLE_DTYPE_ATTRS = ("dtype", "T")
+VARIABLE_DTYPE_ATTRS = ("dtype", "T")
 
 
 class Slot(NamedTuple):
@@ -48,6 +48,7 @@ class Plan(NamedTuple):
     slots: list[Slot]
     dtypes: list[tf.DType]  # one per slot
     attrs: dict[str, Any]
+    layout: list[int | slice]  # where each argument lies among the slots
 
 
 def plan(signature: Signature, traits: Sequence[Any]) -> Plan:
@@ -84,7 +85,10 @@ def plan(signature: Signature, traits: Sequence[Any]) -> Plan:
             if attr.default_proto is None:
                 raise ArgumentValueError(f"argument {arg.name!r}: an empty list has no dtype")
             attrs[attr.name] = attr.default
-    return Plan(slots, [slot.arg.dtype or settled[slot.group] for slot in slots], attrs)
+    dtypes = [slot.arg.dtype or settled[slot.group] for slot in slots]
+    spans = zip(signature.inputs.all, signature.inputs.spans(attrs.get).values(), strict=True)
+    layout = [slice(span.start, span.stop) if arg.is_list else span.start for arg, span in spans]
+    return Plan(slots, dtypes, attrs, layout)
 
 
 def _check_length(
@@ -113,13 +117,12 @@ def _settle(signature: Signature, slots: list[Slot], variable: tf.DType | None) 
             raise _at(leader, attr.not_allowed(dtype))
         reason = f"like {leader.label}"
     elif (
-        variable and attr.name in _VARIABLE_DTYPE_ATTRS and variable in (attr.allowed or [variable])
+        variable and attr.name in VARIABLE_DTYPE_ATTRS and variable in (attr.allowed or [variable])
     ):
         dtype, reason = variable, "like the variable"
     else:
         kind = literals.join([str(slot.trait) for slot in slots])
-        default = attr.default if isinstance(attr.default, tf.DType) else None
-        dtype = literals.natural_dtype(kind, attr.allowed, default)
+        dtype = attr.natural_dtype(kind)
         if not literals.fits(kind, dtype):
             came, allowed = operands.describe(kind), names(attr.allowed)
             raise _at(slots[0], DTypeError(f"got {came}; use one of {allowed}"))

@@ -90,7 +90,7 @@ class Inst(_Handle):
 
     _op_type: ClassVar[str]
     _signature: ClassVar[Signature]
-    _builder: ClassVar[Any] = None  # set by `build` on first use
+    _prepared: ClassVar[tuple[Any, Any] | None] = None  # set by `build` on first use
 
     def __init_subclass__(cls, op_type: str = "", **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -127,7 +127,7 @@ class Inst(_Handle):
 
     def _attr(self, name: str) -> Value:  # type: ignore[type-var]
         attr = self._signature.attrs[name]
-        proto = self._view.attr(attr) or attr.default_proto
+        proto = self._view.attr(attr, self._signature) or attr.default_proto
         if proto is None:
             raise GraphError(f"{self._op_type}: node {self._where()} has no attr {name!r}")
         return attr.decode(proto)  # type: ignore[no-any-return]
@@ -160,6 +160,9 @@ class OperandInst(Inst, Generic[T]):
     """An Inst with exactly one output, which it stands for wherever a tensor is wanted."""
 
     __slots__ = ()
+
+    def _output(self, name: str) -> Output[Any]:
+        return self._view.outputs[0]  # type: ignore[no-any-return]
 
     def __tf_tensor__(self, dtype: Any = None, name: str | None = None) -> Output[T]:
         return tf.convert_to_tensor(self._view.outputs[0], dtype, name=name)  # type: ignore[no-any-return]

@@ -68,10 +68,19 @@ def binding(function: F) -> F:
 # Eager execution
 
 
+# `eager_state._context`, or else `eager_state.context()`, is the context. `build` reads it itself,
+# as an eager op has no time for one more call.
+eager_state = context
+fast_execute = pywrap_tfe.TFE_Py_FastPathExecute
+NotExecuted = core._FallbackException
+ExecutionFailed = core._NotOkStatusException
+as_op_error: Callable[[Exception], tf.errors.OpError] = core._status_to_exception
+
+
 def eager_context() -> Any:
     """TensorFlow's context if this thread executes eagerly, else None."""
-    current = context._context or context.context()
-    return current if current._thread_local_data.is_eager else None
+    current = context.context()
+    return current if current.executing_eagerly() else None
 
 
 def eager_tensor(current: Any, value: object, dtype_enum: int) -> tf.Tensor:
@@ -88,12 +97,11 @@ def execute(current: Any, op_type: str, name: str | None, arguments: list[Any]) 
     or NotImplemented for an attr that needs `execute_slowly`, such as a shape of unknown rank.
     """
     try:
-        if current._context_handle is None:
-            current.ensure_initialized()
-        return pywrap_tfe.TFE_Py_FastPathExecute(current, op_type, name, *arguments)
-    except core._NotOkStatusException as error:
-        raise core._status_to_exception(error) from None
-    except core._FallbackException:
+        current.ensure_initialized()
+        return fast_execute(current, op_type, name, *arguments)
+    except ExecutionFailed as error:
+        raise as_op_error(error) from None
+    except NotExecuted:
         return NotImplemented
 
 
@@ -118,8 +126,8 @@ def can_add_directly(graph: tf.Graph) -> bool:
         FAST_PATH
         and _is_ordinary(graph.__class__)
         and graph._control_flow_context is None
-        and not getattr(graph, "capture_by_value", False)
-        and not has_op_callbacks()
+        and not (graph._building_function and getattr(graph, "capture_by_value", False))
+        and not context.context()._thread_local_data.op_callbacks
     )
 
 
@@ -156,36 +164,42 @@ def add_node(
     inputs: Inputs,
     attrs: Mapping[str, bytes],
     trace: object,
-    scoped: bool,
+    controls: Sequence[tf.Operation] = (),
 ) -> tf.Operation:
     """Adds a node through the C API, which infers the attrs of inputs and fills in defaults.
 
-    `attrs` are serialised AttrValues, and `scoped` is the answer of `has_scopes`.
+    `attrs` are serialised AttrValues. This is for a graph without `has_scopes`.
     """
-    lock = graph._group_lock
-    lock.acquire(ops._MUTATION_LOCK_GROUP)
-    try:
-        description = c_api.TF_NewOperation(graph, op_type, name)
-        for value in inputs:
-            if type(value) is list:
-                c_api.TF_AddInputList(description, [t._as_tf_output() for t in value])
-            else:
-                c_api.TF_AddInput(description, value._as_tf_output())
-        for key, serialized in attrs.items():
-            c_api.TF_SetAttrValueProto(description, key, serialized)
-        if scoped:
-            producers = {tensor.op for tensor in tf.nest.flatten(inputs)}
-            for control in graph._control_dependencies_for_inputs(producers):
-                c_api.TF_AddControlInput(description, control._c_op)
-        c_op = c_api.TF_FinishOperation(description)
-        c_api.TF_SetOpStackTrace(c_op, trace)
-        op = tf.Operation._from_c_op(c_op, graph)
-        if scoped:
-            op._original_op = graph._default_original_op
-            graph._create_op_helper(op)
-        return op
-    finally:
-        lock.release(ops._MUTATION_LOCK_GROUP)
+    description = c_api.TF_NewOperation(graph, op_type, name)
+    for value in inputs:
+        if type(value) is list:
+            c_api.TF_AddInputList(description, [tensor._as_tf_output() for tensor in value])
+        else:
+            c_api.TF_AddInput(description, value._as_tf_output())
+    for key, serialized in attrs.items():
+        c_api.TF_SetAttrValueProto(description, key, serialized)
+    for control in controls:
+        c_api.TF_AddControlInput(description, control._c_op)
+    c_op = c_api.TF_FinishOperation(description)
+    c_api.TF_SetOpStackTrace(c_op, trace)
+    return tf.Operation._from_c_op(c_op, graph)
+
+
+def add_node_in_scopes(
+    graph: tf.Graph, op_type: str, name: str, inputs: Inputs, attrs: Mapping[str, bytes], trace: object
+) -> tf.Operation:
+    """`add_node`, with control dependencies, devices, colocation and the like applied."""
+    controls = graph._control_dependencies_for_inputs({t.op for t in tf.nest.flatten(inputs)})
+    with graph._mutation_lock():  # a session must not take the node in before it is complete
+        op = add_node(graph, op_type, name, inputs, attrs, trace, controls)
+        op._original_op = graph._default_original_op
+        graph._create_op_helper(op)
+    return op
+
+
+def note_inputs(op: tf.Operation, inputs: Sequence[tf.Tensor]) -> None:
+    """Fills the cache behind `op.inputs`, which `tf.function` reads for every node."""
+    op._inputs_val = tuple(inputs)
 
 
 def unique_name_under(graph: tf.Graph, scope: str, name: str) -> str:
@@ -217,7 +231,8 @@ def _probe_fast_path() -> bool:
         graph = tf.Graph()
         _is_ordinary(graph.__class__)
         has_scopes(graph)
-        op = add_node(graph, "NoOp", "probe", [], {}, extract_stack(1), scoped=True)
+        op = add_node_in_scopes(graph, "NoOp", "probe", [], {}, extract_stack(1))
+        note_inputs(op, op._inputs_val or ())
         return op._control_flow_context is graph._control_flow_context
     except (AttributeError, TypeError):
         return False

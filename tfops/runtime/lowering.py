@@ -75,7 +75,7 @@ def apply(lowering: Lowering, call: Call) -> View | None:
     outputs = _flatten(result)
     values = call.attrs | _output_dtypes(call, outputs)
     if scope is None:
-        return EagerView(call.inputs, outputs, call.plan.attrs, values)
+        return EagerView(call.grouped_inputs(), outputs, values)
     view = _result_view(call.inputs, outputs, scope)
     if view.op.type == call.signature.op_type and view.covers_node():
         return NodeView(view.op)  # the lowering built the op's own node after all

@@ -3,41 +3,85 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
+import numpy as np
 import tensorflow as tf
 
-from tfops.errors import ArgumentTypeError, ArgumentValueError, GraphError
-from tfops.runtime import internals, literals
+from tfops.errors import ArgumentTypeError, ArgumentValueError, Error, GraphError
+from tfops.runtime import failures, internals, literals
+from tfops.runtime.call import Call
+from tfops.runtime.checker import Checker
 from tfops.runtime.internals import AttrValue, FuncGraph, SymbolicTensor
-from tfops.runtime.views import InstrumentedView, NodeView
+from tfops.runtime.views import InstrumentedView, NodeView, View
 from tfops.types import Array
 
 _NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\\/>-]*")
 _SCOPED_NAME = re.compile(r"[A-Za-z0-9_.\\/>-]+")
 
 
-class NodeWriter:
+def add(checker: Checker, call: Call, graph: tf.Graph, name: str | None, trace: object) -> View:
+    """Adds a checked call to `graph`, which is the default graph."""
+    call.realise()  # first, so that a literal that is refused leaves no node behind
+    signature, plan, inputs = call.signature, call.plan, call.inputs
+    writer = _Writer(graph, name or signature.op_type, trace)
+    for position, item in enumerate(inputs):
+        try:
+            if type(item) is np.ndarray:
+                slot = plan.slots[position]
+                inputs[position] = writer.constant(item, plan.dtypes[position], slot.node_name)
+            else:
+                inputs[position] = writer.admit(item)
+        except Error as error:
+            raise error.within(f"argument {plan.slots[position].label}") from None
+    if checker.intercepts:
+        call.name = writer.name
+        if (view := checker.intercept(call)) is not None:
+            return view
+
+    attrs = checker.serialize(call.attrs) if call.attrs else {}
+    try:
+        if writer.is_direct and not signature.inputs.has_ref:
+            grouped = call.grouped_inputs() if signature.inputs.has_list else inputs
+            node = writer.add_directly(signature.op_type, grouped, attrs)
+            internals.note_inputs(node.op, inputs)
+        else:
+            attrs |= checker.serialize(plan.attrs)
+            mutable = [t for t, slot in zip(inputs, plan.slots, strict=True) if slot.arg.is_ref]
+            node = writer.add_publicly(signature.op_type, inputs, attrs, mutable)
+    except (ValueError, tf.errors.OpError) as error:
+        raise failures.refused_node(error, plan.slots, inputs) from None
+    if not internals.no_tape_is_recording() and node.outputs:
+        flat = tuple(checker.flatten(plan.attrs | call.attrs))
+        internals.record_gradient(signature.op_type, node.op.inputs, flat, list(node.outputs))
+    return node
+
+
+class _Writer:
     """Writes the nodes of one call: the op's own, and the constants for its literals."""
 
-    __slots__ = ("_scoped", "_trace", "graph", "is_direct", "name")
+    __slots__ = ("_add", "_trace", "graph", "is_direct", "name")
 
     def __init__(self, graph: tf.Graph, name: str, trace: object) -> None:
-        """`graph` is the default graph. A name that ends in "/" is taken as it is."""
+        """A name that ends in "/" is taken as it is."""
         if graph.finalized:
             raise GraphError("the graph is finalized, so no op can be added")
         self.graph = graph
         self.name: str = name[:-1] if name[-1] == "/" else graph.unique_name(name)
         self._trace = trace
         self.is_direct = internals.can_add_directly(graph)
-        self._scoped = self.is_direct and internals.has_scopes(graph)
+        scoped = self.is_direct and internals.has_scopes(graph)
+        self._add: Callable[..., tf.Operation] = (
+            internals.add_node_in_scopes if scoped else internals.add_node
+        )
 
     def constant(self, array: Array, dtype: tf.DType, name: str) -> tf.Tensor:
-        attrs = {
-            "value": literals.tensor_attr(array, dtype).SerializeToString(),
-            "dtype": AttrValue(type=dtype.as_datatype_enum).SerializeToString(),
-        }
+        if array.size <= 8 and dtype is not tf.string:
+            attrs = _small_constant_attrs(array.tobytes(), array.shape, dtype.as_datatype_enum)
+        else:
+            attrs = _constant_attrs(array, dtype)
         name = internals.unique_name_under(self.graph, self.name, name)
         add = self.add_directly if self.is_direct else self.add_publicly
         return add("Const", (), attrs, name=name).outputs[0]
@@ -66,10 +110,7 @@ class NodeWriter:
         self, op_type: str, inputs: internals.Inputs, attrs: Mapping[str, bytes], name: str = ""
     ) -> NodeView:
         """Only where `is_direct`. `inputs` has an admitted tensor, or a list, per argument."""
-        op = internals.add_node(
-            self.graph, op_type, name or self.name, inputs, attrs, self._trace, self._scoped
-        )
-        return NodeView(op)
+        return NodeView(self._add(self.graph, op_type, name or self.name, inputs, attrs, self._trace))
 
     def add_publicly(
         self,
@@ -102,6 +143,20 @@ def check_name(name: object, graph: tf.Graph | None) -> None:
             f"argument 'name': {name!r} is no node name; use letters, digits and _ . / > -, "
             "and start with a letter, a digit or a dot"
         )
+
+
+def _constant_attrs(array: Array, dtype: tf.DType) -> Mapping[str, bytes]:
+    return {
+        "value": literals.tensor_attr(array, dtype).SerializeToString(),
+        "dtype": AttrValue(type=dtype.as_datatype_enum).SerializeToString(),
+    }
+
+
+@functools.lru_cache(1024)
+def _small_constant_attrs(data: bytes, shape: tuple[int, ...], enum: int) -> Mapping[str, bytes]:
+    """Axes, permutations and small numbers come again and again."""
+    dtype = tf.as_dtype(enum)
+    return _constant_attrs(np.frombuffer(data, dtype.as_numpy_dtype).reshape(shape), dtype)
 
 
 def _reaches(graph: tf.Graph, other: tf.Graph) -> bool:

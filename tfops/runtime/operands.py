@@ -28,6 +28,7 @@ T = TypeVar("T", default=Any)
 _Value: TypeAlias = Array | np.generic | complex | str | bytes
 Operand: TypeAlias = Output[T] | OperandInst[T] | PlainTensor | _Value | Sequence["Operand[T]"]
 
+TENSORS = {EagerTensor, SymbolicTensor}
 RESOURCE = tf.resource.as_datatype_enum
 
 
@@ -49,7 +50,14 @@ class Deferred(NamedTuple):
 
 def classify(value: Any, arg: Arg | None = None) -> tuple[Any, Trait]:
     """Returns the operand as a tensor, an array, a literal or a `Deferred`, and its trait."""
+    if isinstance(value, OperandInst):
+        value = value._view.outputs[0]
     kind = type(value)
+    if kind in TENSORS:
+        number = value.dtype.as_datatype_enum
+        if number == RESOURCE and (dtype := internals.variable_dtype(value)):
+            return value, Handle(dtype.as_datatype_enum)
+        return value, number
     if kind is int:
         return value, "int" if literals.INT32_MIN <= value <= literals.INT32_MAX else "long"
     if kind in literals.KINDS:
@@ -57,14 +65,7 @@ def classify(value: Any, arg: Arg | None = None) -> tuple[Any, Trait]:
     if kind in literals.SEQUENCES:
         literal = literals.kind_of(*literals.leaves(value))
         return (value, literal) if literal else _stack(value)
-    if isinstance(value, OperandInst):
-        value = value._view.outputs[0]
-    if isinstance(value, EagerTensor | SymbolicTensor):
-        number = value.dtype.as_datatype_enum
-        if number == RESOURCE and (dtype := internals.variable_dtype(value)):
-            return value, Handle(dtype.as_datatype_enum)
-        return value, number
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, (np.ndarray, np.generic)):
         array, dtype = literals.own_array(value)
         return array, dtype.as_datatype_enum
     return _classify_rare(value, arg)
@@ -146,9 +147,9 @@ def _stack(values: Sequence[Any]) -> tuple[Deferred, Trait]:
 
 def realise(item: Any, dtype: tf.DType) -> tf.Tensor | Array:
     """Takes what `classify` returned, and a dtype that `matches` its trait."""
-    if isinstance(item, Deferred):
+    if type(item) is Deferred:
         return item.realise(dtype)
-    if isinstance(item, np.ndarray | tf.Tensor):
+    if type(item) is np.ndarray or type(item) in TENSORS:
         return item
     return literals.to_array(item, dtype.as_datatype_enum)
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfops.errors import ArgumentTypeError, FeedError, GraphError, RunError, SessionError
 from tfops.runtime import failures, fetches as fetching, guards, internals, placement
-from tfops.runtime.inst import describe
+from tfops.runtime.inst import Inst, describe
 
 Feeds = Mapping[Any, Any] | None
 
@@ -80,12 +80,12 @@ class Session:
         outputs is a tuple. `feeds` are keyed by tensor, Inst or name.
         """
         wanted: list[Any] = []
-        nested = tf.nest.is_nested(fetches)
-        leaves = tf.nest.flatten(fetches) if nested else (fetches,)
-        readers = [fetching.expand(leaf, self._graph, wanted) for leaf in leaves]
+        if isinstance(fetches, Inst) or not tf.nest.is_nested(fetches):
+            read = fetching.expand(fetches, self._graph, wanted)
+            return read(self._run(wanted, feeds, None))
+        readers = [fetching.expand(leaf, self._graph, wanted) for leaf in tf.nest.flatten(fetches)]
         results = self._run(wanted, feeds, None)
-        values = [read(results) for read in readers]
-        return tf.nest.pack_sequence_as(fetches, values) if nested else values[0]
+        return tf.nest.pack_sequence_as(fetches, [read(results) for read in readers])
 
     def placements(self, fetches: Any, feeds: Feeds = None) -> dict[str, str]:
         """Runs `fetches`, and returns the device of each node that TensorFlow executed.
@@ -113,7 +113,7 @@ class Session:
     def _run(self, wanted: list[Any], feeds: Feeds, metadata: Any) -> list[Any]:
         if self._closed:
             raise SessionError("this Session is closed; make a new one")
-        if feeds is not None and not isinstance(feeds, Mapping):
+        if feeds is not None and not hasattr(feeds, "items"):
             raise ArgumentTypeError(f"feeds: expected a dict, got {type(feeds).__name__}")
         fed = [fetching.feed(key, value, self._graph) for key, value in (feeds or {}).items()]
         if not wanted:
@@ -126,7 +126,9 @@ class Session:
             given = [(self._mirror.counterpart(tensor), value) for tensor, value in given]
         options = metadata and tf.compat.v1.RunOptions(output_partition_graphs=True)
         try:
-            return self._session.run(wanted, dict(given), options, metadata)  # type: ignore[no-any-return]
+            if len(wanted) == 1:  # TensorFlow takes longer over a list
+                return [self._session.run(wanted[0], dict(given), options, metadata)]
+            return list(self._session.run(wanted, dict(given), options, metadata))
         except tf.errors.OpError as error:
             raise self._retell(error) from None
         except ValueError as error:

@@ -38,6 +38,7 @@ class Args:
     def __init__(self, definitions: Iterable[OpDef.ArgDef]) -> None:
         self.all = [Arg(definition) for definition in definitions]
         self.has_list = any(arg.is_list for arg in self.all)
+        self.has_ref = any(arg.is_ref for arg in self.all)
         # The positions that no list comes before.
         self.fixed: dict[str, int] = {}
         for position, arg in enumerate(self.all):
@@ -72,6 +73,7 @@ class Signature:
         self.inputs = Args(definition.input_arg)
         self.outputs = Args(definition.output_arg)
         self.attrs = {attr.name: Attr(attr) for attr in definition.attr}
+        self.has_tensor_attr = any(attr.kind == "tensor" for attr in self.attrs.values())
         self.inferred_attrs = {
             name
             for arg in self.inputs.all

@@ -19,6 +19,7 @@ import tensorflow as tf
 from tfops.runtime import internals
 from tfops.runtime.attrs import Attr
 from tfops.runtime.internals import AttrValue
+from tfops.runtime.signature import Signature
 from tfops.runtime.views import NodeView
 
 _OP, _INPUTS, _OUTPUTS, _ATTR = "_tfops_op", "_tfops_inputs", "_tfops_outputs", "_tfops_attr_"
@@ -74,7 +75,7 @@ class TaggedView(NodeView):
     def slot(self, position: int) -> int:
         return self.input_slots[position]
 
-    def attr(self, attr: Attr) -> AttrValue | None:
+    def attr(self, attr: Attr, signature: Signature) -> AttrValue | None:
         value = internals.read_attr(self.op, _ATTR + attr.name)
         if attr.kind != "func" or value is None:
             return value

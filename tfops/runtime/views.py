@@ -11,6 +11,7 @@ from tfops.errors import NoNodeError
 from tfops.runtime import internals
 from tfops.runtime.attrs import Attr, ConcreteFunction
 from tfops.runtime.internals import AttrValue, NameAttrList
+from tfops.runtime.signature import Signature
 
 
 class View(Protocol):
@@ -32,7 +33,7 @@ class View(Protocol):
     def slot(self, position: int) -> int:
         """The index among the node's inputs of the op's input at `position`."""
 
-    def attr(self, attr: Attr) -> AttrValue | None: ...
+    def attr(self, attr: Attr, signature: Signature) -> AttrValue | None: ...
 
 
 class NodeView:
@@ -58,7 +59,7 @@ class NodeView:
     def slot(self, position: int) -> int:
         return position
 
-    def attr(self, attr: Attr) -> AttrValue | None:
+    def attr(self, attr: Attr, signature: Signature) -> AttrValue | None:
         return internals.read_attr(self.op, attr.name)
 
 
@@ -83,26 +84,28 @@ class InstrumentedView(NodeView):
     def slot(self, position: int) -> int:
         return self._plain.slot(position)
 
-    def attr(self, attr: Attr) -> AttrValue | None:
-        return self._plain.attr(attr)
+    def attr(self, attr: Attr, signature: Signature) -> AttrValue | None:
+        return self._plain.attr(attr, signature)
 
 
 class EagerView:
     """An op that has run."""
 
-    __slots__ = ("_given", "_inferred", "inputs", "outputs")
+    __slots__ = ("attrs", "operands", "outputs", "scalars")
 
     def __init__(
-        self,
-        inputs: Sequence[tf.Tensor],
-        outputs: Sequence[tf.Tensor],
-        inferred: Mapping[str, Any],
-        given: Mapping[str, Any],
+        self, operands: list[Any], outputs: Sequence[tf.Tensor], attrs: Mapping[str, Any]
     ) -> None:
-        self.inputs = inputs
+        """`operands` has a tensor or a list per argument; `attrs` are those passed."""
+        self.operands = operands
         self.outputs = outputs
-        self._inferred = inferred
-        self._given = given
+        self.attrs = attrs
+        # The operands that are still Python numbers, as a chain of (position, dtype, next).
+        self.scalars: tuple[int, int, Any] | None = None
+
+    @property
+    def inputs(self) -> Sequence[tf.Tensor]:
+        return tf.nest.flatten(self._tensors())  # type: ignore[no-any-return]
 
     @property
     def op(self) -> tf.Operation:
@@ -117,11 +120,32 @@ class EagerView:
     def slot(self, position: int) -> int:
         return position
 
-    def attr(self, attr: Attr) -> AttrValue | None:
-        value = self._inferred[attr.name] if attr.name in self._inferred else self._given[attr.name]
+    def attr(self, attr: Attr, signature: Signature) -> AttrValue | None:
+        if attr.name not in self.attrs:
+            return self._inferred(attr, signature)
+        value = self.attrs[attr.name]
         if attr.kind == "func":
             value = [*map(_reference, value)] if attr.is_list else _reference(value)
         return attr.encode(value)
+
+    def _tensors(self) -> list[Any]:
+        while (scalar := self.scalars) is not None:
+            position, dtype, rest = scalar
+            context = internals.eager_state.context()
+            self.operands[position] = internals.eager_tensor(context, self.operands[position], dtype)
+            self.scalars = rest
+        return self.operands
+
+    def _inferred(self, attr: Attr, signature: Signature) -> AttrValue | None:
+        for arg, operand in zip(signature.inputs.all, self._tensors(), strict=True):
+            dtypes = [tensor.dtype for tensor in (operand if arg.is_list else [operand])]
+            if attr.name == arg.number_attr:
+                return attr.encode(len(dtypes))
+            if attr.name == arg.type_list_attr:
+                return attr.encode(dtypes)
+            if attr.name == arg.type_attr and dtypes:
+                return attr.encode(dtypes[0])
+        return None
 
 
 def _reference(function: Any) -> Any:
