@@ -23,7 +23,9 @@ def results() -> Iterator[Result]:
         raise AssertionError("the two workloads build different graphs")
     for what, build, limit in [("tf.Graph", in_graph, 4), ("tf.function", in_function, 2.5)]:
         count = 2000
-        ratio, raw, ours = compare(partial(build, raw_block, count), partial(build, tfops_block, count), 7)
+        ratio, raw, ours = compare(
+            partial(build, raw_block, count), partial(build, tfops_block, count), 7
+        )
         detail = f"{ours / count * 1e6:.0f} against {raw / count * 1e6:.0f} us per op"
         yield Result(f"build in a {what}, speed / raw_ops'", ratio, "x", limit, True, detail)
     yield from _eager()
@@ -34,7 +36,7 @@ def results() -> Iterator[Result]:
 def _overhead(
     what: str, ours: Callable[[], object], theirs: Callable[[], object], calls: int = 1
 ) -> Result:
-    repeats = 1000 // calls
+    repeats = 500 // calls
 
     def repeated(work: Callable[[], object]) -> None:
         for _ in range(repeats):
@@ -51,6 +53,11 @@ def _eager() -> Iterator[Result]:
         "eager add_v2(x, x).z(), time / raw_ops'",
         lambda: ops.add_v2(x, x).z(),
         lambda: tf.raw_ops.AddV2(x=x, y=x),
+    )
+    yield _overhead(
+        "eager mul(x, 0.5).z(), time / raw_ops'",
+        lambda: ops.mul(x, 0.5).z(),
+        lambda: tf.raw_ops.Mul(x=x, y=0.5),
     )
     yield _overhead(
         "eager mixed ops, time / raw_ops'",

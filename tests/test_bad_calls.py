@@ -46,6 +46,8 @@ CASES = [
     (lambda x: ops.concat_v2([x, ops.shape(x)], 0), TypeError, "ConcatV2 'values[1]' int32"),
     (lambda x: ops.dynamic_stitch([[0], [1]], [x]), ValueError, "DynamicStitch 'data' 'indices' 2"),
     (lambda x: ops.split_v(x, 2, 0, num_split=1), ValueError, "SplitV 'size_splits' rank"),
+    (lambda x: ops.gather_v2(x[0], 0, 0, batch_dims=2), ValueError, "GatherV2 'batch_dims' rank"),
+    (lambda x: ops.identity("\ud800"), ValueError, "Identity 'input' text"),
     (lambda x: ops.split(0, x, num_split=0), ValueError, "Split 'num_split' 1 0"),
     (lambda x: ops.assign(x, x), TypeError, "Assign 'ref' mutable"),
     (lambda x: conv(padding="SAMEE"), ValueError, "Conv2D 'padding' 'SAMEE' 'VALID'"),
@@ -84,6 +86,19 @@ def test_bad_call(mode, call, builtin, words):
         return ops.sum(x, [0, 1])
 
     assert mode(refused_then_usable, np.ones((2, 3), np.float32)) == 6
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda handle: ops.queue_dequeue_many_v2(handle, [1, 1], component_types=[tf.int32]),
+        lambda handle: ops.boosted_trees_predict(handle, [1], logits_dimension=1),
+        lambda handle: ops.boosted_trees_aggregate_stats(1, 1, 1, 1, max_splits=1, num_buckets=1),
+    ],
+)
+def test_ranks_on_which_tensorflow_would_abort(graph, call):
+    with pytest.raises(tfops.ShapeError, match="must have rank"):
+        call(tfops.placeholder(tfops.resource, []))
 
 
 def test_refused_arguments_add_no_node(graph):

@@ -2,13 +2,14 @@
 
 import contextlib
 import gc
-import linecache
+import inspect
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python.autograph.impl import api as autograph
 
 import tfops
 from tests.support import python
@@ -154,25 +155,29 @@ def test_op_callbacks_see_the_ops(mode, log):
         tf.debugging.disable_check_numerics()
 
 
-def test_autograph_leaves_the_library_alone():
+def test_autograph_leaves_the_library_alone(monkeypatch):
+    converted = []
+    convert = autograph._convert_actual
+    monkeypatch.setattr(
+        autograph, "_convert_actual", lambda f, *rest: converted.append(f) or convert(f, *rest)
+    )
+
     @tf.function
     def negate(x):
-        return ops.neg(x).y()
+        inst = tfops.wrap(ops.add_v2(x, tfops.constant(1)).op)
+        return ops.neg(inst.z()).y()
 
-    op = negate.get_concrete_function(tf.constant(1)).graph.get_operation_by_name("Neg")
-    files = [frame.filename for frame in op.traceback]
-    assert sum("__autograph_generated" in name for name in files) <= 1
-    assert not any("tfops" in name.split("/")[-3:] for name in files)
-    assert hasattr(ops.NegInst.y, "autograph_info__")
+    assert negate(tf.constant(1)) == -2
+    assert [function.__name__ for function in converted] == ["negate"]
 
 
-def test_run_time_errors_point_at_the_users_line(graph):
+@pytest.mark.parametrize("gather", [ops.gather_v2, ops.risc_gather])
+def test_run_time_errors_point_at_the_users_line(graph, gather):
     index = tfops.placeholder(tfops.int32, [])
-    picked = ops.gather_v2([1, 2], index, 0)  # the line to blame
-    last = picked.op.traceback[-1]
-    assert "the line to blame" in linecache.getline(last.filename, last.lineno)
+    picked = gather([1, 2], index, 0)
+    line = inspect.currentframe().f_lineno - 1
     for options in ({}, {"device": "/cpu:1"}):
-        with pytest.raises(tfops.RunError, match=r"test_building\.py.*in test_run_time_errors"):
+        with pytest.raises(tfops.RunError, match=rf"building.py\", line {line}, in \w+\nNode: "):
             tfops.run(picked, {index: 5}, **options)
 
 

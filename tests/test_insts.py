@@ -127,6 +127,9 @@ def test_function_attr(mode):
         return inst.output()[0]
 
     assert mode(call, np.float32(4)) == 8
+    assert mode.gradients(call, np.float32(4)) == [2]
+    with pytest.raises(tfops.DTypeError, match=r"PartitionedCall: attr 'f': takes \(float32\)"):
+        mode(call, np.int32(4))
 
 
 def test_wrap_fills_in_defaults_that_were_stripped():

@@ -201,10 +201,13 @@ def test_tables_without_a_shared_name_have_their_own_storage(mode):
     assert mode(two_tables) == [1, 0]
 
 
-def test_a_handle_sets_the_dtype_of_literals(graph):
-    handle = ops.var_handle_op(dtype=tfops.float64, shape=[], shared_name="kept")
-    assert ops.assign_variable_op(handle, 1).dtype() is tf.float64
-    assert handle.shared_name() == "kept"
+def test_a_handle_sets_the_dtype_of_literals(mode):
+    def assign():
+        handle = ops.var_handle_op(dtype=tfops.float64, shape=[], shared_name="kept")
+        assert handle.shared_name() == "kept"
+        return ops.assign_variable_op(handle, 1).value().tensor
+
+    assert mode(assign).dtype == np.float64
 
 
 NUMBERS = st.one_of(
@@ -219,7 +222,9 @@ TENSORS = st.sampled_from(
 
 @settings(max_examples=600)
 @given(
-    st.sampled_from([ops.mul, ops.atan2, ops.fill, ops.roll, ops.leaky_relu, ops.sqrt, ops.arg_max]),
+    st.sampled_from(
+        [ops.mul, ops.atan2, ops.fill, ops.roll, ops.leaky_relu, ops.sqrt, ops.arg_max]
+    ),
     st.lists(st.one_of(NUMBERS, TENSORS), min_size=3, max_size=3),
 )
 def test_the_eager_shortcut_agrees_with_the_full_path(function, operands):

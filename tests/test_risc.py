@@ -236,6 +236,12 @@ IMAGE = np.ones((1, 3, 3, 1), np.float32)
     [
         (lambda: ops.risc_sort([1.0], 1, direction="ASCENDING"), "RiscSort: argument 'axis'"),
         (lambda: ops.risc_sort([1.0], [0], direction="ASCENDING"), "RiscSort: argument 'axis'"),
+        (
+            lambda: ops.risc_sort(
+                1.0, tf.random.uniform([], 0, 1, tf.int32), direction="ASCENDING"
+            ),
+            "RiscSort",
+        ),
         (lambda: ops.risc_conv(IMAGE, IMAGE, strides=[1, 1]), "RiscConv: attr 'strides'"),
         (lambda: ops.risc_conv(IMAGE, IMAGE, strides=[1, 0, 1, 1]), "RiscConv: attr 'strides'"),
         (lambda: ops.risc_conv(IMAGE[0], IMAGE, strides=[1] * 4), "RiscConv: argument 'input'"),

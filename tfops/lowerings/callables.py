@@ -7,7 +7,7 @@ counter that their gradient needs, and picks the stateless node where the functi
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -140,10 +140,9 @@ def loop(
         while proceed(*state):
             state = step(*state)
         return state
-    with _retold():
-        outputs = internals.while_loop(
-            proceed, step, list(inputs), invariants, parallel_iterations, name=name or "while"
-        )
+    outputs = internals.while_loop(
+        proceed, step, list(inputs), invariants, parallel_iterations, name=name or "while"
+    )
     return list(outputs)
 
 
@@ -206,8 +205,7 @@ def _trace_branches(
 
         return call
 
-    with _retold():
-        outputs = trace([closure(*branch) for branch in branches], name or "branch")
+    outputs = trace([closure(*branch) for branch in branches], name or "branch")
     if name:
         with contextlib.suppress(KeyError):  # under a higher-order tape, it is inside a call
             internals.allow_fetching(internals.default_graph().get_operation_by_name(name[:-1]))
@@ -244,13 +242,3 @@ def _inline(reference: Any, inputs: Tensors) -> list[tf.Tensor]:
     )
     with tf.control_dependencies(imported[len(results) :] if imported else []):
         return [tf.identity(tensor) for tensor in (imported or [])[: len(results)]]
-
-
-@contextlib.contextmanager
-def _retold() -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        if isinstance(error, Error):
-            raise
-        raise ArgumentValueError(str(error)) from error

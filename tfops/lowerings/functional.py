@@ -1,6 +1,7 @@
-"""If, Case and While when their functions are Python callables, which may capture tensors.
+"""Ops that call functions.
 
-Given functions that are complete as they stand, the node is built just as the caller says.
+If, Case and While take Python callables, which may capture tensors. Given functions that are
+complete as they stand, the node is built just as the caller says.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfops import ops
+from tfops.errors import ArgumentTypeError
 from tfops.lowerings import callables
 from tfops.lowerings.callables import Function
 from tfops.runtime.attrs import ConcreteFunction, function_proto
@@ -69,26 +71,57 @@ def _while(
         return loop(input, name=name)
     if not (callable(cond) and callable(body)) or name is None or test.captures or step.captures:
         return NotImplemented
-    if cond.function_def.signature.is_stateful or body.function_def.signature.is_stateful:
+    if _is_stateful(cond) or _is_stateful(body):
         return loop(input, name=name)
-
     # TensorFlow's gradient of a While takes its first input for an iteration counter, and is
-    # silently wrong otherwise. This node has none, so its gradient replays the loop with one.
-    def backward(inputs: Tensors, _: Tensors, grads: Tensors) -> Any:
-        starts = [tf.identity(tensor) for tensor in inputs]
-        pairs = zip(loop(starts, name=None), grads, strict=True)
-        ends, seeds = zip(*(pair for pair in pairs if pair[1] is not None), strict=True)
-        return tf.gradients(list(ends), starts, list(seeds))
+    # silently wrong otherwise. This node has none, so the replay is of a loop that has.
+    references = {"cond": function_proto(cond), "body": function_proto(body)}
+    node = partial(build_node, input, **references, **options, name=name)
+    return with_gradient(node, input, partial(_replay, partial(loop, name=None)), name)
 
-    def forward() -> Any:
-        references = {"cond": function_proto(cond), "body": function_proto(body)}
-        return build_node(input, **references, **options, name=name)
 
-    return with_gradient(forward, input, backward, name)
+def _call(
+    build_node: Callable[..., Any], args: Tensors, *, f: Any, name: str | None, **attrs: Any
+) -> Any:
+    """TensorFlow has no gradient for a call that `tf.function` did not make."""
+    if attrs["Tout"] is None:
+        raise ArgumentTypeError("attr 'Tout': expected a list of dtypes, got None")
+    if not isinstance(f, ConcreteFunction):
+        return NotImplemented
+    function = Function("f", f)
+    function.check_signature(args, attrs["Tout"])
+    if _is_stateful(f) or function.captures:
+        return NotImplemented
+    node = partial(build_node, args, f=function_proto(f), **attrs, name=name)
+    return with_gradient(node, args, partial(_replay, partial(function, dtypes=None)), name)
 
 
 lowers("While")(partial(_while, ops.while_))
 lowers("StatelessWhile")(partial(_while, ops.stateless_while))
+lowers("PartitionedCall")(partial(_call, ops.partitioned_call))
+lowers("StatefulPartitionedCall")(partial(_call, ops.stateful_partitioned_call))
+
+
+def _replay(
+    compute: Callable[[Tensors], Tensors], inputs: Tensors, _: Tensors, grads: Tensors
+) -> list[tf.Tensor | None]:
+    """Differentiates a stateless computation by doing it again under a tape."""
+    starts = [tf.identity(tensor) for tensor in inputs]
+    sources = [start for start in starts if _is_continuous(start)]
+    with tf.GradientTape() as tape:
+        tape.watch(sources)
+        pairs = zip(compute(starts), grads, strict=True)
+    seeded = [(end, grad) for end, grad in pairs if grad is not None and _is_continuous(end)]
+    found = iter(tape.gradient([end for end, _ in seeded], sources, [grad for _, grad in seeded]))
+    return [next(found) if _is_continuous(start) else None for start in starts]
+
+
+def _is_continuous(tensor: tf.Tensor) -> bool:
+    return bool(tensor.dtype.is_floating or tensor.dtype.is_complex or tensor.dtype == tf.variant)
+
+
+def _is_stateful(function: Any) -> bool:
+    return bool(function.function_def.signature.is_stateful)
 
 
 def _complete(

@@ -22,11 +22,13 @@ _MAX_PLANS = 256
 class Checker:
     """It is on the path of every call, so whatever can be is settled beforehand."""
 
-    def __init__(self, signature: Signature) -> None:
+    def __init__(self, signature: Signature, binding_file: str) -> None:
         self.signature = signature
+        self.binding_file = binding_file
         self._lowering: lowering.Lowering | None = registry.lowering(signature.op_type)
         self._guards = guards.for_op(signature)
         self.intercepts = bool(self._guards or self._lowering)
+        self.intercepts_eagerly = bool(self._lowering) or guards.matter_eagerly(self._guards)
         self._plans: dict[tuple[Any, ...], Plan] = {}
 
         installed = internals.registered_op_def(signature.op_type)

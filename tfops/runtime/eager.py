@@ -9,10 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfops.errors import Error
-from tfops.runtime import failures, internals, nodes
+from tfops.runtime import failures, guards, internals, nodes
 from tfops.runtime.call import Call
 from tfops.runtime.checker import Checker
-from tfops.runtime.signature import Args
+from tfops.runtime.signature import Signature
 from tfops.runtime.views import EagerView, View
 
 
@@ -30,18 +30,21 @@ def run(checker: Checker, call: Call, context: Any, name: str | None) -> View:
     try:
         if checker.intercepts and (view := checker.intercept(call)) is not None:
             return view
-        return EagerView(call.grouped_inputs(), _execute(checker, call, context, name), call.attrs)
+        outputs = _execute(checker, call, context, name)
+        guards.note_result(call, outputs)
+        return EagerView(call.grouped_inputs(), outputs, call.attrs)
     except tf.errors.OpError as error:
         if isinstance(error, Error):
             raise
         raise failures.failed_kernel(error, call.plan.slots, call.inputs) from None
 
 
-def flat_outputs(result: Any, outputs: Args) -> Sequence[tf.Tensor]:
+def flat_outputs(result: Any, signature: Signature) -> Sequence[tf.Tensor]:
     """Takes what `internals.execute` returns."""
+    outputs = signature.outputs
     if len(outputs.all) == 1:
-        return result if outputs.has_list else (result,)  # type: ignore[no-any-return]
-    return tf.nest.flatten(result) if outputs.has_list else result or ()  # type: ignore[no-any-return]
+        return result if outputs.has_list else (result,)
+    return tf.nest.flatten(result) if outputs.has_list else result or ()
 
 
 def _execute(checker: Checker, call: Call, context: Any, name: str | None) -> Sequence[tf.Tensor]:
@@ -50,15 +53,14 @@ def _execute(checker: Checker, call: Call, context: Any, name: str | None) -> Se
 
         def add_node() -> Any:
             inner = Call(signature, call.plan, [*call.inputs], [], call.attrs)
-            graph, trace = internals.default_graph(), internals.extract_stack(1)
-            return nodes.add(checker, inner, graph, name, trace).outputs
+            return nodes.add(checker, inner, internals.default_graph(), name).outputs
 
         return tf.function(add_node, autograph=False)()  # type: ignore[no-any-return]
 
     arguments = call.grouped_inputs() + checker.flatten(call.attrs)
     result = internals.execute(context, signature.op_type, name, arguments)
     if result is not NotImplemented:
-        return flat_outputs(result, signature.outputs)
+        return flat_outputs(result, signature)
     attrs = call.plan.attrs | call.attrs
     count = sum(arg.length(attrs.get) for arg in signature.outputs.all)
     flat = checker.flatten(attrs)

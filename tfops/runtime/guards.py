@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import tensorflow as tf
 
@@ -59,9 +58,21 @@ def for_op(signature: Signature) -> list[Guard]:
         _own_resource: makes_resource and "shared_name" in signature.attrs,
         _copy_constant_target: op_type in IN_PLACE_OPS,
         _match_value_to_dtype: op_type in ("Const", "HostConst"),
-        functools.partial(_require_ranks, _RANKS.get(op_type, {})): op_type in _RANKS,
+        _require_ranks: op_type in _RANKS,
+        _require_batch_dims: op_type == "GatherV2",
     }
     return [guard for guard, wanted in applies.items() if wanted]
+
+
+def matter_eagerly(guards: list[Guard]) -> bool:
+    """Shape functions do not run eagerly, so their guards only improve an eager error."""
+    return not set(guards) <= {_require_ranks, _require_batch_dims}
+
+
+def note_result(call: Call, outputs: Sequence[tf.Tensor]) -> None:
+    """Tells an eager variable handle its dtype and shape, which a node gets from inference."""
+    if call.signature.op_type == "VarHandleOp":
+        internals.set_variable_type(outputs[0], call.attrs["dtype"], call.attrs["shape"])
 
 
 def _require_graph(call: Call) -> None:
@@ -69,8 +80,17 @@ def _require_graph(call: Call) -> None:
         raise GraphError("this op cannot run eagerly; build it in `with tf.Graph().as_default():`")
 
 
-def _require_ranks(ranks: Mapping[str, tuple[int, ...]], call: Call) -> None:
-    for name, allowed in ranks.items():
+def _require_batch_dims(call: Call) -> None:
+    batch_dims = call.attrs["batch_dims"]
+    for name in ("params", "indices"):
+        if (rank := call.input(name).shape.rank) is not None and batch_dims > rank:
+            raise ShapeError(
+                f"attr 'batch_dims': must be at most the rank of {name!r}, {rank}; got {batch_dims}"
+            )
+
+
+def _require_ranks(call: Call) -> None:
+    for name, allowed in _RANKS[call.signature.op_type].items():
         for tensor in tf.nest.flatten(call.input(name)):
             if tensor.shape.rank not in (*allowed, None):
                 choices = " or ".join(map(str, allowed))

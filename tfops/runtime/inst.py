@@ -90,7 +90,9 @@ class Inst(_Handle):
 
     _op_type: ClassVar[str]
     _signature: ClassVar[Signature]
-    _prepared: ClassVar[tuple[Any, Any] | None] = None  # set by `build` on first use
+    # Set by `build` on first use.
+    _checker: ClassVar[Any] = None
+    _shortcut: ClassVar[Any] = None
 
     def __init_subclass__(cls, op_type: str = "", **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import tensorflow as tf
@@ -30,8 +32,8 @@ from tensorflow.python.framework import (
     ops,
 )
 from tensorflow.python.framework.indexed_slices import IndexedSlicesValue as IndexedSlicesValue
-from tensorflow.python.ops import cond_v2, resource_variable_ops, while_v2
-from tensorflow.python.util import tf_stack
+from tensorflow.python.ops import cond_v2, handle_data_util, resource_variable_ops, while_v2
+from tensorflow.python.util import _tf_stack, tf_stack
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -45,7 +47,6 @@ eager_dtype_enum: Callable[[tf.Tensor], int] = EagerTensor._datatype_enum
 
 default_graph: Callable[[], tf.Graph] = ops.get_default_graph
 registered_op_def: Callable[[str], OpDef | None] = op_def_registry.get
-extract_stack: Callable[[int], object] = tf_stack.extract_stack
 variable_accessed: Callable[[tf.Variable], None] = resource_variable_ops.variable_accessed
 anonymous_resource_name: Callable[[], str] = context.anonymous_name
 no_tape_is_recording: Callable[[], bool] = pywrap_tfe.TFE_Py_TapeSetIsEmpty
@@ -68,8 +69,8 @@ def binding(function: F) -> F:
 # Eager execution
 
 
-# `eager_state._context`, or else `eager_state.context()`, is the context. `build` reads it itself,
-# as an eager op has no time for one more call.
+# `build` reads `eager_state._context` and its `_thread_local_data.is_eager` itself, as an eager op
+# has no time for one more call.
 eager_state = context
 fast_execute = pywrap_tfe.TFE_Py_FastPathExecute
 NotExecuted = core._FallbackException
@@ -80,7 +81,7 @@ as_op_error: Callable[[Exception], tf.errors.OpError] = core._status_to_exceptio
 def eager_context() -> Any:
     """TensorFlow's context if this thread executes eagerly, else None."""
     current = context.context()
-    return current if current.executing_eagerly() else None
+    return current if current._thread_local_data.is_eager else None
 
 
 def eager_tensor(current: Any, value: object, dtype_enum: int) -> tf.Tensor:
@@ -186,7 +187,12 @@ def add_node(
 
 
 def add_node_in_scopes(
-    graph: tf.Graph, op_type: str, name: str, inputs: Inputs, attrs: Mapping[str, bytes], trace: object
+    graph: tf.Graph,
+    op_type: str,
+    name: str,
+    inputs: Inputs,
+    attrs: Mapping[str, bytes],
+    trace: object,
 ) -> tf.Operation:
     """`add_node`, with control dependencies, devices, colocation and the like applied."""
     controls = graph._control_dependencies_for_inputs({t.op for t in tf.nest.flatten(inputs)})
@@ -195,6 +201,29 @@ def add_node_in_scopes(
         op._original_op = graph._default_original_op
         graph._create_op_helper(op)
     return op
+
+
+def user_stack(binding_file: str) -> object:
+    """The stack trace for `add_node`, less the frames of tfops and of the binding that was called.
+
+    It is what run-time errors show, so they end at the user's line.
+    """
+    thread = threading.get_ident()
+    hidden = tf_stack._source_filter_stacks[thread][-1].get_filtered_filenames()
+    source_map = tf_stack._source_mapper_stacks[thread][-1].internal_map
+    return _tf_stack.extract_stack(source_map, _file_set(frozenset(hidden), binding_file), 0)
+
+
+@functools.lru_cache(512)
+def _file_set(hidden: frozenset[str], binding_file: str) -> object:
+    files = _tf_stack.PyBindFileSet()
+    files.update_to({*hidden, binding_file, *_own_files()})
+    return files
+
+
+@functools.cache
+def _own_files() -> list[str]:
+    return [str(path) for path in Path(__file__).parent.parent.rglob("*.py")]
 
 
 def note_inputs(op: tf.Operation, inputs: Sequence[tf.Tensor]) -> None:
@@ -231,7 +260,7 @@ def _probe_fast_path() -> bool:
         graph = tf.Graph()
         _is_ordinary(graph.__class__)
         has_scopes(graph)
-        op = add_node_in_scopes(graph, "NoOp", "probe", [], {}, extract_stack(1))
+        op = add_node_in_scopes(graph, "NoOp", "probe", [], {}, user_stack(""))
         note_inputs(op, op._inputs_val or ())
         return op._control_flow_context is graph._control_flow_context
     except (AttributeError, TypeError):
@@ -279,6 +308,11 @@ def variable_dtype(handle: tf.Tensor) -> tf.DType | None:
     data = resource_variable_ops.get_eager_safe_handle_data(handle)
     known = data is not None and data.is_set and len(data.shape_and_type) == 1
     return tf.as_dtype(data.shape_and_type[0].dtype) if known else None
+
+
+def set_variable_type(handle: tf.Tensor, dtype: tf.DType, shape: Any) -> None:
+    data = handle_data_util.create_handle_data(tf.TensorShape(shape), dtype)
+    handle_data_util.set_handle_data(handle, data)
 
 
 def variable_reference(variable: tf.Variable) -> tf.Tensor | None:

@@ -151,7 +151,12 @@ def _as_bytes(texts: Array) -> Array:
 
 def text_to_bytes(text: str | bytes) -> bytes:
     """The inverse of how string attrs are read, so binary ones survive a round trip."""
-    return text.encode(errors="surrogateescape") if isinstance(text, str) else text
+    try:
+        return text.encode(errors="surrogateescape") if isinstance(text, str) else text
+    except UnicodeEncodeError as error:
+        raise ArgumentValueError(
+            f"{reprlib.repr(text)} is not valid text: {error.reason}"
+        ) from None
 
 
 def tensor_attr(array: Array, dtype: tf.DType) -> AttrValue:

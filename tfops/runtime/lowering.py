@@ -8,6 +8,7 @@ to a node which takes the op's inputs and yields its outputs, that node is the r
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 
+from tfops.errors import ArgumentValueError, Error
 from tfops.runtime import internals, registry
 from tfops.runtime.call import Call
 from tfops.runtime.inst import Inst
@@ -64,11 +66,13 @@ def apply(lowering: Lowering, call: Call) -> View | None:
     scope = None if call.name is None else call.name + "/"
     if lowering.takes_name:
         attrs["name"] = scope
-    if scope is None:
-        result = lowering.function(*call.grouped_inputs(), **attrs)
-    else:
-        with internals.default_graph().name_scope(scope):
+    try:
+        with contextlib.nullcontext() if scope is None else tf.name_scope(scope):
             result = lowering.function(*call.grouped_inputs(), **attrs)
+    except ValueError as error:  # from a function of TensorFlow's that the lowering calls
+        if isinstance(error, Error):
+            raise
+        raise ArgumentValueError(str(error)) from error
     if result is NotImplemented:
         return None
 

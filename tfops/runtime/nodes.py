@@ -22,11 +22,11 @@ _NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\\/>-]*")
 _SCOPED_NAME = re.compile(r"[A-Za-z0-9_.\\/>-]+")
 
 
-def add(checker: Checker, call: Call, graph: tf.Graph, name: str | None, trace: object) -> View:
+def add(checker: Checker, call: Call, graph: tf.Graph, name: str | None) -> View:
     """Adds a checked call to `graph`, which is the default graph."""
     call.realise()  # first, so that a literal that is refused leaves no node behind
     signature, plan, inputs = call.signature, call.plan, call.inputs
-    writer = _Writer(graph, name or signature.op_type, trace)
+    writer = _Writer(graph, name or signature.op_type, checker.binding_file)
     for position, item in enumerate(inputs):
         try:
             if type(item) is np.ndarray:
@@ -49,7 +49,8 @@ def add(checker: Checker, call: Call, graph: tf.Graph, name: str | None, trace: 
             internals.note_inputs(node.op, inputs)
         else:
             attrs |= checker.serialize(plan.attrs)
-            mutable = [t for t, slot in zip(inputs, plan.slots, strict=True) if slot.arg.is_ref]
+            slots = zip(inputs, plan.slots, strict=True)
+            mutable = [tensor for tensor, slot in slots if slot.arg.is_ref and not slot.item]
             node = writer.add_publicly(signature.op_type, inputs, attrs, mutable)
     except (ValueError, tf.errors.OpError) as error:
         raise failures.refused_node(error, plan.slots, inputs) from None
@@ -64,14 +65,14 @@ class _Writer:
 
     __slots__ = ("_add", "_trace", "graph", "is_direct", "name")
 
-    def __init__(self, graph: tf.Graph, name: str, trace: object) -> None:
+    def __init__(self, graph: tf.Graph, name: str, binding_file: str) -> None:
         """A name that ends in "/" is taken as it is."""
         if graph.finalized:
             raise GraphError("the graph is finalized, so no op can be added")
         self.graph = graph
         self.name: str = name[:-1] if name[-1] == "/" else graph.unique_name(name)
-        self._trace = trace
         self.is_direct = internals.can_add_directly(graph)
+        self._trace = internals.user_stack(binding_file) if self.is_direct else None
         scoped = self.is_direct and internals.has_scopes(graph)
         self._add: Callable[..., tf.Operation] = (
             internals.add_node_in_scopes if scoped else internals.add_node
@@ -110,7 +111,9 @@ class _Writer:
         self, op_type: str, inputs: internals.Inputs, attrs: Mapping[str, bytes], name: str = ""
     ) -> NodeView:
         """Only where `is_direct`. `inputs` has an admitted tensor, or a list, per argument."""
-        return NodeView(self._add(self.graph, op_type, name or self.name, inputs, attrs, self._trace))
+        return NodeView(
+            self._add(self.graph, op_type, name or self.name, inputs, attrs, self._trace)
+        )
 
     def add_publicly(
         self,

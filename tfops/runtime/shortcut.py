@@ -1,27 +1,17 @@
-"""The common eager call, with the checks left to TensorFlow.
-
-A kernel on small tensors takes about as long as checking its call does. So a call whose operands
-are eager tensors and plain numbers is simply tried. The shortcut declines anything else, and
-anything that TensorFlow refuses; the full path then makes the call or says what is wrong with it.
-Each Python call here adds some 4% to the op's time, which is why there are so few.
-"""
+"""Which operands the eager shortcut in `build` may hand to TensorFlow unchecked."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
-from tfops.errors import Error
-from tfops.runtime import eager, failures, inference, internals, literals
+from tfops.runtime import inference, internals, literals
 from tfops.runtime.checker import Checker
 from tfops.runtime.inst import OperandInst
-from tfops.runtime.internals import EagerTensor, eager_dtype_enum, fast_execute
+from tfops.runtime.internals import EagerTensor, eager_dtype_enum
 from tfops.runtime.signature import Arg, Signature
 from tfops.runtime.views import EagerView
-
-Shortcut = Callable[[Any, list[Any], dict[str, Any]], EagerView | None]
 
 _KINDS = {int: "int", float: "float"}
 _DTYPES = [tf.int8, tf.int16, tf.int32, tf.int64, tf.uint8, tf.uint16, tf.uint32, tf.uint64,
@@ -37,105 +27,83 @@ _RANGES = {
 }
 
 
-def for_op(checker: Checker) -> Shortcut | None:
-    """A function that runs the op on a list of its arguments, or returns None to decline."""
-    signature = checker.signature
-    if checker.intercepts or checker.unknown_attrs or signature.has_tensor_attr:
-        return None
-    op_type, specs, outputs = signature.op_type, signature.attrs, signature.outputs
-    one_output = len(outputs.all) == 1 and not outputs.has_list
-    is_list = [arg.is_list for arg in signature.inputs.all]
-    sources = [_dtype_source(signature, arg) for arg in signature.inputs.all]
-    no_tape_is_recording, new = internals.no_tape_is_recording, object.__new__
+class Shortcut:
+    """What the shortcut needs to know of one op."""
 
-    def run(context: Any, inputs: list[Any], attrs: dict[str, Any]) -> EagerView | None:
-        arguments = inputs.copy()
-        scalars = None
-        position = -1
-        for value in inputs:
-            position += 1
-            kind = type(value)
-            if is_list[position]:
-                value = _tensor_list(value)
-            elif kind is EagerTensor:
-                continue
-            elif kind is int or kind is float:
-                if not (dtype := _dtype(kind, value, value, inputs, *sources[position])):
-                    return None
-                # TensorFlow converts it, and the view does again only if it is asked.
-                scalars = (position, dtype, scalars)
-                continue
-            elif isinstance(value, OperandInst):
-                value = value._view.outputs[0] if type(value._view) is EagerView else None
-            elif (kind is list or kind is tuple) and set(map(type, value)) == {int}:
-                dtype = _dtype(int, min(value), max(value), inputs, *sources[position])
-                value = internals.eager_tensor(context, value, dtype) if dtype else None
-            else:
-                return None
-            if value is None:
-                return None
-            arguments[position] = value
-        flat: list[Any] = []
-        try:
-            if attrs:
-                all_attrs = not no_tape_is_recording()  # only gradients need the defaults
-                for name, value in attrs.items():
-                    spec = specs[name]
-                    if value is not spec.default:
-                        last, checked = spec.last
-                        value = attrs[name] = checked if value is last else spec.check(value)
-                    elif not all_attrs:
-                        continue
-                    flat += name, spec.for_eager(value) if spec.needs_eager_form else value
-            result = fast_execute(context, op_type, None, *arguments, *flat)
-        except (Error, internals.NotExecuted):
+    __slots__ = ("_sources", "attrs", "has_list", "one_output")
+
+    @classmethod
+    def for_op(cls, checker: Checker) -> Shortcut | None:
+        if checker.intercepts_eagerly or checker.unknown_attrs or checker.signature.has_tensor_attr:
             return None
-        except internals.ExecutionFailed as error:
-            if not signature.is_stateful:
-                return None
-            call = checker.check(inputs, attrs)  # it may have run, and must not run again
-            eager.realise(call, context)
-            cause = internals.as_op_error(error)
-            raise failures.failed_kernel(cause, call.plan.slots, call.inputs) from None
-        view = new(EagerView)
-        view.operands = arguments
-        view.scalars = scalars
-        view.outputs = (result,) if one_output else eager.flat_outputs(result, outputs)
-        view.attrs = attrs
-        return view
+        return cls(checker.signature)
 
-    return run
+    def __init__(self, signature: Signature) -> None:
+        self.attrs = signature.attrs
+        self.has_list = signature.inputs.has_list
+        self.one_output = len(signature.outputs.all) == 1 and not signature.outputs.has_list
+        self._sources = [
+            (position, arg.is_list, *_dtype_source(signature, arg))
+            for position, arg in enumerate(signature.inputs.all)
+        ]
+
+    def prepare(self, context: Any, inputs: list[Any]) -> Any:
+        """Replaces Insts and lists of ints in `inputs` with tensors.
+
+        Returns the numbers that are left, as `EagerView.scalars`; or False, to decline the call.
+        """
+        scalars: Any = None
+        for position, is_list, peers, alone in self._sources:
+            value = inputs[position]
+            kind = type(value)
+            if is_list:
+                if kind is not list and kind is not tuple:
+                    return False
+                items = inputs[position] = [*value]
+                for item in value:
+                    if type(item) is not EagerTensor:
+                        if not _unwrap(items):
+                            return False
+                        break
+                continue
+            if kind is EagerTensor:
+                continue
+            # TensorFlow's cache of scalars takes -0.0 for 0.0.
+            if kind is int or (kind is float and value):
+                least = most = value
+            elif isinstance(value, OperandInst) and type(value._view) is EagerView:
+                inputs[position] = value._view.outputs[0]
+                continue
+            elif (kind is list or kind is tuple) and set(map(type, value)) == {int}:
+                kind, least, most = int, min(value), max(value)
+            else:
+                return False
+            dtype = alone.get(kind, 0)
+            for other in peers:
+                peer = inputs[other]
+                if type(peer) is not EagerTensor and isinstance(peer, OperandInst):
+                    peer = peer._view.outputs[0]
+                if type(peer) is EagerTensor:
+                    dtype = eager_dtype_enum(peer)
+                    break
+            limits = _RANGES[kind].get(dtype)
+            if limits is None or not limits[0] <= least <= most <= limits[1]:
+                return False
+            if least is value:  # TensorFlow converts a number faster than we could
+                scalars = position, dtype, scalars
+            else:
+                inputs[position] = internals.eager_tensor(context, value, dtype)
+        return scalars
 
 
-def _tensor_list(values: Any) -> list[tf.Tensor] | None:
-    if type(values) is not list and type(values) is not tuple:
-        return None
-    tensors = []
-    for value in values:
-        if type(value) is not EagerTensor:
-            if not isinstance(value, OperandInst) or type(value._view) is not EagerView:
-                return None
-            value = value._view.outputs[0]
-        tensors.append(value)
-    return tensors
-
-
-def _dtype(
-    kind: type, least: float, most: float, inputs: list[Any], peers: list[int], alone: dict[type, int]
-) -> int:
-    """The enum of the dtype for these numbers, or 0 unless it is plain and they surely fit."""
-    dtype = alone.get(kind, 0)
-    for position in peers:
-        peer = inputs[position]
-        if isinstance(peer, OperandInst):
-            peer = peer._view.outputs[0]
-        if type(peer) is EagerTensor:
-            dtype = eager_dtype_enum(peer)
-            break
-    limits = _RANGES[kind].get(dtype)
-    fits = limits is not None and limits[0] <= least <= most <= limits[1]
-    # TensorFlow's cache of scalars takes -0.0 for 0.0.
-    return dtype if fits and (least or kind is int) else 0
+def _unwrap(items: list[Any]) -> bool:
+    """Replaces Insts with their outputs; returns whether all items then are eager tensors."""
+    for index, item in enumerate(items):
+        if isinstance(item, OperandInst):
+            item = items[index] = item._view.outputs[0]
+        if type(item) is not EagerTensor:
+            return False
+    return True
 
 
 def _dtype_source(signature: Signature, arg: Arg) -> tuple[list[int], dict[type, int]]:
@@ -143,7 +111,9 @@ def _dtype_source(signature: Signature, arg: Arg) -> tuple[list[int], dict[type,
     args = signature.inputs.all
     if arg.dtype is not None:
         return [], dict.fromkeys(_KINDS, arg.dtype.as_datatype_enum)
-    peers = [at for at, peer in enumerate(args) if peer is not arg and peer.type_attr == arg.type_attr]
+    peers = [
+        at for at, peer in enumerate(args) if peer is not arg and peer.type_attr == arg.type_attr
+    ]
     takes_variable = any(other.dtype is tf.resource for other in args)
     if peers or arg.is_list or (takes_variable and arg.type_attr in inference.VARIABLE_DTYPE_ATTRS):
         return peers, {}

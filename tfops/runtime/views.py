@@ -132,7 +132,9 @@ class EagerView:
         while (scalar := self.scalars) is not None:
             position, dtype, rest = scalar
             context = internals.eager_state.context()
-            self.operands[position] = internals.eager_tensor(context, self.operands[position], dtype)
+            self.operands[position] = internals.eager_tensor(
+                context, self.operands[position], dtype
+            )
             self.scalars = rest
         return self.operands
 
