@@ -39,12 +39,12 @@ _RANKS: dict[str, Mapping[str, tuple[int, ...]]] = {
     "QueueDequeueManyV2": {"n": (0,)},
     "SplitV": {"size_splits": (1,)},
     "XlaSparseGradientsStack": {"unstacked_gradients": (2,)},
-    "XlaSparseDenseMatmulCustomCombinerOnTcGradWithCsrInput": {"tables": (2,)},
     **{
-        f"XlaSparseDenseMatmulCustomCombinerOnTcGradWith{optimiser}AndCsrInput": {
-            "embedding_table": (2,)
+        f"XlaSparseDenseMatmulCustomCombinerOnTcGradWith{variant}CsrInput": {
+            "activation_gradients": (2,),
+            "embedding_table" if variant else "tables": (2,),
         }
-        for optimiser in ["Adagrad", "AdagradMomentum", "Adam", "Ftrl", "Sgd"]
+        for variant in ["", "AdagradAnd", "AdagradMomentumAnd", "AdamAnd", "FtrlAnd", "SgdAnd"]
     },
 }
 
