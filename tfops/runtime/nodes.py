@@ -46,7 +46,8 @@ def add(checker: Checker, call: Call, graph: tf.Graph, name: str | None) -> View
         if writer.is_direct and not signature.inputs.has_ref:
             grouped = call.grouped_inputs() if signature.inputs.has_list else inputs
             node = writer.add_directly(signature.op_type, grouped, attrs)
-            internals.note_inputs(node.op, inputs)
+            if graph.building_function:
+                internals.note_inputs(node.op, inputs)
         else:
             attrs |= checker.serialize(plan.attrs)
             slots = zip(inputs, plan.slots, strict=True)
