@@ -9,8 +9,21 @@ import numpy as np
 import tensorflow as tf
 
 import tfops
+from tfops.runtime import registry
+from tfops.verify import accessors, risc_cases
 
 ROOT = Path(__file__).resolve().parent.parent
+RISC_CASES = risc_cases.cases(seed=0)
+
+
+def first_output(case):
+    """A function from a case's flat inputs to the op's first output."""
+
+    def build(*flat):
+        inst = registry.function(case.op_type)(*case.with_arrays(flat), **case.attrs)
+        return tf.nest.flatten(accessors.outputs(inst))[0]
+
+    return build
 
 
 def _tensors(result):
@@ -76,9 +89,10 @@ UNKNOWN_RANK = Graph(lambda array: None)
 XLA = Function(jit_compile=True)
 
 
-def python(*arguments, cwd=ROOT):
-    """Runs this Python on the checkout, and returns the finished process."""
-    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+def python(*arguments, cwd=ROOT, **variables):
+    """Runs this Python on the checkout, to its end. None unsets a variable."""
+    merged = {**os.environ, "PYTHONPATH": str(ROOT), **variables}
+    environment = {name: value for name, value in merged.items() if value is not None}
     return subprocess.run(
         [sys.executable, *map(str, arguments)],
         cwd=cwd,

@@ -6,8 +6,7 @@ import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 import tfops
-from tests.risc_cases import CASES
-from tests.support import python
+from tests.support import RISC_CASES as CASES, first_output, python
 from tfops import ops
 from tfops.runtime import lowering
 
@@ -137,9 +136,9 @@ def lowered(graph):
     "case", [case for case in CASES if not any(map(callable, case.attrs.values()))], ids=str
 )
 def test_lower_each_op(graph, literally, case):
-    name = tf.convert_to_tensor(literally(case.build, *case.inputs)).name
+    name = tf.convert_to_tensor(literally(first_output(case), *case.arrays)).name
     output = lowered(graph).get_tensor_by_name(name)
-    expected = case.reference(*case.inputs)
+    expected = case.expected()[0]
     np.testing.assert_allclose(tfops.run(output), expected, 1e-6, 1e-9)
     assert output.shape == np.shape(expected)
     assert type(tfops.wrap(output.op)) is type(tfops.wrap(graph.get_tensor_by_name(name).op))

@@ -1,4 +1,4 @@
-"""Each Risc op against NumPy: values, static shapes and gradients, in each dtype it allows."""
+"""The Risc ops against NumPy, beyond `tfops verify`: eagerly, with unknown shapes, at edges."""
 
 import itertools
 
@@ -7,9 +7,9 @@ import pytest
 import tensorflow as tf
 
 import tfops
-from tests.risc_cases import CASES
-from tests.support import MODES, UNKNOWN_RANK, UNKNOWN_SIZES, XLA
+from tests.support import MODES, RISC_CASES as CASES, UNKNOWN_RANK, UNKNOWN_SIZES, XLA, first_output
 from tfops import ops
+from tfops.runtime import registry
 
 FLOATS = [tf.float64, tf.float32, tf.float16, tf.bfloat16]
 TOLERANCE = {"float64": 1e-9, "float32": 1e-5, "float16": 4e-3, "bfloat16": 4e-2}
@@ -24,12 +24,6 @@ EVERY_DTYPE = [
 each_case = pytest.mark.parametrize("case", CASES, ids=str)
 
 
-def inputs_in(case, dtype):
-    kinds = {"f": dtype, "c": tf.complex128 if dtype == tf.float64 else tf.complex64}
-    return [x.astype(kinds[x.dtype.kind].as_numpy_dtype) if x.dtype.kind in kinds else x
-            for x in case.inputs]  # fmt: skip
-
-
 def assert_close(actual, expected, dtype):
     single = np.asarray(actual).dtype in (np.float32, np.complex64)
     tolerance = max(TOLERANCE[dtype.name], TOLERANCE["float32"] * single)
@@ -39,75 +33,62 @@ def assert_close(actual, expected, dtype):
 
 
 def test_every_risc_op_has_a_case():
-    registered = {name for name in ops.__all__ if name.startswith("risc_")}
+    registered = {name for name in registry.spellings().values() if name.startswith("Risc")}
     assert len(registered) == 49
-    assert registered == {case.op for case in CASES} | {"risc_random_uniform"}
+    assert registered == {case.op_type for case in CASES} | {"RiscRandomUniform"}
 
 
 @each_case
 @pytest.mark.parametrize("dtype", FLOATS, ids=lambda dtype: dtype.name)
 def test_values(case, dtype):
-    for mode in (MODES["eager"], MODES["graph"]):
-        assert_close(mode(case.build, *inputs_in(case, dtype)), case.reference(*case.inputs), dtype)
+    result = MODES["eager"](first_output(case), *case.in_dtype(dtype).arrays)
+    assert_close(result, case.expected()[0], dtype)
 
 
 @each_case
 @pytest.mark.parametrize("mode", [UNKNOWN_SIZES, UNKNOWN_RANK, XLA], ids=["sizes", "rank", "xla"])
 def test_values_with_unknown_shapes_and_under_xla(case, mode):
-    arrays = inputs_in(case, tf.float32)
+    arrays = case.in_dtype(tf.float32).arrays
     # XLA needs sizes and axes as constants.
-    result = mode(lambda: case.build(*arrays)) if mode is XLA else mode(case.build, *arrays)
-    assert_close(result, case.reference(*case.inputs), tf.float32)
+    result = (
+        mode(lambda: first_output(case)(*arrays))
+        if mode is XLA
+        else mode(first_output(case), *arrays)
+    )
+    assert_close(result, case.expected()[0], tf.float32)
 
 
 @each_case
 def test_static_shape_and_logical_view(case, graph):
     inputs = [
         tfops.placeholder(x.dtype, x.shape) if x.dtype.kind in "fcb" else tfops.constant(x)
-        for x in case.inputs
+        for x in case.arrays
     ]
-    output = tf.convert_to_tensor(case.build(*inputs))
-    assert output.shape == np.shape(case.reference(*case.inputs))
+    output = tf.convert_to_tensor(first_output(case)(*inputs))
+    assert output.shape == np.shape(case.expected()[0])
     assert not any(op.type.startswith("Risc") for op in graph.get_operations())
     inst = tfops.wrap(output.op)
-    assert type(inst) is getattr(ops, case.op.title().replace("_", "") + "Inst")
+    assert type(inst) is getattr(ops, case.op_type + "Inst")
     assert [id(t) for t in inst._view.inputs] == [id(t) for t in inputs]
     for name, value in case.attrs.items():
         if not callable(value):
             assert getattr(inst, name)() == (tuple(value) if isinstance(value, list) else value)
 
 
-def numeric_gradients(case, weights):
-    """Central differences of the reference; for a complex input, d/dre + i d/dim."""
-
-    def loss(position, index, step):
-        inputs = [x.copy() for x in case.inputs]
-        inputs[position][index] += step
-        return np.sum(np.real(case.reference(*inputs) * weights))
-
-    for position, x in enumerate(case.inputs):
-        if x.dtype.kind in "fc":
-            gradient = np.zeros_like(x)
-            for index, unit in itertools.product(np.ndindex(x.shape), [1, 1j][: x.itemsize // 8]):
-                rise = loss(position, index, 1e-4 * unit) - loss(position, index, -1e-4 * unit)
-                gradient[index] += unit * rise / 2e-4
-            yield gradient
-
-
 @pytest.mark.parametrize("case", [case for case in CASES if case.differentiable], ids=str)
 def test_gradients(case):
-    shape = np.shape(case.reference(*case.inputs))
+    shape = np.shape(case.expected()[0])
     weights = np.random.default_rng(1).integers(1, 5, shape) / 2
-    expected = list(numeric_gradients(case, weights))
+    expected = list(case.numeric_gradients([weights, 0][: len(case.expected())]))
 
     def loss(*inputs):
-        output = tf.convert_to_tensor(case.build(*inputs))
+        output = tf.convert_to_tensor(first_output(case)(*inputs))
         return tf.math.real(output * weights.astype(output.dtype.as_numpy_dtype))
 
     runs = [*((MODES["eager"], d) for d in FLOATS), (MODES["function"], tf.float32),
             (MODES["graph"], tf.float64), (UNKNOWN_SIZES, tf.float32)]  # fmt: skip
     for mode, dtype in runs:
-        found = mode.gradients(loss, *inputs_in(case, dtype))
+        found = mode.gradients(loss, *case.in_dtype(dtype).arrays)
         for actual, wanted in zip(found, expected, strict=True):
             loose = tf.float32 if dtype == tf.float64 else dtype  # differences are not exact
             assert_close(np.zeros_like(wanted) if actual is None else actual, wanted, loose)
@@ -168,15 +149,15 @@ def test_random_uniform(graph, dtype):
     assert (first[0] == second[0]).all() and (first[1] != second[1]).any()
 
 
-INDEXED = [case for case in CASES if any(x.dtype == np.int32 for x in case.inputs)]
+INDEXED = [case for case in CASES if any(x.dtype == np.int32 for x in case.arrays)]
 
 
 @pytest.mark.parametrize("case", [c for c in INDEXED if c.differentiable], ids=str)
 def test_int64_indices(case):
-    arrays = [x.astype(np.int64) if x.dtype == np.int32 else x for x in case.inputs]
+    arrays = [x.astype(np.int64) if x.dtype == np.int32 else x for x in case.arrays]
     for mode in (MODES["eager"], UNKNOWN_RANK):
-        assert_close(mode(case.build, *arrays), case.reference(*case.inputs), tf.float64)
-    assert MODES["graph"].gradients(case.build, *arrays)[0] is not None
+        assert_close(mode(first_output(case), *arrays), case.expected()[0], tf.float64)
+    assert MODES["graph"].gradients(first_output(case), *arrays)[0] is not None
 
 
 def test_remainder_at_the_edges(mode):

@@ -20,6 +20,7 @@ _HOMES = {
         ArgumentTypeError ArgumentValueError DeviceError DTypeError Error FeedError GraphError
         NoNodeError RunError SessionError ShapeError UnavailableOpError
     """,
+    "tfops.kernels": "nodes_without_kernel",
     "tfops.lowerings.graph_def": "lower",
     "tfops.runtime.inst": "Input Inst OperandInst",
     "tfops.runtime.operands": "Operand",
@@ -29,7 +30,7 @@ _HOMES = {
     "tfops.types": "DType DTypeLike Output",
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
-_SUBPACKAGES = ["ops"]
+_SUBPACKAGES = ["ops", "testing"]
 
 __all__ = [*_HOME_OF, *_SUBPACKAGES]
 

@@ -1,4 +1,4 @@
-from tfops import ops as ops
+from tfops import ops as ops, testing as testing
 from tfops.dtypes import (
     Bfloat16 as Bfloat16,
     Bool as Bool,
@@ -81,6 +81,7 @@ from tfops.errors import (
     ShapeError as ShapeError,
     UnavailableOpError as UnavailableOpError,
 )
+from tfops.kernels import nodes_without_kernel as nodes_without_kernel
 from tfops.lowerings.graph_def import lower as lower
 from tfops.runtime.inst import Input as Input, Inst as Inst, OperandInst as OperandInst
 from tfops.runtime.operands import Operand as Operand

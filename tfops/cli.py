@@ -9,6 +9,8 @@ from collections.abc import Sequence
 # Each module has `main(argv, prog) -> exit status`.
 _COMMANDS = {
     "generate": ("tfops.codegen.command", "write typed bindings for TensorFlow's ops"),
+    "show": ("tfops.show", "describe an op and its binding"),
+    "verify": ("tfops.verify.command", "run the bindings against TensorFlow's own results"),
 }
 
 

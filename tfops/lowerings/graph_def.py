@@ -159,7 +159,7 @@ class _FunctionBody(_Body):
 
 
 def _needs_lowering(op_type: str) -> bool:
-    return registry.lowering(op_type) is not None and not internals.has_kernels(op_type)
+    return registry.lowering(op_type) is not None and not internals.registered_kernels(op_type)
 
 
 def _has_function(node: NodeDef) -> bool:

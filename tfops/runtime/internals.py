@@ -28,6 +28,7 @@ from tensorflow.python.framework import (
     function_def_to_graph,
     kernels,
     op_callbacks,
+    op_def_library,
     op_def_registry,
     ops,
 )
@@ -50,6 +51,7 @@ registered_op_def: Callable[[str], OpDef | None] = op_def_registry.get
 variable_accessed: Callable[[tf.Variable], None] = resource_variable_ops.variable_accessed
 anonymous_resource_name: Callable[[], str] = context.anonymous_name
 no_tape_is_recording: Callable[[], bool] = pywrap_tfe.TFE_Py_TapeSetIsEmpty
+apply_op = op_def_library._apply_op_helper
 record_gradient = tf.__internal__.record_gradient
 record_operation = record.record_operation
 stop_recording = record.stop_recording
@@ -349,8 +351,15 @@ def function_as_graph_def(function: FunctionDef) -> tuple[GraphDef, dict[str, st
 
 
 @functools.cache
-def has_kernels(op_type: str) -> bool:
-    return bool(kernels.get_registered_kernels_for_op(op_type).kernel)
+def registered_kernels(op_type: str) -> Sequence[Any]:
+    return list(kernels.get_registered_kernels_for_op(op_type).kernel)
+
+
+def has_gradient(op_type: str) -> bool:
+    try:
+        return ops.gradient_registry.lookup(op_type) is not None
+    except LookupError:
+        return False
 
 
 def session_config() -> tf.compat.v1.ConfigProto:

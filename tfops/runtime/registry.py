@@ -56,16 +56,33 @@ def definition(package: str, op_type: str) -> OpDef:
 
 def inst_class(op_type: str) -> Any:
     """The op's generated class: ours, else that of an imported package, else None."""
-    for package in [BUILT_IN, *_packages]:
-        if entry := _entry(package, op_type):
-            return getattr(sys.modules[package], entry.inst)
-    return None
+    package, entry = _find(op_type)
+    return entry and getattr(sys.modules[package], entry.inst)
+
+
+def function(op_type: str) -> Any:
+    """The op's generated function, found as its class is."""
+    package, entry = _find(op_type)
+    return entry and getattr(sys.modules[package], entry.function)
+
+
+def family(op_type: str) -> str:
+    """Empty for an op that is not built in."""
+    entry = _entry(BUILT_IN, op_type)
+    return entry.module.removesuffix("_ops") if entry else ""
+
+
+def spellings() -> dict[str, str]:
+    """Each built-in op's name, under that name and under its function's."""
+    importlib.import_module(BUILT_IN)
+    entries = _packages[BUILT_IN].items()
+    return {name: op for op, entry in entries for name in (op, _Entry(*entry).function)}
 
 
 def lowering(op_type: str) -> Any | None:
     """Those of the built-in family `risc_ops` are in `tfops.lowerings.risc`, and so on."""
-    if entry := _entry(BUILT_IN, op_type):
-        _import_lowerings(entry.module.removesuffix("_ops"))
+    if name := family(op_type):
+        _import_lowerings(name)
     return lowerings.get(op_type)
 
 
@@ -73,6 +90,13 @@ def lowering(op_type: str) -> Any | None:
 def _import_lowerings(family: str) -> None:
     if util.find_spec(module := f"tfops.lowerings.{family}"):
         importlib.import_module(module)
+
+
+def _find(op_type: str) -> tuple[str, _Entry | None]:
+    for package in [BUILT_IN, *_packages]:
+        if entry := _entry(package, op_type):
+            return package, entry
+    return "", None
 
 
 def _entry(package: str, op_type: str) -> _Entry | None:

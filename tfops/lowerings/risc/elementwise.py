@@ -15,8 +15,6 @@ from tfops.runtime.lowering import lowers
 
 Stock = Callable[..., Any]
 
-_ADVICE = "'x' and 'y' must have equal shapes; use risc_broadcast first"
-
 
 def _remainder(x: tf.Tensor, y: tf.Tensor, name: str | None) -> Any:
     """C's fmod, from FloorMod: Mod has no gradient, and no float kernel on the GPU."""
@@ -67,7 +65,10 @@ _BINARY_BY_ATTR: dict[str, Stock] = {name.upper(): stock for name, stock in _BIN
 
 def _without_broadcasting(stock: Stock, x: tf.Tensor, y: tf.Tensor, *, name: str | None) -> Any:
     if not x.shape.is_compatible_with(y.shape):
-        raise ShapeError(f"{_ADVICE}. Here 'x' is {describe(x)}, 'y' is {describe(y)}.")
+        raise ShapeError(
+            f"'x' and 'y' must have equal shapes, got {describe(x)} and {describe(y)}; "
+            "use risc_broadcast first"
+        )
     if x is y or (x.shape.is_fully_defined() and y.shape.is_fully_defined()):
         return stock(x, y, name=name)
     with tf.control_dependencies([_check_equal_shapes(x, y)]):
@@ -82,7 +83,8 @@ def _check_equal_shapes(x: tf.Tensor, y: tf.Tensor) -> Any:
     # among them they broadcast only if equal.
     marks = [ops.add_v2(ops.concat_v2([s, [ops.size(s)]], 0), 2) for s in shapes]
     equal = tf.reduce_all(ops.equal(*marks, incompatible_shape_error=False).z())
-    explained = ops.assert_(equal, [_ADVICE + ". Their shapes are", *shapes], summarize=16)
+    # The advice is in the name, which the error shows: a string tensor cannot be on a GPU.
+    explained = ops.assert_(equal, shapes, summarize=16, name="unequal_shapes_need_risc_broadcast")
     # XLA drops an Assert, but does refuse shapes that cannot broadcast.
     with tf.control_dependencies([explained.op]):
         return ops.broadcast_args(*marks).op

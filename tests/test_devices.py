@@ -1,0 +1,77 @@
+"""Which nodes a GPU can run, from the kernel registry; and, where there is one, on the GPU."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfops
+from tests.support import RISC_CASES, first_output
+from tfops import cli, ops, testing
+
+HAS_GPU = bool(tf.config.list_physical_devices("GPU"))
+needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="there is no GPU")
+needs_gpu_kernels = pytest.mark.skipif(
+    not tf.test.is_built_with_gpu_support(), reason="this TensorFlow has no GPU kernels"
+)
+
+
+@needs_gpu_kernels
+def test_nodes_without_a_kernel_go_by_dtype(graph):
+    ops.mod(1, 1, name="whole")
+    ops.mod(1.0, 1.0, name="real")
+    ops.string_upper("a", name="text")
+    inner = tf.function(lambda: ops.mod(1.0, 1.0, name="inner").z()).get_concrete_function()
+    inner()
+    expected = ["real", "text/input", "text", f"{inner.name.decode()}/inner"]
+    assert tfops.nodes_without_kernel(graph) == expected
+    assert tfops.nodes_without_kernel(graph.as_graph_def(), "/device:GPU:1") == expected
+    assert tfops.nodes_without_kernel(graph, "cpu") == []
+
+
+def test_nodes_without_kernel_refuses_what_it_cannot_answer(graph):
+    with pytest.raises(tfops.DeviceError, match="no kernels for the device"):
+        tfops.nodes_without_kernel(graph, "/device:TPU:0")
+    with pytest.raises(tfops.ArgumentTypeError, match="GraphDef"):
+        tfops.nodes_without_kernel("model.pb")
+
+
+@needs_gpu_kernels
+@pytest.mark.parametrize("shapes", ["known", "unknown"])
+@pytest.mark.parametrize("case", RISC_CASES, ids=str)
+def test_float32_lowerings_and_their_gradients_stay_on_the_gpu(graph, case, shapes):
+    inputs = [
+        tfops.placeholder(x.dtype, x.shape if shapes == "known" else [None] * x.ndim)
+        for x in case.in_dtype(tf.float32).arrays
+    ]
+    output = first_output(case)(*inputs)
+    if case.differentiable:
+        floats = [x for x in inputs if x.dtype.is_floating or x.dtype.is_complex]
+        for gradient in tf.gradients(output, floats, output, unconnected_gradients="zero"):
+            tf.convert_to_tensor(gradient)
+    assert tfops.nodes_without_kernel(graph) == []
+
+
+@needs_gpu_kernels
+def test_random_uniform_stays_on_the_gpu(graph):
+    ops.risc_random_uniform([2])
+    assert tfops.nodes_without_kernel(graph) == []
+
+
+@pytest.mark.skipif(HAS_GPU, reason="there is a GPU")
+def test_verify_without_a_gpu_says_how_to_get_one(capsys):
+    assert cli.main(["verify", "Add", "--device", "gpu"]) == 2
+    assert "tensorflow[and-cuda]" in capsys.readouterr().err
+
+
+@needs_gpu
+def test_work_is_placed_on_the_gpu(graph):
+    x = tfops.placeholder(tfops.float32, [2, 2])
+    y = ops.mat_mul(x, x, name="product")
+    with tfops.Session(graph, device="gpu") as session:
+        assert session.placements(y, {x: np.eye(2)})["product"].endswith("GPU:0")
+
+
+@needs_gpu
+@pytest.mark.parametrize("op", ["MatMul", "Softmax", "RiscRem", "RiscSort", "RiscConv"])
+def test_gpu_agrees_with_the_cpu(op):
+    testing.assert_op_matches(op, device="gpu")

@@ -1,0 +1,87 @@
+"""The comparisons of `tfops verify`, for your own test suite. They run in the calling process."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfops.errors import ArgumentValueError
+from tfops.runtime import registry
+from tfops.runtime.inst import Inst
+from tfops.runtime.wrapping import accessor_names
+from tfops.show import no_such_op
+from tfops.verify import accessors, checks, lowered, stock
+from tfops.verify.compare import MismatchError
+from tfops.verify.running import RefusedError, Target
+from tfops.verify.trial import Case
+
+__all__ = ["MismatchError", "assert_call_matches", "assert_op_matches"]
+
+
+def assert_op_matches(op: str, *, device: str = "cpu", jit: bool = False, seed: int = 0) -> None:
+    """Runs the built-in cases of one op. One that would be skipped counts as a failure."""
+    spellings = registry.spellings()
+    if op not in spellings:
+        raise ArgumentValueError(no_such_op(op, spellings))
+    verdict = checks.check_op(spellings[op], _target(device, jit), seed)
+    if verdict.status != "pass":
+        prefix = "was not run: " if verdict.status == "skip" else "failed: "
+        raise MismatchError(f"{spellings[op]} {prefix}{verdict.reason}")
+
+
+def assert_call_matches(
+    binding: Callable[..., Inst],
+    /,
+    *inputs: Any,
+    attrs: dict[str, Any] | None = None,
+    reference: Callable[..., Any] | None = None,
+    gradients: bool = True,
+    device: str = "cpu",
+    jit: bool = False,
+) -> None:
+    """Compares `binding(*inputs, **attrs)` with a reference, accessors and gradients included.
+
+    The inputs are numpy values or Python literals. The reference is TensorFlow's own builder for
+    the op, or else `reference`: a function of the inputs as numpy arrays that returns the output,
+    or a tuple of them. Its gradients are taken numerically, unless `gradients` is False.
+    """
+    attrs, target = attrs or {}, _target(device, jit)
+    with tf.Graph().as_default():
+        inst = binding(*inputs, **attrs)
+        signature = inst._signature
+        names = accessor_names(signature)
+        slots = [getattr(inst, name)() for name in names[: len(signature.inputs.all)]]
+        arrays = [
+            [_value(slot) for slot in value] if isinstance(value, tuple) else _value(value)
+            for value in slots
+        ]
+    try:
+        if reference is not None:
+            case = lowered.NumpyCase(signature.op_type, reference, arrays, attrs, gradients)
+            lowered.check(case, target, binding)
+            return
+        if inst.op.type != signature.op_type:
+            raise ArgumentValueError(f"{signature.op_type} is lowered, so it needs a `reference`")
+        keys = {name: key for key, name in accessors.attr_accessors(signature).items()}
+        values = {arg.name: array for arg, array in zip(signature.inputs.all, arrays, strict=True)}
+        values |= {keys[name]: value for name, value in attrs.items()}
+        stock.check(Case(signature.op_type, values=values), target, binding)
+    except RefusedError as refusal:
+        cause = str(refusal).partition(": ")[2]
+        raise MismatchError(f"TensorFlow does not run this call: {cause}") from refusal
+
+
+def _target(device: str, jit: bool) -> Target:
+    target = Target(device, jit)
+    target.require_device()
+    return target
+
+
+def _value(slot: Any) -> Any:
+    value = tf.get_static_value(slot.tensor)
+    if value is None:
+        raise ArgumentValueError("the inputs must be numpy values or Python literals")
+    return np.array(value, slot.tensor.dtype.as_numpy_dtype)

@@ -1,0 +1,59 @@
+"""Compares two results."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+# For results that another implementation computed: the error allowed, relative to the largest
+# expected magnitude. The same kernel on the same inputs gets a hundredth of it.
+_TOLERANCES = {"float64": 1e-9, "complex128": 1e-9, "float32": 1e-4, "complex64": 1e-4,
+               "float16": 1e-2, "bfloat16": 5e-2}  # fmt: skip
+
+
+class MismatchError(AssertionError):
+    """A binding differs from its reference."""
+
+
+def tolerance(dtype: Any) -> float:
+    return _TOLERANCES.get(np.dtype(dtype).name, 0.0)
+
+
+def same_results(
+    actual: Mapping[str, Any], expected: Mapping[str, Any], *, values: bool, slack: float
+) -> None:
+    """Dtypes and shapes must be equal; with `values`, so must those, within `slack` tolerances."""
+    if actual.keys() != expected.keys():
+        raise MismatchError(f"gave {', '.join(actual)}; expected {', '.join(expected)}")
+    for label, wanted in expected.items():
+        got, wanted = _array(actual[label]), _array(wanted)
+        if got.dtype != wanted.dtype:
+            raise MismatchError(f"{label} has dtype {got.dtype}, expected {wanted.dtype}")
+        same_array(label, got, wanted, slack * tolerance(wanted.dtype) if values else None)
+
+
+def same_array(label: str, got: Any, wanted: Any, allowed: float | None) -> None:
+    """With `allowed` None, only the shapes are compared."""
+    got, wanted = _array(got), _array(wanted)
+    if got.shape != wanted.shape:
+        raise MismatchError(f"{label} has shape {got.shape}, expected {wanted.shape}")
+    if allowed is None:
+        return
+    if allowed:
+        wide, exact = got.astype(complex), wanted.astype(complex)
+        scale = np.abs(exact[np.isfinite(exact)]).max(initial=0.1)
+        wrong = ~np.isclose(wide, exact, 0, allowed * scale, equal_nan=True)
+    else:
+        wrong = np.asarray(got != wanted) & np.asarray(wanted == wanted)  # NaN equals NaN here
+    if wrong.any():
+        at = tuple(np.argwhere(np.atleast_1d(wrong))[0].tolist()[: wrong.ndim])
+        raise MismatchError(
+            f"{label} differs in {wrong.sum()} of {wrong.size} values; "
+            f"at {list(at)} it is {got[at]!s}, expected {wanted[at]!s}"
+        )
+
+
+def _array(value: Any) -> Any:
+    return np.array(value, object if isinstance(value, bytes) else None)

@@ -1,0 +1,84 @@
+"""Control flow, function calls, and the ops that stand for XLA's."""
+
+import numpy as np
+import tensorflow as tf
+
+from tfops.verify.recipes.language import (
+    function,
+    given,
+    made,
+    rand,
+)
+
+FLOAT = tf.float32
+MATRIX = tf.TensorSpec([3, 3])
+SQUARE, NEGATE = function(tf.square, MATRIX), function(tf.negative, MATRIX)
+# TensorFlow's gradient of a loop needs a counter and a limit in front.
+LOOP = (tf.int32, tf.int32, MATRIX)
+
+given(
+    "@functional Xla* BatchFunction", tries=[FLOAT], Tout=[FLOAT], Tresults=[FLOAT],
+    input=[rand(3, 3)], inputs=[rand(3, 3)], args=[rand(3, 3)], f=SQUARE, function=SQUARE,
+    then_branch=SQUARE, else_branch=NEGATE, branches=[SQUARE, NEGATE], branch_index=1,
+    cond=np.bool_(False), target="/device:CPU:0",
+)
+given(
+    "While StatelessWhile XlaWhile", input=[np.int32(0), np.int32(3), rand(3, 3)],
+    output_shapes=[[], [], [3, 3]], cond=function(lambda i, limit, x: i < limit, *LOOP),
+    body=function(lambda i, limit, x: (i + 1, limit, x * x), *LOOP),
+)
+given("For", start=0, limit=4, delta=2, body=function(lambda i, x: x * x, tf.int32, MATRIX))
+given(
+    "SymbolicGradient", input=rand(3, 3),
+    f=tf.compat.v1.NameAttrList(name="Square", attr={"T": {"type": 1}}),
+)
+given("ToBool", input=rand())
+given("DeviceIndex", device_names=["GPU", "CPU"], portable=False)
+given("FakeParam", compare="nothing")
+given(
+    "BatchFunction", in_tensors=[rand(3, 3)], captured_tensors=[], max_batch_size=3,
+    batch_timeout_micros=1,
+)
+given("Batch", in_tensors=[rand(2, 3)], compare="shapes")  # its id is drawn at random
+given(
+    "Unbatch UnbatchGrad", batched_tensor=rand(3, 3), batch_index=[[5, 0, 3]], id=5,
+    timeout_micros=10**6,
+)
+
+given("Abort", why_not="ends the process")
+given("LoopCond", input=True)
+given("Merge", inputs=[made("Switch", 0), made("Switch", 1)])
+given("RefMerge", inputs=[made("RefSwitch", 0), made("RefSwitch", 1)])
+given("RefSelect", index=1)
+given(
+    "Switch RefSwitch", pred=True, compare="nothing",
+    then=[lambda trial, dead, live: tf.identity(live)],
+)
+given(
+    "Enter RefEnter Exit RefExit NextIteration RefNextIteration",
+    why_not="no case yet: it needs a whole loop around it",
+)
+given(
+    "Send Recv XlaSend XlaRecv", why_not="no case yet: it needs its counterpart on another device",
+)
+given("@script", why_not="no case yet: it needs a registered Python function")
+
+ADD = function(tf.add, FLOAT, FLOAT)
+given(
+    "Xla[BDKPRS]* XlaEinsum", input=rand(3, 3), init_value=0, padding_value=0, reducer=ADD,
+    computation=ADD, dimensions_to_reduce=[1], start_indices=[1, 0], size_indices=[2, 2],
+    update=rand(1, 2), indices=[1, 1], padding_low=[1, 0], padding_high=[0, 1],
+    padding_interior=[1, 0], broadcast_dims=[0, 1], equation="ij,jk->ik", exponent_bits=5,
+    mantissa_bits=3, window_dimensions=[2, 2], window_strides=[1, 1], base_dilations=[1, 1],
+    window_dilations=[1, 1], padding=[[0, 0], [0, 0]], source=rand(2, 2),
+    select=function(tf.greater_equal, FLOAT, FLOAT), scatter=ADD, max_iter=20, epsilon=1e-6,
+    precision_config="", dimension_numbers="", preferred_element_type=FLOAT, algorithm=1,
+    initial_state=[1, 2], dtype=tf.uint32,
+)
+given(
+    "XlaVariadic*", init_value=[0], init_values=[np.float32(0)], reducer=ADD,
+    dimensions_to_reduce=[1], dimension=1, comparator=function(tf.less, FLOAT, FLOAT),
+)
+given("XlaDequantize", mode="MIN_COMBINED", transpose_output=True, min_range=-1.0)
+given("XlaReplicaId", why_not="no case yet: outside a replicated computation it crashes")
+given("XlaLaunch*", constants=[], resources=[])

@@ -1,0 +1,127 @@
+"""Holds the binding of a stock op to TensorFlow's own builder, on one case."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from tfops.errors import Error, RunError
+from tfops.runtime import internals, registry
+from tfops.runtime.inst import describe
+from tfops.runtime.internals import OpDef
+from tfops.verify import accessors, compare, reference
+from tfops.verify.compare import MismatchError
+from tfops.verify.running import RefusedError, Target, first_line, run_on, run_plainly
+from tfops.verify.trial import Case, Trial
+
+_SAME_KERNEL = 0.01  # of the tolerances: threads may add in another order, but that is all
+
+
+def check(case: Case, target: Target, binding: Callable[..., Any] | None = None) -> bool:
+    """Returns whether gradients were compared too. Raises MismatchError or RefusedError."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "files")  # the same for each side, since results may name it
+
+        def trial(builder: Any, gradients: bool) -> Trial:
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            return Trial(case, builder, folder, gradients)
+
+        theirs, expected, gradients = _run_reference(trial, internals.has_gradient(case.op_type))
+        subject = _Subject(binding or registry.function(case.op_type))
+        values = case.recipe.get("compare") != "shapes"
+        try:
+            ours = trial(subject.build, gradients)
+            subject.check_nodes(ours, theirs)
+            actual = run_plainly(ours.graph, ours.observed, ours.targets, ours.feeds)
+            compare.same_results(actual, expected, values=values, slack=_SAME_KERNEL)
+            if target.is_special:
+                ours = trial(subject.build, gradients)
+                moved = _run_on_target(target, ours)
+                portable = values and case.recipe.get("portable", True)
+                compare.same_results(moved, actual, values=portable, slack=1)
+        except (
+            MismatchError,
+            Error,
+            tf.errors.OpError,
+            LookupError,
+            TypeError,
+            ValueError,
+        ) as error:
+            raise MismatchError(f"{_call(theirs)}: {first_line(error)}") from error
+    return any(label.startswith("gradient") for label in expected)
+
+
+def _run_reference(
+    trial: Callable[[Any, bool], Trial], gradients: bool
+) -> tuple[Trial, dict[str, Any], bool]:
+    try:
+        theirs = trial(reference.build, gradients)
+        expected = run_plainly(theirs.graph, theirs.observed, theirs.targets, theirs.feeds)
+    except Exception as error:
+        if not gradients:
+            raise RefusedError(f"no case yet: {first_line(error)}") from error
+        return _run_reference(trial, False)  # a gradient may lack a kernel that its op has
+    return theirs, expected, gradients
+
+
+def _run_on_target(target: Target, trial: Trial) -> dict[str, Any]:
+    try:
+        return run_on(target, trial.graph, trial.observed, trial.targets, trial.feeds)
+    except RunError as error:
+        # TensorFlow's own nodes, which have just run on the CPU: the limit is not the binding's.
+        where = "XLA" if target.jit else "the GPU"
+        raise RefusedError(f"refused by {where}: {first_line(error)}") from error
+
+
+class _Subject:
+    """The op as its binding builds it."""
+
+    def __init__(self, binding: Callable[..., Any]) -> None:
+        self._binding = binding
+
+    def build(
+        self, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any], name: str
+    ) -> tuple[tf.Operation, list[Any]]:
+        keywords = accessors.attr_accessors(registry.inst_class(op_def.name)._signature)
+        passed = {keywords[key]: value for key, value in attrs.items()}
+        self._inst = self._binding(*inputs, **passed, name=name)
+        accessors.check_inputs(self._inst, inputs)
+        return self._inst.op, accessors.outputs(self._inst)
+
+    def check_nodes(self, ours: Trial, theirs: Trial) -> None:
+        def layout(outputs: list[Any]) -> str:
+            return str(tf.nest.map_structure(lambda t: f"{t.value_index}: {describe(t)}", outputs))
+
+        if layout(ours.outputs) != layout(theirs.outputs):
+            raise MismatchError(
+                f"the outputs are {layout(ours.outputs)}, expected {layout(theirs.outputs)}"
+            )
+        if ours.node_inputs != theirs.node_inputs:
+            raise MismatchError(
+                f"the node's inputs are {ours.node_inputs}, expected {theirs.node_inputs}"
+            )
+        read = accessors.attrs(self._inst)
+        for name, wanted in theirs.node_attrs.items():
+            for got in (ours.node_attrs[name], read.get(name, wanted)):
+                if got != wanted:
+                    raise MismatchError(f"attr {name!r} is {got!r}, expected {wanted!r}")
+
+
+def _call(trial: Trial) -> str:
+    """The call that failed, with each tensor as its dtype and shape."""
+
+    def show(value: Any) -> str:
+        if isinstance(value, list):
+            return f"[{', '.join(map(show, value))}]"
+        if isinstance(value, tf.Tensor):
+            return describe(value)
+        return "<function>" if callable(value) else repr(value)
+
+    arguments = [*map(show, trial.inputs), *(f"{k}={show(v)}" for k, v in trial.attrs.items())]
+    return f"{registry.function(trial.op.type).__name__}({', '.join(arguments)})"

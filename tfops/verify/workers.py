@@ -1,0 +1,107 @@
+"""Runs checks in worker processes, so that a kernel that aborts or hangs fails its op alone."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+import tempfile
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from multiprocessing import connection
+from pathlib import Path
+from typing import Any
+
+# A fork server loads TensorFlow once, so that a worker that died is replaced at no cost.
+_START_METHOD = "forkserver" if os.name == "posix" else "spawn"
+
+
+class Failure(str):
+    """Why a task gave no result."""
+
+
+def run_all(
+    work: Callable[[str], Any], tasks: Iterable[str], jobs: int, timeout: float
+) -> Iterator[tuple[str, Any]]:
+    """Yields each task with the result of `work` on it, or a Failure, as they finish."""
+    context = multiprocessing.get_context(_START_METHOD)
+    context.set_forkserver_preload(["tfops.verify.checks"])
+    waiting = deque(tasks)
+    with tempfile.TemporaryDirectory() as folder:
+        workers = [_Worker(context, work, Path(folder, f"{index}.log")) for index in range(jobs)]
+        try:
+            while True:
+                for worker in workers:
+                    if worker.task is None and waiting:
+                        worker.begin(waiting.popleft())
+                busy = [worker for worker in workers if worker.task is not None]
+                if not busy:
+                    return
+                ready = connection.wait([worker.pipe for worker in busy], 1)
+                for worker in busy:
+                    if worker.pipe in ready:
+                        yield worker.finish()
+                    elif time.monotonic() - worker.began > timeout:
+                        yield worker.abandon(f"it did not finish in {timeout:g} s")
+        finally:
+            for worker in workers:
+                worker.stop()
+
+
+class _Worker:
+    def __init__(self, context: Any, work: Callable[[str], Any], log: Path) -> None:
+        self._context, self._work, self._log = context, work, log
+        self._process: Any = None
+        self.task: str | None = None
+
+    def begin(self, task: str) -> None:
+        if self._process is None:
+            self.pipe, theirs = self._context.Pipe()
+            arguments = (theirs, self._work, self._log)
+            self._process = self._context.Process(target=_serve, args=arguments, daemon=True)
+            self._process.start()
+            theirs.close()
+        self.pipe.send(task)
+        self.task, self.began = task, time.monotonic()
+
+    def finish(self) -> tuple[str, Any]:
+        try:
+            result = self.pipe.recv()
+        except (EOFError, ConnectionError):
+            self._process.join()
+            code = self._process.exitcode
+            lines = self._log.read_text(errors="replace").splitlines()
+            cause = next((line for line in lines if "Check failed" in line), "").rpartition("] ")[2]
+            ending = signal.Signals(-code).name if code < 0 else f"exit status {code}"
+            return self.abandon(f"the process died ({ending}) {cause}".strip())
+        task, self.task = str(self.task), None
+        return task, result
+
+    def abandon(self, why: str) -> tuple[str, Failure]:
+        self.stop()
+        task, self.task = str(self.task), None
+        return task, Failure(why)
+
+    def stop(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.join()
+            self.pipe.close()
+            self._process = None
+
+
+def _serve(pipe: Any, work: Callable[[str], Any], log: Path) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
+    # Kernels print and log; only the last words of one that aborts are of use.
+    with log.open("wb") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    while True:
+        task = pipe.recv()
+        try:
+            result = work(task)
+        except Exception as error:
+            result = Failure(traceback.format_exception_only(error)[-1].strip())
+        pipe.send(result)
