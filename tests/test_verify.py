@@ -110,7 +110,7 @@ def test_helper_takes_a_call_and_a_reference():
 
 @pytest.mark.parametrize(
     ("got", "message"),
-    [(np.float32([1, np.nan]), "differs in 1 of 2"), (np.float32([1, 2.01]), r"at \[1\] it is 2.01"),
+    [(np.float32([1, np.nan]), "differs in 1 of 2"), (np.float32([1, 2.01]), r"\[1\] it is 2.01"),
      (np.float64([1, 2]), "dtype"), (np.float32([[1, 2]]), "shape")],
 )  # fmt: skip
 def test_comparison_is_strict(got, message):

@@ -72,7 +72,7 @@ def _reason_to_skip(op_type: str, target: Target) -> str | None:
         return "no kernel here" + (f": only for {' and '.join(devices)}" if devices else "")
     for needed in ["GPU"] * (target.device == "gpu") + ["XLA"] * target.jit:
         if needed not in devices:
-            return f"no kernel here: none for {needed}"
+            return f"no kernel for {needed}"
     return recipe_for(op_type).get("why_not")
 
 

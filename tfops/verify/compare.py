@@ -34,6 +34,16 @@ def same_results(
         same_array(label, got, wanted, slack * tolerance(wanted.dtype) if values else None)
 
 
+def same_elsewhere(
+    moved: Mapping[str, Any], on_cpu: Mapping[str, Any], where: str, *, values: bool = True
+) -> None:
+    """Holds the results of another device, or of XLA, to the CPU's."""
+    try:
+        same_results(moved, on_cpu, values=values, slack=1)
+    except MismatchError as error:
+        raise MismatchError(f"{where} disagrees with the plain CPU: {error}") from None
+
+
 def same_array(label: str, got: Any, wanted: Any, allowed: float | None) -> None:
     """With `allowed` None, only the shapes are compared."""
     got, wanted = _array(got), _array(wanted)

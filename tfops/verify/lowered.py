@@ -109,9 +109,7 @@ def _check(case: NumpyCase, target: Target, binding: Callable[..., Any]) -> bool
         floor = max(coarsest, 1e-6 if label.startswith("gradient") else 0)
         compare.same_array(label, actual[label], wanted, allowed and max(allowed, floor))
     if target.is_special:
-        compare.same_results(
-            run_on(target, graph, fetches, [], feeds), actual, values=True, slack=1
-        )
+        compare.same_elsewhere(run_on(target, graph, fetches, [], feeds), actual, str(target))
     return len(fetches) > len(outputs)
 
 

@@ -29,6 +29,9 @@ class Target:
     def is_special(self) -> bool:
         return self != Target()
 
+    def __str__(self) -> str:
+        return "XLA" if self.jit else f"the {self.device.upper()}"
+
     def require_device(self) -> None:
         """Leaves the device itself alone, since workers will need its memory."""
         found = [f"/device:{device.device_type}:0" for device in tf.config.list_physical_devices()]

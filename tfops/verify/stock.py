@@ -44,7 +44,7 @@ def check(case: Case, target: Target, binding: Callable[..., Any] | None = None)
                 ours = trial(subject.build, gradients)
                 moved = _run_on_target(target, ours)
                 portable = values and case.recipe.get("portable", True)
-                compare.same_results(moved, actual, values=portable, slack=1)
+                compare.same_elsewhere(moved, actual, str(target), values=portable)
         except (
             MismatchError,
             Error,
@@ -75,8 +75,7 @@ def _run_on_target(target: Target, trial: Trial) -> dict[str, Any]:
         return run_on(target, trial.graph, trial.observed, trial.targets, trial.feeds)
     except RunError as error:
         # TensorFlow's own nodes, which have just run on the CPU: the limit is not the binding's.
-        where = "XLA" if target.jit else "the GPU"
-        raise RefusedError(f"refused by {where}: {first_line(error)}") from error
+        raise RefusedError(f"refused by {target}: {first_line(error)}") from error
 
 
 class _Subject:

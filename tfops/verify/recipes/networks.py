@@ -14,6 +14,7 @@ SIGNED = rand(3, 3, low=-2, high=7)
 given("@nn", features=SIGNED, bias=rand(3), k=2, n=1, targets=[0, 2, 1])
 given("SparseSoftmaxCrossEntropyWithLogits", labels=[0, 2, 1])
 given("ApproxTopK", portable=False)
+given("TopKV2", fixed=["sorted"])  # unsorted, the order is each device's own
 given("DataFormatDimMap DataFormatVecPermute", x=[3, 1, 0, 2], dst_format="NCWH")
 given(
     "LRN*", input=IMAGE, input_grads=IMAGE, input_image=IMAGE, output_image=IMAGE, depth_radius=1,

@@ -64,6 +64,7 @@ given(
     subdiv_offsets=[0], rank=0, group_assignment=[[0]], device_index=0, base_key=1,
     tries=[tf.float32], fixed=["is_stateless"],
 )
+given("CollectiveAssignGroupV2", portable=False)
 given(
     "CollectiveBcast* Collective*V3 CollectiveInitializeCommunicator",
     why_not="no case yet: it needs a group of devices",
