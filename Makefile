@@ -22,6 +22,7 @@ generate: $(READY)
 	$(BIN)/python -m codegen
 
 bench: $(READY)
+	$(BIN)/python -m pip install --quiet --editable '.[dev,bench]'
 	$(BIN)/python -m benchmarks
 
 # An editable install compiles nothing, so the package is compiled as a normal install would be.

@@ -16,7 +16,8 @@ _CHECKOUT_PACKAGE = Path(__file__).resolve().parent.parent / "tfops"
 def main(argv: Sequence[str], prog: str) -> int:
     """Runs the generator and returns the exit status."""
     parser = argparse.ArgumentParser(
-        prog=prog, description="Generate typed bindings for the installed TensorFlow's ops."
+        prog=prog,
+        description="Generate typed bindings for the installed TensorFlow's ops, and our own.",
     )
     in_checkout = _CHECKOUT_PACKAGE.is_dir()
     parser.add_argument(
@@ -41,9 +42,10 @@ def main(argv: Sequence[str], prog: str) -> int:
 def _generate(out: Path, check: bool) -> int:
     # Imported late, so that --help does not wait for TensorFlow and its log level is ours to set.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    from . import registry, render
+    from . import own_ops, registry, render
 
     definitions, left_out = registry.read()
+    definitions = [*definitions, *own_ops.read()]
     files = render.package(definitions)
     if check:
         drift = output.drift(out, files)

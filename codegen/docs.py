@@ -1,4 +1,4 @@
-"""Docstrings, composed from the facts of a definition."""
+"""Docstrings, composed from the facts of a definition and its author's own descriptions."""
 
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -27,7 +27,17 @@ def function_doc(
     op_def = definition.op_def
     by_name = {attr.name: attr for attr in op_def.attr}
     passed = {attr.name for _, attr in attrs}
+
+    def entry(name: str, arg: OpDef.ArgDef) -> str:
+        optional = (
+            f"An optional tensor of dtype {arg.type_attr or dtype_name(arg.type)}."
+            if arg.name in definition.optional
+            else None
+        )
+        return f"{name}: {arg.description} {optional or _describe_arg(arg, by_name)}"
+
     notes = [
+        op_def.description,
         f"Same op as `tf.raw_ops.{op_def.name}`." if definition.in_raw_ops else "",
         "It has state or side effects." if op_def.is_stateful else "",
         f"Deprecated: TensorFlow refuses it from GraphDef version {op_def.deprecation.version} on."
@@ -35,8 +45,8 @@ def function_doc(
         else "",
     ]
     arguments = [
-        *(f"{name}: {_describe_arg(arg, by_name)}" for name, arg in inputs),
-        *(f"{name}: {_describe_attr(attr)}" for name, attr in attrs),
+        *(entry(name, arg) for name, arg in inputs),
+        *(f"{name}: {attr.description} {_describe_attr(attr)}" for name, attr in attrs),
         "name: The node's name.",
     ]
     dtypes = [
@@ -45,10 +55,10 @@ def function_doc(
         if element_kind(attr) == "type" and attr.name not in passed
     ]
     paragraphs = [
-        _wrap(f"Builds the op {op_def.name}."),
+        _wrap(op_def.summary or f"Builds the op {op_def.name}."),
         _wrap(" ".join(filter(None, notes))),
         _section("Args", arguments),
-        _section("Outputs", [f"{name}: {_describe_arg(arg, by_name)}" for name, arg in outputs]),
+        _section("Outputs", [entry(name, arg) for name, arg in outputs]),
         _section("Dtypes", dtypes),
     ]
     return [line for lines in paragraphs if lines for line in ["", *lines]][1:]
@@ -101,7 +111,7 @@ def _section(title: str, entries: Iterable[str]) -> list[str]:
 
 def _wrap(text: str, first: str = "", rest: str = "") -> list[str]:
     # Escaped, so that no name or default can end the docstring.
-    text = text.replace("\\", "\\\\").replace('""', '\\"\\"')
+    text = " ".join(text.split()).replace("\\", "\\\\").replace('""', '\\"\\"')
     return textwrap.wrap(
         text,
         _WIDTH,

@@ -69,6 +69,7 @@ class _OpModeller:
         op_def = definition.op_def
         self._definition = definition
         self._use = use
+        self._optional = definition.optional
         self._types = Annotations(op_def, pool, use)
         self._class_name = names.class_name(op_def.name)
         inputs, outputs, attrs = names.member_names(op_def)
@@ -109,7 +110,10 @@ class _OpModeller:
                 ],
                 {attr: self._use("Any") for attr in self._default_tags},
             ),
-            operands=[name for name, _ in self._inputs],
+            operands=[
+                f"{self._use('optional')}({name})" if arg.name in self._optional else name
+                for name, arg in self._inputs
+            ],
             attrs=[f"{text_source(attr.name)}: {name}" for name, attr in self._passed],
         )
 
@@ -127,6 +131,9 @@ class _OpModeller:
 
     def _accessors(self) -> list[Accessor]:
         def of_arg(name: str, arg: OpDef.ArgDef, generic: str) -> Accessor:
+            if generic == "Input" and arg.name in self._optional:
+                returns = f"{self._use(generic)}[{self._types.tag(arg)}] | None"
+                return Accessor(name, returns, "_optional_input", text_source(arg.name))
             reader = f"_{generic.lower()}{'s' if is_list_arg(arg) else ''}"
             returns = self._types.arg_accessor(arg, generic)
             return Accessor(name, returns, reader, text_source(arg.name))
@@ -165,7 +172,12 @@ class _OpModeller:
         return f"{name}: {annotation}" + (f" = {default}" if default else "")
 
     def _signature(self, keywords: list[str], fixed_tags: dict[str, str]) -> Signature:
-        operands = [f"{name}: {self._types.operand(arg)}" for name, arg in self._inputs]
+        operands = [
+            f"{name}: {self._use('Operand')}[{self._types.tag(arg)}] | None = None"
+            if arg.name in self._optional
+            else f"{name}: {self._types.operand(arg)}"
+            for name, arg in self._inputs
+        ]
         tags = ", ".join((self._types.type_vars | fixed_tags).values())
         return Signature(
             [*operands, "*", *keywords, f"name: {self._use('str')} | None = None"],

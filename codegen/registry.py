@@ -10,7 +10,7 @@ from tensorflow.core.framework.op_def_pb2 import OpDef, OpList
 from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.framework import test_ops
 
-from .definition import Definition
+from .definition import Definition, drop_prose
 
 # An op's family is the TensorFlow module that wraps it. These place the ops that none wraps.
 _FAMILY_BY_NAME = {"^Risc": "risc", "TPU|Tpu|DedupData": "tpu", "^Xla": "xla", "^DT": "dtensor"}
@@ -35,7 +35,7 @@ def read() -> tuple[list[Definition], dict[str, list[str]]]:
         if reason := _reason_to_leave_out(op_def):
             left_out.setdefault(reason, []).append(op_def.name)
         else:
-            _drop_prose(op_def)
+            drop_prose(op_def)  # TensorFlow's documentation is its own
             family = _family(op_def.name, wrappers)
             definitions.append(Definition(op_def, family, hasattr(tf.raw_ops, op_def.name)))
     return definitions, left_out
@@ -63,12 +63,3 @@ def _wraps(module: ModuleType, op_name: str) -> bool:
     name = op_name.replace(">", "_")
     members = vars(module)
     return inspect.isfunction(members.get(name) or members.get(name + "_"))
-
-
-def _drop_prose(op_def: OpDef) -> None:
-    """TensorFlow's documentation is its own: only the facts of a definition are carried over."""
-    op_def.ClearField("summary")
-    for part in (op_def, *op_def.input_arg, *op_def.output_arg, *op_def.attr):
-        part.ClearField("description")
-    if op_def.HasField("deprecation"):
-        op_def.deprecation.ClearField("explanation")

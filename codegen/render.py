@@ -10,7 +10,7 @@ from google.protobuf import text_format
 from tensorflow.core.framework.op_def_pb2 import OpDef
 
 from . import layout, model, names
-from .definition import Definition
+from .definition import Definition, drop_prose
 from .errors import GeneratorError
 from .imports import RUNTIME, sort_names
 from .output import MARK
@@ -75,6 +75,7 @@ def _index_entry(definition: Definition) -> str:
     op_def.CopyFrom(definition.op_def)
     for arg in (*op_def.input_arg, *op_def.output_arg):
         arg.ClearField("experimental_full_type")
+    drop_prose(op_def)
     entry = [
         _module(definition),
         names.function_name(op_def.name),

@@ -7,6 +7,7 @@ import tensorflow as tf
 import tfops
 from tests.support import RISC_CASES, first_output
 from tfops import cli, ops, testing
+from tfops.verify import vision_cases
 
 HAS_GPU = bool(tf.config.list_physical_devices("GPU"))
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="there is no GPU")
@@ -37,12 +38,14 @@ def test_nodes_without_kernel_refuses_what_it_cannot_answer(graph):
 
 @needs_gpu_kernels
 @pytest.mark.parametrize("shapes", ["known", "unknown"])
-@pytest.mark.parametrize("case", RISC_CASES, ids=str)
+@pytest.mark.parametrize("case", [*RISC_CASES, *vision_cases.cases(0)], ids=str)
 def test_float32_lowerings_and_their_gradients_stay_on_the_gpu(graph, case, shapes):
     inputs = [
         tfops.placeholder(x.dtype, x.shape if shapes == "known" else [None] * x.ndim)
         for x in case.in_dtype(tf.float32).arrays
     ]
+    if case.op_type == "DeformConv2d":
+        inputs[2].set_shape(case.arrays[2].shape)
     output = first_output(case)(*inputs)
     if case.differentiable:
         floats = [x for x in inputs if x.dtype.is_floating or x.dtype.is_complex]

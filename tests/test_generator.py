@@ -90,7 +90,7 @@ def test_command_writes_the_committed_package_with_none_at_hand(tmp_path):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     process = python("-m", "codegen", "--out", "made", cwd=tmp_path)
     assert process.returncode == 0, process.stderr
-    assert "Left out 62, removed" in process.stdout and "Wrote 1565 ops" in process.stdout
+    assert "Left out 62, removed" in process.stdout and "Wrote 1569 ops" in process.stdout
     made = {path.name: path.read_text("utf-8") for path in (tmp_path / "made").iterdir()}
     assert output.drift(ROOT / "tfops" / "ops", made) == {}
 

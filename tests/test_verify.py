@@ -27,7 +27,7 @@ def test_full_run(tmp_path):
     assert verdicts.keys() == set(registry.spellings().values())
     passed = {name for name, verdict in verdicts.items() if verdict["status"] == "pass"}
     assert len(passed) >= 1200 and f"{len(passed)}  in " in process.stdout
-    assert {name for name in verdicts if name.startswith("Risc")} <= passed
+    assert {name for name in verdicts if registry.lowering(name)} <= passed
     assert all(verdicts[name]["status"] == "skip" for name in verdicts.keys() - passed)
     assert verdicts["Conv2D"]["gradients"] and verdicts["Conv2D"]["cases"] > 2
     reasons = {"RpcServer": "uses the network", "TPUCompile": "needs a TPU",

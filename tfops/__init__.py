@@ -27,10 +27,11 @@ _HOMES = {
     "tfops.runtime.session": "Session run",
     "tfops.runtime.sources": "constant placeholder",
     "tfops.runtime.wrapping": "wrap",
+    "tfops.upsampling": "UpsampleNearest2dOp",
     "tfops.types": "DType DTypeLike Output",
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
-_SUBPACKAGES = ["ops", "testing"]
+_SUBPACKAGES = ["layers", "ops", "testing"]
 
 __all__ = [*_HOME_OF, *_SUBPACKAGES]
 

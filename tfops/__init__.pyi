@@ -1,4 +1,4 @@
-from tfops import ops as ops, testing as testing
+from tfops import layers as layers, ops as ops, testing as testing
 from tfops.dtypes import (
     Bfloat16 as Bfloat16,
     Bool as Bool,
@@ -89,3 +89,4 @@ from tfops.runtime.session import Session as Session, run as run
 from tfops.runtime.sources import constant as constant, placeholder as placeholder
 from tfops.runtime.wrapping import wrap as wrap
 from tfops.types import DType as DType, DTypeLike as DTypeLike, Output as Output
+from tfops.upsampling import UpsampleNearest2dOp as UpsampleNearest2dOp

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -54,9 +55,12 @@ def assert_call_matches(
         signature = inst._signature
         names = accessor_names(signature)
         slots = [getattr(inst, name)() for name in names[: len(signature.inputs.all)]]
+        if any(a is None and b is not None for a, b in itertools.pairwise(slots)):
+            raise ArgumentValueError("only the last optional inputs may be left out")
         arrays = [
             [_value(slot) for slot in value] if isinstance(value, tuple) else _value(value)
             for value in slots
+            if value is not None
         ]
     try:
         if reference is not None:

@@ -112,6 +112,9 @@ class Inst(_Handle):
         position = self._signature.inputs.fixed.get(name)
         return self._inputs(name)[0] if position is None else Input(self._view, position)
 
+    def _optional_input(self, name: str) -> Input[Any] | None:
+        return next(iter(self._inputs(name)), None)
+
     def _inputs(self, name: str) -> tuple[Input[Any], ...]:
         span = self._signature.inputs.spans(self._attr)[name]
         return tuple(Input(self._view, position) for position in span)

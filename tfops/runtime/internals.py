@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -231,6 +232,14 @@ def _own_files() -> list[str]:
 def note_inputs(op: tf.Operation, inputs: Sequence[tf.Tensor]) -> None:
     """Fills the cache behind `op.inputs`, which `tf.function` reads for every node."""
     op._inputs_val = tuple(inputs)
+
+
+def xla_cluster() -> AbstractContextManager[Any]:
+    """A block whose new nodes XLA is to compile together, and apart from any others."""
+    graph = default_graph()
+    scope = graph.unique_name("fused").encode()
+    marks = {"_XlaCompile": AttrValue(b=True), "_XlaScope": AttrValue(s=scope)}
+    return graph._attr_scope(marks)  # type: ignore[no-any-return]
 
 
 def unique_name_under(graph: tf.Graph, scope: str, name: str) -> str:

@@ -48,6 +48,11 @@ class Deferred(NamedTuple):
     graphs: list[tf.Graph]  # of the symbolic tensors in it
 
 
+def optional(value: Any) -> list[Any]:
+    """An optional input is, to its definition, a list of one tensor or none."""
+    return [] if value is None else [value]
+
+
 def classify(value: Any, arg: Arg | None = None) -> tuple[Any, Trait]:
     """Returns the operand as a tensor, an array, a literal or a `Deferred`, and its trait."""
     if isinstance(value, OperandInst):

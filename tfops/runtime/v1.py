@@ -44,7 +44,7 @@ from tfops.dtypes import (
 from tfops.runtime.build import build
 from tfops.runtime.inst import Input, Inst, OperandInst
 from tfops.runtime.internals import binding
-from tfops.runtime.operands import Operand
+from tfops.runtime.operands import Operand, optional
 from tfops.runtime.registry import register_package
 from tfops.types import (
     Array,
@@ -108,5 +108,6 @@ __all__ = [
     "Variant",
     "binding",
     "build",
+    "optional",
     "register_package",
 ]

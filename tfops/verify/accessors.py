@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,7 +19,9 @@ def check_inputs(inst: Any, given: Sequence[Any]) -> None:
     """Each input accessor must give the slots that the tensors passed for it went to."""
     if wrap(inst.op) != inst:
         raise MismatchError("wrap(inst.op) is not the Inst")
-    for name, value in zip(accessor_names(inst._signature), given, strict=False):
+    # Optional inputs that were left out are the last ones.
+    names = accessor_names(inst._signature)[: len(inst._signature.inputs.all)]
+    for name, value in itertools.zip_longest(names, given):
         slots, tensors = getattr(inst, name)(), listed(value)
         if isinstance(slots, tuple) != isinstance(value, list) or len(listed(slots)) != len(
             tensors
@@ -68,4 +71,6 @@ def plain(value: Any) -> Any:
 
 
 def listed(value: Any) -> list[Any]:
+    if value is None:
+        return []
     return list(value) if isinstance(value, list | tuple) else [value]

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from tfops import kernels
 from tfops.runtime import internals, registry
-from tfops.verify import compare, lowered, risc_cases, stock, variants
+from tfops.verify import compare, lowered, risc_cases, stock, variants, vision_cases
 from tfops.verify.compare import MismatchError
 from tfops.verify.lowered import NumpyCase
 from tfops.verify.recipes import recipe_for
@@ -21,6 +21,7 @@ from tfops.verify.running import RefusedError, Target, run_on
 from tfops.verify.trial import Case
 
 _NETWORK = re.compile("Rpc|DataService|RegisterDataset|DistributedSave|CheckPreemption")
+_NUMPY_CASES = {"risc": risc_cases.cases, "vision": vision_cases.cases}
 _DTYPES_PER_OP = 3
 _FLOATS = [tf.float32, tf.float64, tf.float16, tf.bfloat16]
 
@@ -35,7 +36,8 @@ class Verdict:
 
 def check_op(op_type: str, target: Target, seed: int) -> Verdict:
     """An op passes if TensorFlow runs at least one of its cases, and all such cases match."""
-    numpy_cases = [case for case in risc_cases.cases(seed) if case.op_type == op_type]
+    family = _NUMPY_CASES.get(registry.family(op_type))
+    numpy_cases = [case for case in family(seed) if case.op_type == op_type] if family else []
     checks: Iterator[Callable[[], bool]]
     if op_type == "RiscRandomUniform":
         checks = iter([partial(_check_uniform, target, seed)])

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfops import ops
 from tfops.errors import ShapeError
+from tfops.lowerings.checks import equal_at_run_time
 from tfops.runtime.inst import describe
 from tfops.runtime.lowering import lowers
 
@@ -71,23 +72,11 @@ def _without_broadcasting(stock: Stock, x: tf.Tensor, y: tf.Tensor, *, name: str
         )
     if x is y or (x.shape.is_fully_defined() and y.shape.is_fully_defined()):
         return stock(x, y, name=name)
-    with tf.control_dependencies([_check_equal_shapes(x, y)]):
+    check = equal_at_run_time(ops.shape(x), ops.shape(y), "unequal_shapes_need_risc_broadcast")
+    with tf.control_dependencies([check]):
         result = tf.convert_to_tensor(stock(x, y, name=name))
     result.set_shape(x.shape.merge_with(y.shape))
     return result
-
-
-def _check_equal_shapes(x: tf.Tensor, y: tf.Tensor) -> Any:
-    shapes = [ops.shape(x), ops.shape(y)]
-    # With the rank last, these differ in their last entry whenever the ranks do; and with no 1
-    # among them they broadcast only if equal.
-    marks = [ops.add_v2(ops.concat_v2([s, [ops.size(s)]], 0), 2) for s in shapes]
-    equal = tf.reduce_all(ops.equal(*marks, incompatible_shape_error=False).z())
-    # The advice is in the name, which the error shows: a string tensor cannot be on a GPU.
-    explained = ops.assert_(equal, shapes, summarize=16, name="unequal_shapes_need_risc_broadcast")
-    # XLA drops an Assert, but does refuse shapes that cannot broadcast.
-    with tf.control_dependencies([explained.op]):
-        return ops.broadcast_args(*marks).op
 
 
 for _name, _stock in _UNARY.items():

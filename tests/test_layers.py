@@ -1,0 +1,80 @@
+"""The Keras layers."""
+
+import keras
+import numpy as np
+import pytest
+
+import tfops
+from tfops import layers
+from tfops.verify import vision_cases as numpy
+
+RANDOM = np.random.default_rng(0)
+
+
+def model_of(data_format, **options):
+    def image(channels):
+        last = data_format == "channels_last"
+        return keras.Input((None, None, channels) if last else (channels, None, None))
+
+    inputs = [image(4), image(16), image(8)]
+    out = layers.DeformConv2d(
+        6, 2, stride=(2, 1), padding=1, weight_groups=2, offset_groups=2, name="deform",
+        bias_initializer="ones", data_format=data_format, **options,
+    )(inputs)  # fmt: skip
+    out = layers.UpsampleNearest2d(scale=2, data_format=data_format, **options)(out)
+    out = layers.UpsampleNearest2d(size=(5, 7), data_format=data_format, **options)(out)
+    return keras.Model(inputs, layers.Unfold(2, 3, 2, **options)(out))
+
+
+def data(order):
+    shapes = [(2, 4, 4, 3), (2, 16, 3, 4), (2, 8, 3, 4)]
+    arrays = [RANDOM.normal(size=shape).astype(np.float32) for shape in shapes]
+    return arrays, [array.transpose(order) for array in arrays]
+
+
+@pytest.mark.parametrize(
+    ("data_format", "order", "shape"),
+    [("channels_first", (0, 1, 2, 3), (None, 6, 2, 7, 3)),
+     ("channels_last", (0, 2, 3, 1), (None, 5, 3, 6, 3))],
+)  # fmt: skip
+def test_layers_compute_train_and_survive_saving(tmp_path, data_format, order, shape):
+    model = model_of(data_format)
+    (x, offset, mask), inputs = data(order)
+    kernel, bias = model.get_layer("deform").get_weights()
+    expected = numpy.deform_conv2d(
+        x, offset, kernel.transpose(3, 2, 0, 1), mask, bias,
+        stride=(2, 1), padding=(1, 1), weight_groups=2, offset_groups=2,
+    )  # fmt: skip
+    expected = numpy.upsample_nearest2d(numpy.upsample_nearest2d(expected, scale=(2, 2)), (5, 7))
+    expected = numpy.unfold(expected.transpose(order), dim=2, size=3, step=2)
+    assert model.output_shape == shape
+    np.testing.assert_allclose(model(inputs), expected, atol=1e-5)
+
+    model.compile(keras.optimizers.SGD(0.1), "mse")
+    first, second = (model.train_on_batch(inputs, np.zeros_like(expected)) for _ in range(2))
+    assert second < first
+    model.save(tmp_path / "model.keras")
+    np.testing.assert_array_equal(
+        keras.saving.load_model(tmp_path / "model.keras")(inputs), model(inputs)
+    )
+
+
+def test_mixed_precision():
+    model = model_of("channels_first", dtype="mixed_float16")
+    assert model(data((0, 1, 2, 3))[1]).dtype == "float16"
+    assert model.weights[0].dtype == "float32"
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: layers.DeformConv2d(4, 0), "'kernel_size'"),
+        (lambda: layers.DeformConv2d(4, 1, weight_groups=3), "'weight_groups'"),
+        (lambda: layers.DeformConv2d(4, 1, data_format="NCHW"), "'data_format'"),
+        (lambda: layers.DeformConv2d(4, 1)(keras.Input((4, 4, 2))), r"\[x, offset\]"),
+        (layers.UpsampleNearest2d, "'size' and 'scale'"),
+    ],
+)
+def test_bad_layers(call, words):
+    with pytest.raises(tfops.Error, match=words):
+        call()
