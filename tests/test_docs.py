@@ -13,7 +13,9 @@ def code_in(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", filter(code_in, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if code_in(page)], ids=lambda page: page.name
+)
 def test_code_prints_what_its_comments_say(page, capsys):
     """A page is one program, in which `print(...)  # text` promises that text."""
     program = "\n".join(code_in(page))

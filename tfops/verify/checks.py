@@ -68,7 +68,7 @@ def _reason_to_skip(op_type: str, target: Target) -> str | None:
         return "uses the network"
     devices = kernels.devices_with_kernel(op_type)
     for_tpu = registry.family(op_type).startswith("tpu") or op_type.startswith("XlaSparse")
-    if for_tpu:
+    if for_tpu and devices != ["XLA"]:
         return "needs a TPU"
     if "CPU" not in devices:
         return "no kernel here" + (f": only for {' and '.join(devices)}" if devices else "")
