@@ -6,6 +6,7 @@ import os
 
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # torch's idle threads would spin through the next timing
 
+import gc
 import resource
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -27,7 +28,7 @@ from benchmarks.timing import Result, compare, in_new_process, seconds
 from tfops import ops
 
 Work = Callable[[], Any]
-ROUNDS = 11
+ROUNDS = 31
 
 
 def _ours(function: Callable[..., Any], arrays: Sequence[Any], backward: bool) -> Work:
@@ -107,6 +108,7 @@ def _race(what: str, ours: Work, peer: Work, limit: float) -> Result:
 
 
 def results() -> Iterator[Result]:
+    gc.freeze()  # or each collection between timings would walk three large libraries
     for shape in [(2, 64, 56), (2, 256, 28)]:
         arrays, what = _deform_inputs(*shape), f"deform {shape}"
         ours, peer = (make(arrays, False) for make in DEFORM.values())

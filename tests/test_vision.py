@@ -9,6 +9,7 @@ import tfops
 from tests.support import MODES, UNKNOWN_RANK, UNKNOWN_SIZES, XLA, first_output
 from tfops import ops
 from tfops.lowerings import fusion
+from tfops.lowerings.vision import deform
 from tfops.verify import vision_cases as numpy
 
 EAGER = MODES["eager"]
@@ -201,6 +202,27 @@ def test_static_shapes_are_kept(graph):
     assert ops.upsample_nearest2d(x, [ops.size(x), 7]).out().shape == (None, 2, None, 7)
 
 
+def test_a_large_batch_is_taken_in_parts_with_the_same_results(monkeypatch):
+    random = np.random.default_rng(0)
+    arrays = [
+        random.normal(size=s) for s in [(5, 2, 4, 4), (5, 18, 2, 2), (3, 2, 3, 3), (5, 9, 2, 2)]
+    ]
+    modes = [MODES["eager"], MODES["eager"].gradients]
+    whole = [mode(ops.deform_conv2d, *arrays) for mode in modes]
+    monkeypatch.setattr(deform, "_COLUMN_BYTES", 2 * 4 * 9 * 2 * 8)  # two images
+    parts = [mode(ops.deform_conv2d, *arrays) for mode in modes]
+    tf.nest.map_structure(np.testing.assert_allclose, parts, whole)
+
+
+def test_a_compiled_function_is_differentiated_from_outside(monkeypatch):
+    monkeypatch.setattr(fusion, "_WORTHWHILE", 0)
+    random = np.random.default_rng(0)
+    arrays = [random.normal(size=s) for s in [(1, 2, 4, 4), (1, 18, 2, 2), (3, 2, 3, 3)]]
+    compiled = tf.function(lambda *xs: ops.deform_conv2d(*xs).out(), jit_compile=True)
+    found, expected = (MODES["eager"].gradients(f, *arrays) for f in (compiled, ops.deform_conv2d))
+    tf.nest.map_structure(np.testing.assert_allclose, found, expected)
+
+
 def test_the_graph_does_not_grow_with_size_scale_or_batch():
     def nodes(n):
         with tf.Graph().as_default() as graph:
@@ -214,7 +236,7 @@ def test_the_graph_does_not_grow_with_size_scale_or_batch():
             tf.gradients(outs, x)
         return len(graph.get_operations())
 
-    assert nodes(2) == nodes(37)
+    assert nodes(2) == nodes(7) >= nodes(37) == nodes(39)
 
 
 IMAGES, OFFSET = zeros(1, 2, 4, 4), zeros(1, 18, 2, 2)

@@ -14,6 +14,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfops import ops
 from tfops.runtime import internals
 
 # Elements. Below this, tracing and compiling would take longer than thousands of calls.
@@ -22,17 +23,34 @@ _WORTHWHILE = 2**16
 
 def fused(like: tf.Tensor) -> contextlib.AbstractContextManager[Any]:
     """Marks the nodes of a block, unless `like`, one of its larger tensors, is small."""
-    if tf.executing_eagerly() or _is_small(like):
+    if tf.executing_eagerly() or not is_worthwhile(like):
         return contextlib.nullcontext()
     return internals.xla_cluster()
 
 
+def is_worthwhile(like: tf.Tensor) -> bool:
+    """Whether a faster form pays for work on this tensor; one of unknown size may be large."""
+    count = like.shape.num_elements()
+    return count is None or count >= _WORTHWHILE
+
+
 def call(function: Callable[..., Any], *tensors: tf.Tensor, **options: Any) -> Any:
     """Calls `function`; eagerly and on large tensors, as a graph, since only that can be fused."""
-    if not tf.executing_eagerly() or all(map(_is_small, tensors)):
+    if not tf.executing_eagerly() or not any(map(is_worthwhile, tensors)):
         return function(*tensors, **options)
+    # Sizes stay open: with fixed ones, TensorFlow's optimiser makes deform half again as slow.
     kinds = tuple((tensor.dtype, tensor.shape.rank) for tensor in tensors)
     return _traced(function, kinds, tuple(options.items()))(*tensors)
+
+
+def sum_in_parts(x: Any, axis: int, length: int) -> Any:
+    """XLA adds slices ten times as fast as it reduces a short axis.
+
+    There are always four, some maybe empty, so that the graph does not grow with the axis.
+    """
+    lengths = [(length + part) // 4 for part in range(4)]
+    parts = ops.split_v(x, lengths, axis, num_split=4).output()
+    return ops.add_n([ops.sum(part, axis) for part in parts])
 
 
 @functools.lru_cache(128)
@@ -40,8 +58,3 @@ def _traced(function: Callable[..., Any], kinds: Any, options: Any) -> Any:
     specs = [tf.TensorSpec([None] * rank, dtype) for dtype, rank in kinds]
     graph_function = tf.function(lambda *xs: function(*xs, **dict(options)), autograph=False)
     return graph_function.get_concrete_function(*specs)
-
-
-def _is_small(tensor: tf.Tensor) -> bool:
-    count = tensor.shape.num_elements()
-    return count is not None and count < _WORTHWHILE

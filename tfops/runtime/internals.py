@@ -34,7 +34,13 @@ from tensorflow.python.framework import (
     ops,
 )
 from tensorflow.python.framework.indexed_slices import IndexedSlicesValue as IndexedSlicesValue
-from tensorflow.python.ops import cond_v2, handle_data_util, resource_variable_ops, while_v2
+from tensorflow.python.ops import (
+    cond_v2,
+    control_flow_util,
+    handle_data_util,
+    resource_variable_ops,
+    while_v2,
+)
 from tensorflow.python.util import _tf_stack, tf_stack
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -240,6 +246,11 @@ def xla_cluster() -> AbstractContextManager[Any]:
     scope = graph.unique_name("fused").encode()
     marks = {"_XlaCompile": AttrValue(b=True), "_XlaScope": AttrValue(s=scope)}
     return graph._attr_scope(marks)  # type: ignore[no-any-return]
+
+
+def in_xla_context() -> bool:
+    """Whether the graph being built is for `jit_compile=True` or a TPU."""
+    return bool(control_flow_util.GraphOrParentsInXlaContext(default_graph()))
 
 
 def unique_name_under(graph: tf.Graph, scope: str, name: str) -> str:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -12,8 +13,12 @@ from tfops.errors import ArgumentValueError, ShapeError
 from tfops.lowerings import checks, fusion
 from tfops.lowerings.checks import Size, sizes, static
 from tfops.lowerings.vision.sampling import Geometry, Samples
+from tfops.runtime import internals
 from tfops.runtime.inst import describe
 from tfops.runtime.lowering import Tensors, lowers, with_gradient
+
+_WEIGHT = 2  # its place among the inputs; the others have a batch axis
+_COLUMN_BYTES = 2**25  # the C allocator takes a larger buffer fresh from the system each time
 
 
 @lowers("DeformConv2d")
@@ -45,12 +50,13 @@ def deform_conv2d(
         offset_groups=offset_groups,
     )
     out_shape, waits = _check(geometry, x, offset, mask, bias)
-    has_bias = bool(bias)
+    has_bias, compiled = bool(bias), internals.in_xla_context()
 
     def forward() -> tf.Tensor:
         with tf.control_dependencies(waits):
             wide = [_widen(tensor) for tensor in (x, offset, weight, *mask)]
-            out = fusion.call(_forward, *wide, geometry=geometry)
+            parts = [fusion.call(_forward, *p, geometry=geometry) for p in _parts(geometry, wide)]
+            out = _joined(parts)
             if has_bias:
                 out = ops.add_v2(out, ops.reshape(_widen(bias[0]), [geometry.weight[0], 1, 1])).z()
             out = tf.cast(out, x.dtype.base_dtype)
@@ -59,8 +65,16 @@ def deform_conv2d(
 
     def backward(inputs: Tensors, _: Tensors, grads: Tensors) -> list[tf.Tensor]:
         grad = _widen(tf.convert_to_tensor(grads[0]))
-        wide = map(_widen, inputs[: len(inputs) - has_bias])
-        found = list(fusion.call(_backward, grad, *wide, geometry=geometry))
+        wide = [*map(_widen, inputs[: len(inputs) - has_bias]), grad]
+        sparse = fusion.is_worthwhile(inputs[0]) and not (compiled or internals.in_xla_context())
+        parts = [
+            fusion.call(_backward, part[-1], *part[:-1], geometry=geometry, sparse=sparse)
+            for part in _parts(geometry, wide)
+        ]
+        found = [
+            tf.add_n(terms) if position == _WEIGHT else _joined(terms)
+            for position, terms in enumerate(zip(*parts, strict=True))
+        ]
         if has_bias:
             found.append(ops.sum(grad, [0, 2, 3]).output())
         return [tf.cast(tensor, grads[0].dtype) for tensor in found]
@@ -108,6 +122,25 @@ def _widen(x: tf.Tensor) -> tf.Tensor:
     return x if x.dtype.size >= 4 else ops.cast(x, DstT=tf.float32).y()
 
 
+def _parts(geometry: Geometry, tensors: Tensors) -> Iterator[Tensors]:
+    """Eagerly, a few images at a time. A graph takes the whole batch, so as not to grow with it."""
+    x, offset, *_ = tensors
+    if not tf.executing_eagerly():
+        yield tensors
+        return
+    per_image = math.prod(offset.shape[2:]) * geometry.taps * geometry.channels * x.dtype.size
+    count = max(_COLUMN_BYTES // max(per_image, 1), 1)
+    if x.shape[0] <= count:
+        yield tensors
+        return
+    for start in range(0, x.shape[0], count):
+        yield [t if i == _WEIGHT else t[start : start + count] for i, t in enumerate(tensors)]
+
+
+def _joined(parts: Tensors) -> tf.Tensor:
+    return ops.concat_v2(parts, 0).output() if len(parts) > 1 else parts[0]
+
+
 def _forward(
     x: tf.Tensor, offset: tf.Tensor, weight: tf.Tensor, *mask: tf.Tensor, geometry: Geometry
 ) -> tf.Tensor:
@@ -127,6 +160,7 @@ def _backward(
     weight: tf.Tensor,
     *mask: tf.Tensor,
     geometry: Geometry,
+    sparse: bool,
 ) -> list[tf.Tensor]:
     """The samples are taken again, which costs less than keeping them would in memory."""
     outputs, channels, *_ = geometry.weight
@@ -154,7 +188,7 @@ def _backward(
     )
     value_grad = ops.reshape(by_sample, samples.shape).output()
     offset_grad, *mask_grad = samples.offset_and_mask_gradients(value_grad)
-    return [samples.image_gradient(value_grad), offset_grad, weight_grad, *mask_grad]
+    return [samples.image_gradient(value_grad, sparse), offset_grad, weight_grad, *mask_grad]
 
 
 def _columns(geometry: Geometry, samples: Samples) -> Any:

@@ -108,16 +108,32 @@ class Samples:
             found.append(self._by_channel([_mix(top, bottom, self._down)]))
         return found
 
-    def image_gradient(self, grad: tf.Tensor) -> tf.Tensor:
-        sums: list[Any] = []
-        for corner, factor in zip(self._corners, self._factors, strict=True):
-            with tf.control_dependencies(sums[-2:-1]):  # two weighted copies at a time, not four
-                weighted = grad * factor[:, None]
-            sums.append(ops.unsorted_segment_sum(weighted, corner, self._row_count).output())
+    def image_gradient(self, grad: tf.Tensor, sparse: bool) -> tf.Tensor:
+        """The `sparse` product is eight times as fast, but XLA has no kernel for it."""
+        rows = self._sparse_product(grad) if sparse else self._segment_sums(grad)
         height, width = (n + 2 * _BORDER for n in self._image_size)
-        shape = [self.batch, height, width, self._geometry.channels]
-        padded = ops.reshape(ops.add_n(sums), shape).output()
+        padded = ops.reshape(rows, [self.batch, height, width, self._geometry.channels]).output()
         return ops.transpose(padded[:, _BORDER:-_BORDER, _BORDER:-_BORDER], [0, 3, 1, 2]).y()
+
+    def _segment_sums(self, grad: tf.Tensor) -> Any:
+        terms = zip(self._corners, self._factors, strict=True)
+        return ops.add_n(
+            [ops.unsorted_segment_sum(grad * f[:, None], at, self._row_count) for at, f in terms]
+        )
+
+    def _sparse_product(self, grad: tf.Tensor) -> Any:
+        count = self.shape[0]
+        with self._fused():
+            samples = ops.range(0, count, 1)
+            pairs = ops.pack([part for at in self._corners for part in (samples, at)], axis=1)
+            indices, factors = ops.cast(pairs, DstT=tf.int64), ops.pack(self._factors, axis=1)
+        sampling = ops.sparse_tensor_to_csr_sparse_matrix(
+            ops.reshape(indices, [-1, 2]),
+            ops.reshape(factors, [-1]),
+            ops.cast([count, self._row_count + 1], DstT=tf.int64),  # no rows would end the process
+        )
+        adjoint = ops.sparse_matrix_transpose(sampling, type=grad.dtype)  # faster than transpose_a
+        return ops.sparse_matrix_mat_mul(adjoint, grad).output()[:-1]
 
     def _locate(self, shift: tf.Tensor, axis: int) -> tuple[tf.Tensor, tf.Tensor]:
         """On one axis: the padded index of the pixel before each sample, and how far past it."""

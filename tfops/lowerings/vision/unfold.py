@@ -16,6 +16,8 @@ from tfops.runtime.inst import describe
 from tfops.runtime.lowering import Tensors, lowers, with_gradient
 
 _INT32_MAX = 2**31 - 1
+# Where at most so many windows overlap, gathering their gradients beats scattering them.
+_FEW_OVERLAPS = 8
 
 
 @lowers("Unfold")
@@ -49,36 +51,56 @@ class _Layout:
         self.windows: Size = max(count, 0) if isinstance(count, int) else tf.maximum(count, 0)
         self.run = math.gcd(size, step)
         self.runs = self.length // self.run
-        starts = ops.mul(ops.range(0, self.windows, 1), step // self.run).z()
-        # For each window, the runs that it holds.
-        self.indices = starts[:, None] + ops.range(0, size // self.run, 1).output()
+        self.size, self.step = size // self.run, step // self.run  # in runs
+        self.overlaps = -(-size // step)
+
+    def sources(self) -> tf.Tensor:
+        """The runs of each window in turn."""
+        starts = ops.mul(ops.range(0, self.windows, 1), self.step).z()
+        return ops.reshape(starts[:, None] + ops.range(0, self.size, 1).output(), [-1]).output()
+
+    def copies(self) -> tf.Tensor:
+        """[overlap, run]: where a run stands in `sources`, or else the place after the last."""
+        runs = ops.range(0, self.runs, 1).output()
+        windows = runs // self.step - ops.range(0, self.overlaps, 1).output()[:, None]
+        places = runs - windows * self.step
+        held = (windows >= 0) & (windows < self.windows) & (places < self.size)
+        return tf.where(held, windows * self.size + places, self.windows * self.size)
+
+
+# Indices and last reshapes stay outside the fused blocks, where XLA would divide for each element.
 
 
 def _forward(x: tf.Tensor, *, dim: int, size: int, step: int) -> tf.Tensor:
+    at = _Layout(x, dim, size, step)
+    sources = at.sources()
+    covered = ops.reshape(x, [at.outer, at.length, at.inner]).output()[:, : at.runs * at.run]
     with fusion.fused(x):
-        at = _Layout(x, dim, size, step)
-        covered = ops.reshape(x, [at.outer, at.length, at.inner]).output()[:, : at.runs * at.run]
         runs = ops.reshape(covered, [at.outer, at.runs, at.run * at.inner])
-        picked = ops.gather_v2(runs, at.indices, 1)
-        windows: Any = ops.reshape(picked, [at.outer, at.windows, size, at.inner])
-        if dim < len(at.shape) - 1:
-            windows = ops.transpose(windows, [0, 1, 3, 2])
-        shape = [*at.shape[:dim], at.windows, *at.shape[dim + 1 :], size]
-        out = ops.reshape(windows, shape).output()
+        picked = ops.gather_v2(runs, sources, 1)
+    windows: Any = ops.reshape(picked, [at.outer, at.windows, size, at.inner])
+    if dim < len(at.shape) - 1:
+        windows = ops.transpose(windows, [0, 1, 3, 2])
+    shape = [*at.shape[:dim], at.windows, *at.shape[dim + 1 :], size]
+    out = ops.reshape(windows, shape).output()
     out.set_shape(static(shape))
     return out
 
 
 def _backward(x: tf.Tensor, grad: tf.Tensor, *, dim: int, size: int, step: int) -> tf.Tensor:
-    with fusion.fused(grad):
-        at = _Layout(x, dim, size, step)
-        windows = ops.transpose(
-            ops.reshape(grad, [at.outer, at.windows, at.inner, size]), [0, 1, 3, 2]
-        )
-        firsts = ops.mul(ops.range(0, at.outer, 1), at.runs).z()
-        targets = ops.reshape(firsts[:, None, None] + at.indices, [-1])
-        runs = ops.reshape(windows, [ops.size(targets), at.run * at.inner])
-        summed = ops.unsorted_segment_sum(runs, targets, at.outer * at.runs)
-        covered = ops.reshape(summed, [at.outer, at.runs * at.run, at.inner])
-        whole = ops.pad(covered, [[0, 0], [0, at.length - at.runs * at.run], [0, 0]])
-        return ops.reshape(whole, at.shape).output()
+    at = _Layout(x, dim, size, step)
+    windows = ops.transpose(ops.reshape(grad, [at.outer, at.windows, at.inner, size]), [0, 1, 3, 2])
+    runs = ops.reshape(windows, [at.outer, at.windows * at.size, at.run * at.inner]).output()
+    if at.overlaps <= _FEW_OVERLAPS:
+        copies = at.copies()
+        with fusion.fused(grad):
+            found = ops.gather_v2(ops.pad(runs, [[0, 0], [0, 1], [0, 0]]), copies, 1)
+            summed = fusion.sum_in_parts(found, 1, at.overlaps)
+    else:
+        sources = at.sources()
+        with fusion.fused(grad):
+            by_run = ops.unsorted_segment_sum(ops.transpose(runs, [1, 0, 2]), sources, at.runs)
+            summed = ops.transpose(by_run, [1, 0, 2])
+    covered = ops.reshape(summed, [at.outer, at.runs * at.run, at.inner])
+    whole = ops.pad(covered, [[0, 0], [0, at.length - at.runs * at.run], [0, 0]])
+    return ops.reshape(whole, at.shape).output()

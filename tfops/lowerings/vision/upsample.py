@@ -121,18 +121,8 @@ def _sum_blocks(grad: tf.Tensor, *, scale: tuple[int, int]) -> tf.Tensor:
         batch, channels, height, width = sizes(grad, 4)
         height, width = height // scale[0], width // scale[1]
         blocks = ops.reshape(grad, [batch * channels * height, scale[0], width, scale[1]])
-        summed = _sum_in_parts(_sum_in_parts(blocks, 1, scale[0]), 2, scale[1])
+        summed = fusion.sum_in_parts(fusion.sum_in_parts(blocks, 1, scale[0]), 2, scale[1])
         return ops.reshape(summed, [batch, channels, height, width]).output()
-
-
-def _sum_in_parts(x: Any, axis: int, length: int) -> Any:
-    """XLA adds slices ten times as fast as it reduces a short axis.
-
-    There are always four, some maybe empty, so that the graph does not grow with the axis.
-    """
-    lengths = [(length + part) // 4 for part in range(4)]
-    parts = ops.split_v(x, lengths, axis, num_split=4).output()
-    return ops.add_n([ops.sum(part, axis) for part in parts])
 
 
 def _sources(before: Size, after: Size) -> Any:
