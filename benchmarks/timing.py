@@ -52,6 +52,14 @@ def compare(
     return ratio, statistics.median(firsts), statistics.median(others)
 
 
+def at_most(
+    what: str, work: Callable[[], object], other: Callable[[], object], limit: float
+) -> Result:
+    """The time of `work` over that of `other`."""
+    ratio, first, second = compare(work, other, 5)
+    return Result(what, ratio, "x", limit, False, f"{first:.3f} against {second:.3f} s")
+
+
 def in_new_process(*arguments: str) -> str:
     """Runs Python with these arguments, and returns what it printed."""
     return subprocess.run(

@@ -46,6 +46,10 @@ class FeedError(Error, ValueError):
     """A feed is missing, or does not fit its tensor."""
 
 
+class ModelError(Error, ValueError):
+    """A file holds no model or IR that can be read."""
+
+
 class DeviceError(Error, ValueError):
     """The device asked for is not there."""
 

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfops.errors import ArgumentTypeError, Error, GraphError
-from tfops.runtime import internals, registry
+from tfops.runtime import graph_defs, internals, registry
 from tfops.runtime.build import build
 from tfops.runtime.internals import FunctionDef, GraphDef, NodeDef
 from tfops.runtime.signature import Signature
@@ -80,7 +80,7 @@ class _Body:
         cls = registry.inst_class(node.op)
         signature = cls._signature
         try:
-            attr = _attr_reader(node, signature)
+            attr = graph_defs.attr_reader(node.attr, signature)
             shapes = [self._shapes.get(name.removesuffix(":0")) for name in data]
             stand_ins = _stand_ins(signature, attr, shapes)
             start = scratch.version
@@ -166,30 +166,11 @@ def _has_function(node: NodeDef) -> bool:
     return any(value.HasField("func") for value in node.attr.values())
 
 
-def _attr_reader(node: NodeDef, signature: Signature) -> Callable[[str], Any]:
-    def read(name: str) -> Any:
-        spec = signature.attrs[name]
-        proto = node.attr.get(name, spec.default_proto)
-        if proto is None or proto.HasField("placeholder"):
-            raise GraphError(f"{node.op}: attr {name!r} has no value")
-        return spec.decode(proto)
-
-    return read
-
-
 def _stand_ins(
     signature: Signature, attr: Callable[[str], Any], shapes: Sequence[Any]
 ) -> list[tf.Tensor]:
     """A placeholder for each of the node's inputs."""
-    dtypes = [
-        dtype
-        for arg in signature.inputs.all
-        for dtype in (
-            attr(arg.type_list_attr)
-            if arg.type_list_attr
-            else [arg.dtype or attr(arg.type_attr)] * arg.length(attr)
-        )
-    ]
+    dtypes = signature.inputs.dtypes(attr)
     if len(dtypes) != len(shapes):
         raise GraphError(f"{signature.op_type}: takes {len(dtypes)} inputs, got {len(shapes)}")
     return [placeholder(dtype, shape) for dtype, shape in zip(dtypes, shapes, strict=True)]

@@ -62,6 +62,6 @@ def _execute(checker: Checker, call: Call, context: Any, name: str | None) -> Se
     if result is not NotImplemented:
         return flat_outputs(result, signature)
     attrs = call.plan.attrs | call.attrs
-    count = sum(arg.length(attrs.get) for arg in signature.outputs.all)
+    count = signature.outputs.count(attrs.get)
     flat = checker.flatten(attrs)
     return internals.execute_slowly(context, signature.op_type, call.inputs, flat, count)

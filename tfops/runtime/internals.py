@@ -20,10 +20,12 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef as NodeDef
 from tensorflow.core.framework.op_def_pb2 import OpDef as OpDef
 from tensorflow.core.framework.tensor_pb2 import TensorProto as TensorProto
 from tensorflow.core.framework.tensor_shape_pb2 import TensorShapeProto as TensorShapeProto
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel as SavedModel
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.client import pywrap_tf_session as c_api
 from tensorflow.python.eager import context, core, execute as eager_execute, record
 from tensorflow.python.framework import (
+    convert_to_constants,
     error_interpolation,
     errors_impl,
     function_def_to_graph,
@@ -353,6 +355,13 @@ def variable_graphs(variable: tf.Variable) -> list[tf.Graph]:
 def function_reference(function: Any) -> NameAttrList:
     """The NameAttrList of a ConcreteFunction, attrs included."""
     return function._as_name_attr_list
+
+
+def with_variables_as_constants(function: Any) -> Any:
+    """A ConcreteFunction like this one, with its calls inlined and its loops left whole."""
+    return convert_to_constants.convert_variables_to_constants_v2(
+        function, lower_control_flow=False
+    )
 
 
 def find_function(graph: tf.Graph, name: str) -> FunctionDef | None:

@@ -54,6 +54,21 @@ class Args:
             spans[arg.name] = range(start, start := start + arg.length(attr))
         return spans
 
+    def dtypes(self, attr: AttrReader) -> list[tf.DType]:
+        """Of the flat tensors."""
+        return [
+            dtype
+            for arg in self.all
+            for dtype in (
+                attr(arg.type_list_attr)
+                if arg.type_list_attr
+                else [arg.dtype or attr(arg.type_attr) for _ in range(arg.length(attr))]
+            )
+        ]
+
+    def count(self, attr: AttrReader) -> int:
+        return sum(arg.length(attr) for arg in self.all) if self.has_list else len(self.all)
+
     def group(self, flat: Sequence[Item], attr: AttrReader) -> list[Any]:
         """One entry per argument: an item of `flat`, or a list of them."""
         if not self.has_list:

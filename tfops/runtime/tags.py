@@ -12,12 +12,15 @@ It holds no node or function name, since importing and loading change those.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from tfops.runtime import internals
 from tfops.runtime.attrs import Attr
+from tfops.runtime.graph_defs import Edge, Node
 from tfops.runtime.internals import AttrValue
 from tfops.runtime.signature import Signature
 from tfops.runtime.views import NodeView
@@ -31,6 +34,51 @@ def logical_op_type(op: tf.Operation) -> str | None:
     if tag is None or tag.list.s[1:] != [op.type.encode()]:
         return None
     return str(tag.list.s[0].decode())
+
+
+class Tag(NamedTuple):
+    """The logical op behind a node of a GraphDef."""
+
+    op_type: str
+    inputs: list[Edge]
+    output_slots: list[int]
+    attrs: dict[str, AttrValue]
+
+    @classmethod
+    def of(cls, node: Node) -> Tag | None:
+        attrs = node.proto.attr
+        if _OP not in attrs or attrs[_OP].list.s[1:] != [node.proto.op.encode()]:
+            return None
+        inputs, outputs = (attrs.get(key, AttrValue()).list.i for key in (_INPUTS, _OUTPUTS))
+        if not all(0 <= slot < len(node.inputs) for slot in inputs):
+            return None
+        return cls(
+            attrs[_OP].list.s[0].decode(errors="replace"),
+            [node.inputs[slot] for slot in inputs],
+            list(outputs),
+            {key.removeprefix(_ATTR): attrs[key] for key in attrs if key.startswith(_ATTR)},
+        )
+
+
+def lowered_parts(nodes: Mapping[str, Node], tags: Mapping[str, Tag]) -> dict[str, str]:
+    """Maps each inner node of these lowered ops to the result node, the outermost if they nest.
+
+    Such a node is in the result's name scope, and computed from the logical inputs alone.
+    """
+    operands = {name: {source for source, _ in tag.inputs} for name, tag in tags.items()}
+    owners: dict[str, str] = {}
+    for name, node in nodes.items() if tags else ():
+        scopes = itertools.accumulate(name.split("/")[:-1], lambda outer, inner: f"{outer}/{inner}")
+        for owner in (scope for scope in scopes if scope in tags):
+            sources = {source for source, _ in node.inputs} - operands[owner]
+            if name not in operands[owner] and all(owners.get(s) == owner for s in sources):
+                owners[name] = owner
+                break
+    return owners
+
+
+def is_tag_attr(name: str) -> bool:
+    return name in (_OP, _INPUTS, _OUTPUTS) or name.startswith(_ATTR)
 
 
 class TaggedView(NodeView):

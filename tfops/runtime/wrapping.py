@@ -32,8 +32,13 @@ def wrap(op: tf.Operation) -> Inst:
     cls: type[Inst] | None = registry.inst_class(logical) if logical else None
     if cls is not None:
         return cls(tags.TaggedView.of(op))
-    plain: type[Inst] = registry.inst_class(op.type) or _class_from(op.op_def.SerializeToString())
+    plain: type[Inst] = registry.inst_class(op.type) or class_from(op.op_def)
     return plain(NodeView(op))
+
+
+def class_from(op_def: OpDef) -> type[Inst]:
+    """An Inst class for an op that has no generated one."""
+    return _class_from(op_def.SerializeToString())
 
 
 def accessor_names(signature: Signature) -> list[str]:

@@ -1,0 +1,18 @@
+"""Symbolic shape inference, beside TensorFlow's import of the same graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from benchmarks import graphs
+from benchmarks.timing import Result, at_most
+from tfops.shapes import infer
+
+
+def results() -> Iterator[Result]:
+    resnet = graphs.resnet50()
+    yield at_most(
+        "infer ResNet-50 / import it", lambda: infer(resnet), lambda: graphs.imported(resnet), 1
+    )
+    long, short = graphs.chain(100_000), graphs.chain(10_000)
+    yield at_most("infer 100,000 nodes / 10,000", lambda: infer(long), lambda: infer(short), 13)

@@ -1,0 +1,1 @@
+"""`tfops inspect`: `survey` gathers the facts, and `report` and `dot` write them."""

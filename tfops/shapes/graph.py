@@ -1,0 +1,134 @@
+"""`infer`: the symbolic shape of every tensor of a graph."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from tfops.errors import ArgumentValueError, Error
+from tfops.runtime import attrs, graph_defs
+from tfops.runtime.graph_defs import Edge, Library, Node
+from tfops.runtime.sources import DIM_NAMES_ATTR
+from tfops.shapes.conditions import Condition, SymbolGen
+from tfops.shapes.errors import ErrorKind, InferShapesError
+from tfops.shapes.expr import Size
+from tfops.shapes.tensor import StaticShape, SymTensor
+from tfops.shapes.walker import Walker, recorded_shapes
+
+InputShapes: TypeAlias = Mapping[Any, Sequence[Size | str | None] | SymTensor]
+
+PLACEHOLDER_OPS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
+
+
+class GraphShapes(Mapping[str, SymTensor]):
+    """A SymTensor for each tensor's name. A tensor itself, or a node's name, is a key too."""
+
+    def __init__(
+        self, outputs: Mapping[str, list[SymTensor]], conditions: Sequence[Condition]
+    ) -> None:
+        self._outputs = outputs
+        # What must hold for the graph to run. None of it is assumed in other tensors' shapes.
+        self.conditions = tuple(dict.fromkeys(conditions))
+
+    def __getitem__(self, key: Any) -> SymTensor:
+        name, index = _edge(key)
+        if index >= len(self._outputs.get(name, ())):
+            raise KeyError(key)
+        return self._outputs[name][index]
+
+    def outputs_of(self, node: str) -> tuple[SymTensor, ...]:
+        return tuple(self._outputs[node])
+
+    def __iter__(self) -> Iterator[str]:
+        return (f"{name}:{i}" for name, found in self._outputs.items() for i in range(len(found)))
+
+    def __len__(self) -> int:
+        return sum(map(len, self._outputs.values()))
+
+
+def infer(graph: Any, inputs: InputShapes | None = None) -> GraphShapes:
+    """Infers the shapes in a `tf.Graph`, a GraphDef or a ConcreteFunction.
+
+    `inputs` gives tensors their shapes, in which a string is a symbol. Otherwise a placeholder's
+    open sizes have the names that `tfops.placeholder` got, or else names like `x[0]`.
+    """
+    graph_def = graph_defs.graph_def_of(graph)
+    nodes = graph_defs.read_nodes(graph_def.node)
+    walker = Walker(Library(graph_def.library.function), SymbolGen())
+    given = starting_points(nodes, inputs or {}, walker, graph_def.versions.producer)
+    return GraphShapes(walker.walk(nodes, given), walker.sym_gen.conditions)
+
+
+def starting_points(
+    nodes: Mapping[str, Node], inputs: InputShapes, walker: Walker, producer: int
+) -> dict[Edge, SymTensor]:
+    """The placeholders, and the other tensors that `inputs` names."""
+    declared = {
+        (name, 0): _declared(node, producer)
+        for name, node in nodes.items()
+        if node.proto.op in PLACEHOLDER_OPS
+    }
+    given = dict(declared)
+    counts = walker.output_counts(nodes) if inputs else {}
+    for key, shape in inputs.items():
+        name, index = edge = _edge(key)
+        if index >= counts.get(name, 0):
+            known = ", ".join(repr(name) for name, _ in declared) or "none"
+            raise ArgumentValueError(f"the graph has no tensor {key!r}; its inputs are {known}")
+        stated = len(walker.sym_gen.conditions)
+        try:
+            given[edge] = _given(name, shape, declared.get(edge), walker.sym_gen)
+        except Error as error:
+            raise error.within(f"input {name!r}") from None
+        new = walker.sym_gen.conditions[stated:]
+        walker.sym_gen.conditions[stated:] = [dataclasses.replace(c, node=name) for c in new]
+    return given
+
+
+def _edge(key: Any) -> Edge:
+    element = key._as_graph_element() if hasattr(key, "_as_graph_element") else key
+    return graph_defs.edge(str(getattr(element, "name", element)))
+
+
+def _declared(node: Node, producer: int) -> SymTensor:
+    proto = node.proto
+    shape: StaticShape = (
+        attrs.check_shape(proto.attr["shape"].shape) if "shape" in proto.attr else None
+    )
+    if proto.op != "PlaceholderWithDefault":  # whose default may say more than a feed need keep to
+        shape = next(iter(recorded_shapes(proto.attr)), None) or shape
+    # Before GraphDef version 22, a Placeholder could not tell a scalar from an unknown rank.
+    if shape is None or (shape == () and proto.op == "Placeholder" and producer < 22):
+        return SymTensor.unknown(f"the placeholder {proto.name!r} has no rank")
+    texts = proto.attr[DIM_NAMES_ATTR].list.s if DIM_NAMES_ATTR in proto.attr else []
+    names = dict(enumerate(text.decode(errors="surrogateescape") for text in texts))
+    return SymTensor.from_shape(
+        (names.get(axis) or f"{proto.name}[{axis}]") if size is None else size
+        for axis, size in enumerate(shape)
+    )
+
+
+def _given(name: str, shape: Any, declared: SymTensor | None, sym_gen: SymbolGen) -> SymTensor:
+    """A size given as None stays as the placeholder has it."""
+    own = declared.shape if declared else None
+    if isinstance(shape, SymTensor):
+        tensor = shape
+    elif isinstance(shape, str) or not hasattr(shape, "__iter__"):
+        raise InferShapesError(ErrorKind.INVALID_VALUE, f"{shape!r} is no list of sizes")
+    else:
+        usual = dict(enumerate(own or ()))
+        tensor = SymTensor.from_shape(
+            usual.get(axis, f"{name}[{axis}]") if size is None else size
+            for axis, size in enumerate(shape)
+        )
+    if own is None or tensor.shape is None:
+        return tensor
+    if len(own) != len(tensor.shape):
+        raise InferShapesError(ErrorKind.RANK, f"the placeholder is {declared}, not {tensor}")
+    pairs = zip(tensor.shape, own, strict=True)
+    try:
+        sizes = [sym_gen.equal(new, old) if isinstance(old, int) else new for new, old in pairs]
+    except InferShapesError as error:
+        raise error.within(f"the placeholder is {declared}, not {tensor}") from None
+    return dataclasses.replace(tensor, shape=tuple(sizes))

@@ -1,0 +1,126 @@
+"""Function calls, branches and loops. A function attr is itself a rule."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tfops.shapes.context import Op, invalid
+from tfops.shapes.errors import InferShapesError
+from tfops.shapes.rule import InferShapes, rule
+from tfops.shapes.tensor import OPEN_RANK, SymTensor
+
+
+@rule("PartitionedCall StatefulPartitionedCall")
+def call(op: Op, *inputs: SymTensor) -> Any:
+    return op["f"].infer_shapes(inputs, op.gen)
+
+
+@contextlib.contextmanager
+def _may_not_run(op: Op) -> Iterator[None]:
+    """What a branch or a loop's body needs, the graph does not imply."""
+    count = len(op.gen.conditions)
+    try:
+        yield
+    finally:
+        del op.gen.conditions[count:]
+
+
+def _either(op: Op, first: SymTensor, second: SymTensor) -> SymTensor:
+    """What is true of both."""
+    if first == second:
+        return first
+    if first.shape is None or second.shape is None or first.rank != second.rank:
+        return SymTensor.unknown(first.reason or second.reason or OPEN_RANK)
+    pairs = zip(first.shape, second.shape, strict=True)
+    shape = tuple(a if a == b else op.gen.fresh() for a, b in pairs)
+    values = None
+    if shape == first.shape and first.values is not None and second.values is not None:
+        values = tuple(
+            a if a == b else None for a, b in zip(first.values, second.values, strict=True)
+        )
+    held = first.variable_shape if first.variable_shape == second.variable_shape else None
+    return SymTensor(shape, values, "", held, first.provisos | second.provisos)
+
+
+def _choose(op: Op, branches: Sequence[tuple[InferShapes, Sequence[SymTensor]]]) -> list[SymTensor]:
+    """A branch that cannot run on these shapes is not the one taken, if there is another."""
+    if len(branches) == 1:
+        return branches[0][0].infer_shapes(branches[0][1], op.gen)
+    results, failure = [], invalid("there is no branch")
+    for branch, inputs in branches:
+        try:
+            with _may_not_run(op):
+                results.append(branch.infer_shapes(inputs, op.gen))
+        except InferShapesError as error:
+            failure = error
+    if not results:
+        raise failure
+    outputs = results[0]
+    for result in results[1:]:
+        outputs = [_either(op, a, b) for a, b in zip(outputs, result, strict=False)]
+    return outputs
+
+
+def _by_flag(flag: SymTensor, branches: list[Any]) -> list[Any]:
+    value = flag.values[0] if flag.values and flag.shape == () else None
+    return [branches[value == 0]] if isinstance(value, int) else branches
+
+
+@rule("If StatelessIf")
+def if_(op: Op, flag: SymTensor, *inputs: SymTensor) -> list[SymTensor]:
+    return _choose(
+        op, _by_flag(flag, [(op[f"{side}_branch"], inputs) for side in ("then", "else")])
+    )
+
+
+@rule("RiscCondition")
+def condition(op: Op, flag: SymTensor, first: SymTensor, second: SymTensor) -> list[SymTensor]:
+    return _choose(op, _by_flag(flag, [(op["func_true"], [first]), (op["func_false"], [second])]))
+
+
+@rule("Case StatelessCase")
+def case(op: Op, index: SymTensor, *inputs: SymTensor) -> list[SymTensor]:
+    return _choose(op, [(branch, inputs) for branch in op["branches"]])
+
+
+@rule("While StatelessWhile RiscWhile")
+def while_(op: Op, *inputs: SymTensor) -> list[SymTensor]:
+    """Forgets what the body changes, until it changes nothing that is left."""
+    state = list(inputs)
+    while True:
+        with _may_not_run(op):
+            results = op["body"].infer_shapes(state, op.gen)
+        if len(results) != len(state):
+            return [SymTensor.unknown("the loop's body could not be followed")] * len(state)
+        widened = [_widen(op, *each) for each in zip(inputs, state, results, strict=True)]
+        if all(map(_knows_as_much, widened, state)):
+            return widened
+        state = widened
+
+
+def _widen(op: Op, start: SymTensor, before: SymTensor, after: SymTensor) -> SymTensor:
+    """A size that already has a symbol of the loop's keeps it."""
+    if start.shape and before.shape and after.shape and before.rank == after.rank:
+        sizes = zip(start.shape, before.shape, after.shape, strict=True)
+        after = dataclasses.replace(after, shape=tuple(c if a == b else b for a, b, c in sizes))
+    return _either(op, before, after)
+
+
+def _knows_as_much(first: SymTensor, second: SymTensor) -> bool:
+    return dataclasses.replace(first, provisos=second.provisos) == second
+
+
+# TensorFlow 1's control flow.
+
+rule("Enter Exit NextIteration")(lambda op, x: x)
+rule("Switch")(lambda op, x, flag: [x, x])
+
+
+@rule("Merge")
+def merge(op: Op, first: SymTensor, *others: SymTensor) -> list[Any]:
+    for other in others:
+        first = _either(op, first, other)
+    return [first, ()]

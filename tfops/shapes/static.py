@@ -1,0 +1,77 @@
+"""TensorFlow's own shape functions, for ops that have no rule."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfops.errors import Error
+from tfops.runtime import graph_defs, internals, registry, wrapping
+from tfops.runtime.build import build
+from tfops.runtime.internals import AttrValue
+from tfops.runtime.signature import Signature
+from tfops.runtime.sources import constant, placeholder
+from tfops.shapes.errors import ErrorKind, InferShapesError
+from tfops.shapes.tensor import FOLLOWED_DTYPES, StaticShape, SymTensor
+
+_Known = tuple[StaticShape, tuple[int, ...] | None]  # an input's shape, and its values
+
+
+class StaticShapes:
+    """Builds each distinct call once, on stand-ins, in a graph of its own."""
+
+    def __init__(self) -> None:
+        self._scratch: tf.Graph | None = None
+        self._found: dict[Any, list[StaticShape] | None] = {}
+
+    def of(
+        self, signature: Signature, attrs: Mapping[str, AttrValue], inputs: Sequence[SymTensor]
+    ) -> list[StaticShape] | None:
+        """None if this TensorFlow cannot build the op at all."""
+        known = tuple((x.static_shape, _constant_values(x)) for x in inputs)
+        settings = [(n, attrs[n].SerializeToString()) for n in signature.attrs if n in attrs]
+        key = (signature.op_type, known, *settings)
+        if key not in self._found:
+            try:
+                self._found[key] = self._build(signature, attrs, known)
+            except Error as error:
+                try:  # to tell whether the inputs' shapes are to blame
+                    self._build(signature, attrs, [(None, None)] * len(inputs))
+                except Error:
+                    return None
+                cause = str(error).removeprefix(f"{signature.op_type}: ")
+                raise InferShapesError(ErrorKind.INCOMPATIBLE_SHAPES, cause) from None
+        return self._found[key]
+
+    def _build(
+        self, signature: Signature, attrs: Mapping[str, AttrValue], inputs: Sequence[_Known]
+    ) -> list[StaticShape]:
+        op_type = signature.op_type
+        cls = registry.inst_class(op_type) or wrapping.class_from(
+            internals.registered_op_def(op_type)
+        )
+        own: Signature = cls._signature
+        read = graph_defs.attr_reader(attrs, own)
+        is_ref = [arg.is_ref for arg in own.inputs.all for _ in range(arg.length(read))]
+        self._scratch = self._scratch or tf.Graph()
+        with self._scratch.as_default():
+            stand_ins = list(map(_stand_in, own.inputs.dtypes(read), inputs, is_ref))
+            passed = {name: read(name) for name in own.attrs if name not in own.inferred_attrs}
+            outputs = build(cls, own.inputs.group(stand_ins, read), passed, None)._view.outputs
+        return [None if t.shape.rank is None else tuple(t.shape.as_list()) for t in outputs]
+
+
+def _constant_values(x: SymTensor) -> Any:
+    return x.values if x.values and all(isinstance(value, int) for value in x.values) else None
+
+
+def _stand_in(dtype: tf.DType, known: _Known, is_ref: bool) -> tf.Tensor:
+    shape, values = known
+    if is_ref:
+        return tf.raw_ops.VariableV2(shape=shape, dtype=dtype)
+    if values is not None and dtype.name in FOLLOWED_DTYPES:
+        return constant(np.array(values).astype(dtype.as_numpy_dtype).reshape(shape))  # type: ignore[arg-type]
+    return placeholder(dtype, shape)

@@ -1,0 +1,240 @@
+"""Applies the rules to the nodes of a GraphDef, and to the bodies of its functions."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tfops.errors import GraphError
+from tfops.runtime import graph_defs
+from tfops.runtime.graph_defs import Edge, Library, Node
+from tfops.runtime.internals import AttrValue, TensorProto
+from tfops.runtime.signature import Signature
+from tfops.runtime.tags import Tag, lowered_parts
+from tfops.shapes.conditions import SymbolGen
+from tfops.shapes.errors import CannotInferError, ErrorKind, InferShapesError
+from tfops.shapes.rule import has_rule, rule_for
+from tfops.shapes.static import StaticShapes
+from tfops.shapes.tensor import FOLLOWED_DTYPES, OPEN_RANK, StaticShape, SymTensor
+
+_MAX_CALL_DEPTH = 50
+_NOT_YET = SymTensor.unknown("it comes from a later turn of a loop")
+
+
+class Walker:
+    def __init__(self, library: Library, sym_gen: SymbolGen) -> None:
+        self.library = library
+        self.sym_gen = sym_gen
+        self._static = StaticShapes()
+        self._calls: list[str] = []
+
+    def walk(
+        self, nodes: Mapping[str, Node], given: Mapping[Edge, SymTensor], strict: bool = True
+    ) -> dict[str, list[SymTensor]]:
+        """The outputs of each node. Unless `strict`, those of one that cannot run are unknown."""
+        tags = {name: tag for name, node in nodes.items() if (tag := self._usable_tag(node))}
+        # Their conditions and conflicts are not the graph's: a lowered op speaks for its parts,
+        # and what follows a Switch may never run.
+        quiet = lowered_parts(nodes, tags)
+        guarded: set[str] = set()
+        conditions = self.sym_gen.conditions
+        counts = self.output_counts(nodes)
+        found: dict[str, list[SymTensor]] = {}
+
+        def at(edge: Edge) -> SymTensor:
+            return found[edge[0]][edge[1]] if edge[0] in found else _NOT_YET
+
+        for name, node in nodes.items():
+            if node.proto.op in ("Switch", "RefSwitch") or (
+                guarded and not guarded.isdisjoint(node.needs)
+            ):
+                guarded.add(name)
+            is_quiet, stated = name in quiet or name in guarded, len(conditions)
+            try:
+                if (name, 0) in given and counts[name] == 1:
+                    outputs = [given[name, 0]]
+                else:
+                    outputs = self._node(node, tags.get(name), at, counts[name])
+            except InferShapesError as error:
+                if strict and not is_quiet:
+                    op_type = tags[name].op_type if name in tags else node.proto.op
+                    raise error.within(f"node {name!r} ({op_type})") from None
+                outputs = [SymTensor.unknown(str(error))] * counts[name]
+            if len(conditions) > stated:
+                new = [] if is_quiet else conditions[stated:]
+                conditions[stated:] = [dataclasses.replace(c, node=name) for c in new]
+            found[name] = [given.get((name, i), output) for i, output in enumerate(outputs)]
+        return found
+
+    def output_counts(self, nodes: Mapping[str, Node]) -> dict[str, int]:
+        """An op that is not known here has as many outputs as the graph shows."""
+        counts, unknown = {}, set()
+        for name, node in nodes.items():
+            attrs = node.proto.attr
+            if signature := self.library.signature(node.proto.op):
+                try:
+                    counts[name] = signature.outputs.count(graph_defs.attr_reader(attrs, signature))
+                except GraphError as error:
+                    raise error.within(f"node {name!r}") from None
+            else:
+                counts[name] = len(recorded_shapes(attrs)) or 1
+                unknown.add(name)
+        for name, node in nodes.items():
+            for source, index in node.inputs:
+                if index >= counts[source]:
+                    if source not in unknown:
+                        raise GraphError(
+                            f"node {name!r} needs output {index} of {source!r}, which lacks it"
+                        )
+                    counts[source] = index + 1
+        return counts
+
+    def infer_op(
+        self,
+        op_type: str,
+        attrs: Mapping[str, AttrValue],
+        inputs: Sequence[SymTensor],
+        count: int,
+    ) -> list[SymTensor]:
+        """By the op's rule; and by TensorFlow's shape function where there is none, or no rank."""
+        signature = self.library.signature(op_type)
+        if signature and not signature.inputs.has_list and len(inputs) != len(signature.inputs.all):
+            message = f"takes {len(signature.inputs.all)} inputs, got {len(inputs)}"
+            raise InferShapesError(ErrorKind.INPUT_COUNT, message)
+        is_call = op_type in self.library.functions
+        rule = (
+            _Function(self, op_type)
+            if is_call
+            else rule_for(op_type, _Attrs(self, signature, attrs))
+        )
+        outputs = rule.infer_shapes(inputs, self.sym_gen)[:count] if rule else []
+        if len(outputs) < count:
+            reason = outputs[0].reason if outputs else f"{op_type} has no rule"
+            outputs = [SymTensor.unknown(reason)] * count
+        if any(output.shape is None or None in (output.static_shape or ()) for output in outputs):
+            static = recorded_shapes(attrs)
+            if len(static) != count and signature and not is_call and outputs[0].shape is None:
+                calls = rule and any(attr.kind == "func" for attr in signature.attrs.values())
+                static = [] if calls else self._static.of(signature, attrs, inputs) or []
+            if len(static) == count:
+                outputs = list(map(self.refine, outputs, static))
+        if provisos := [x.provisos for x in inputs if x.provisos]:
+            return [dataclasses.replace(t, provisos=t.provisos.union(*provisos)) for t in outputs]
+        return outputs
+
+    def call(self, name: str, inputs: Sequence[SymTensor]) -> list[SymTensor]:
+        if name not in self.library.functions:
+            raise CannotInferError(f"the function {name!r} is not in the graph's library")
+        if name in self._calls or len(self._calls) >= _MAX_CALL_DEPTH:
+            raise CannotInferError(f"the function {name!r} calls itself, or is nested too deeply")
+        self._calls.append(name)
+        try:
+            nodes, arguments, results = self.library.body(name)
+            if len(arguments) != len(inputs):
+                raise GraphError(f"{name!r} takes {len(arguments)} inputs, got {len(inputs)}")
+            found = self.walk(nodes, {(a, 0): x for a, x in zip(arguments, inputs, strict=True)})
+            return [found[source][index] for source, index in results]
+        except GraphError as error:
+            raise CannotInferError(str(error)) from None
+        finally:
+            self._calls.pop()
+
+    def _usable_tag(self, node: Node) -> Tag | None:
+        """A lowered branch or loop is followed as the stock one that it is."""
+        tag = Tag.of(node)
+        signature = tag and has_rule(tag.op_type) and self.library.signature(tag.op_type)
+        if signature and all(attr.kind != "func" for attr in signature.attrs.values()):
+            return tag
+        return None
+
+    def _node(self, node: Node, tag: Tag | None, at: Any, count: int) -> list[SymTensor]:
+        inputs = list(map(at, node.inputs))
+        if tag is not None:
+            logical = self.infer_op(
+                tag.op_type, tag.attrs, list(map(at, tag.inputs)), len(tag.output_slots)
+            )
+            if tag.output_slots == list(range(count)):
+                return logical
+            results = dict(zip(tag.output_slots, logical, strict=True))
+            if node.proto.op == "IdentityN":
+                return [results.get(slot, x) for slot, x in enumerate(inputs)]
+        return self.infer_op(node.proto.op, node.proto.attr, inputs, count)
+
+    def refine(self, tensor: SymTensor, static: StaticShape) -> SymTensor:
+        """Takes TensorFlow's word for a rank that is open, or a size that is symbolic."""
+        if static is None or tensor.rank not in (None, len(static)) or tensor.reason == OPEN_RANK:
+            return tensor
+        if tensor.shape is None:
+            return SymTensor(tuple(self.sym_gen.fresh() if n is None else n for n in static))
+        pairs = zip(tensor.shape, static, strict=True)
+        shape = tuple(size if n is None or isinstance(size, int) else n for size, n in pairs)
+        return tensor if shape == tensor.shape else dataclasses.replace(tensor, shape=shape)
+
+
+class _Function:
+    """A function of the graph's library, as a rule."""
+
+    def __init__(self, walker: Walker, name: str) -> None:
+        self._walker = walker
+        self._name = name
+
+    def infer_shapes(self, inputs: Sequence[SymTensor], sym_gen: SymbolGen) -> list[SymTensor]:
+        try:
+            return self._walker.call(self._name, inputs)
+        except CannotInferError as reason:
+            return [SymTensor.unknown(str(reason))]
+
+
+class _Attrs(Mapping[str, Any]):
+    """A node's attrs as rules take them, each decoded only when asked for."""
+
+    def __init__(
+        self, walker: Walker, signature: Signature | None, protos: Mapping[str, AttrValue]
+    ) -> None:
+        self._walker = walker
+        self._specs = signature.attrs if signature else {}
+        self._protos = protos
+
+    def __getitem__(self, name: str) -> Any:
+        spec = self._specs[name]
+        proto = self._protos.get(name, spec.default_proto)
+        if proto is None or proto.HasField("placeholder"):
+            raise KeyError(name)
+        if spec.kind == "tensor" and not spec.is_list:
+            return _tensor(proto.tensor)
+        value = spec.decode(proto)
+        if spec.minimum is not None and not spec.is_list and value < spec.minimum:
+            message = f"attr {name!r}: must be at least {spec.minimum}, got {value}"
+            raise InferShapesError(ErrorKind.INVALID_VALUE, message)
+        if spec.kind != "func":
+            return value
+        functions = [_Function(self._walker, f.name) for f in (value if spec.is_list else [value])]
+        return tuple(functions) if spec.is_list else functions[0]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._specs)
+
+    def __len__(self) -> int:
+        return len(self._specs)
+
+
+_FOLLOWED = {tf.as_dtype(name).as_datatype_enum for name in FOLLOWED_DTYPES}
+
+
+def _tensor(proto: TensorProto) -> SymTensor:
+    tensor = SymTensor(tuple(dim.size for dim in proto.tensor_shape.dim))
+    if proto.dtype not in _FOLLOWED or tensor.array() is None:
+        return tensor
+    return SymTensor(tensor.shape, tuple(map(int, tf.make_ndarray(proto).flat)))
+
+
+def recorded_shapes(attrs: Mapping[str, AttrValue]) -> list[StaticShape]:
+    """What TensorFlow knew when it wrote the node, `set_shape` included."""
+    shapes = attrs["_output_shapes"].list.shape if "_output_shapes" in attrs else ()
+    return [
+        None if shape.unknown_rank else tuple(d.size if d.size >= 0 else None for d in shape.dim)
+        for shape in shapes
+    ]
