@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from benchmarks import graphs
-from benchmarks.timing import Result, at_most
+from benchmarks.timing import Result, at_most, growth
 from tfops.shapes import infer
 
 
@@ -14,5 +14,4 @@ def results() -> Iterator[Result]:
     yield at_most(
         "infer ResNet-50 / import it", lambda: infer(resnet), lambda: graphs.imported(resnet), 1
     )
-    long, short = graphs.chain(100_000), graphs.chain(10_000)
-    yield at_most("infer 100,000 nodes / 10,000", lambda: infer(long), lambda: infer(short), 13)
+    yield growth("infer 100,000 nodes", infer, graphs.chain(100_000), graphs.chain(10_000))

@@ -9,6 +9,9 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -53,11 +56,21 @@ def compare(
 
 
 def at_most(
-    what: str, work: Callable[[], object], other: Callable[[], object], limit: float
+    what: str,
+    work: Callable[[], object],
+    other: Callable[[], object],
+    limit: float,
+    rounds: int = 5,
 ) -> Result:
     """The time of `work` over that of `other`."""
-    ratio, first, second = compare(work, other, 5)
+    ratio, first, second = compare(work, other, rounds)
     return Result(what, ratio, "x", limit, False, f"{first:.3f} against {second:.3f} s")
+
+
+def growth(what: str, work: Callable[[T], object], large: T, tenth: T) -> Result:
+    """The ten results are kept, so that the garbage collector has as much to walk on both sides."""
+    title = f"{what}, once / ten times on a tenth"
+    return at_most(title, lambda: work(large), lambda: [work(tenth) for _ in range(10)], 1.3, 3)
 
 
 def in_new_process(*arguments: str) -> str:
@@ -74,6 +87,6 @@ def report(results: Iterable[Result]) -> bool:
         target = f"{'>=' if result.higher_is_better else '<='} {result.limit:g}"
         verdict = "ok" if result.met else "MISSED"
         figure = f"{result.value:.2f} {result.unit}"
-        print(f"{result.what:<50}{figure:>8}  {target:<7} {verdict:<7}{result.detail}", flush=True)
+        print(f"{result.what:<58}{figure:>8}  {target:<7} {verdict:<7}{result.detail}", flush=True)
         all_met &= result.met
     return all_met

@@ -6,6 +6,15 @@ from tensorflow.core.framework.op_def_pb2 import OpDef
 
 
 @dataclass(frozen=True)
+class AttrGroup:
+    """Attrs that the op's IR record holds together, in one field."""
+
+    field: str
+    class_name: str
+    attrs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Definition:
     """One op to bind, and the little that its OpDef does not say."""
 
@@ -13,6 +22,14 @@ class Definition:
     family: str  # ops of one family share a module
     in_raw_ops: bool = False
     optional: frozenset[str] = frozenset()  # list inputs that hold one tensor or none
+    groups: tuple[AttrGroup, ...] = ()
+
+
+def inferred_attrs(op_def: OpDef) -> set[str]:
+    """Those that the inputs determine."""
+    return {
+        n for arg in op_def.input_arg for n in (arg.type_attr, arg.number_attr, arg.type_list_attr)
+    }
 
 
 def drop_prose(op_def: OpDef) -> None:

@@ -68,6 +68,14 @@ def class_doc(function: str) -> list[str]:
     return _wrap(f"The inputs, outputs and attrs of one `{function}` op.")
 
 
+def record_doc(op_name: str) -> list[str]:
+    return _wrap(f"One {op_name} op, as data.")
+
+
+def options_doc(op_name: str) -> list[str]:
+    return _wrap(f"Attrs of one {op_name} op.")
+
+
 def _describe_arg(arg: OpDef.ArgDef, attrs: dict[str, OpDef.AttrDef]) -> str:
     tensor = "mutable (ref) tensor" if arg.is_ref else "tensor"
     if arg.type_list_attr:

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
 RUNTIME = "tfops.runtime.v1"
+IR = "tfops.ir.v1"
 TYPE_VARS = "._type_vars"
 
 _HOMES = {
-    **dict.fromkeys(["bool", "bytes", "float", "int", "str", "tuple"], "builtins"),
-    **dict.fromkeys(["Any", "Generic", "Literal", "overload"], "typing"),
+    **dict.fromkeys(["bool", "bytes", "classmethod", "float", "int", "str", "tuple"], "builtins"),
+    **dict.fromkeys(["Any", "Generic", "Literal", "Self", "overload"], "typing"),
     **dict.fromkeys(["inf", "nan"], "math"),
     "Sequence": "collections.abc",
     "tfops": "",
@@ -28,12 +29,13 @@ class Import:
 class Imports:
     """Spells outside names for one module. An op or argument called `int` makes it `_int`."""
 
-    def __init__(self, shadowed: Set[str]) -> None:
+    def __init__(self, shadowed: Set[str], interface: str = RUNTIME) -> None:
+        self._interface = interface
         self._shadowed = shadowed
         self._used: defaultdict[str, set[str]] = defaultdict(set)
 
-    def __call__(self, name: str, module: str = RUNTIME) -> str:
-        module = _HOMES.get(name, module)
+    def __call__(self, name: str, module: str | None = None) -> str:
+        module = _HOMES.get(name, module or self._interface)
         if name in self._shadowed:
             self._used[module].add(f"{name} as _{name}")
             return f"_{name}"
@@ -43,7 +45,11 @@ class Imports:
 
     def sections(self) -> list[list[Import]]:
         """The imports so far: the standard library, then tfops, then the package itself."""
-        order = [["builtins", "collections.abc", "math", "typing"], ["", RUNTIME], [TYPE_VARS]]
+        order = [
+            ["builtins", "collections.abc", "math", "typing"],
+            ["", self._interface],
+            [TYPE_VARS],
+        ]
         sections = [
             [Import(m, sort_names(self._used[m])) for m in modules if self._used[m]]
             for modules in order

@@ -7,10 +7,10 @@ from tensorflow.core.framework.op_def_pb2 import OpDef
 
 from . import docs, names
 from .annotations import Annotations, is_list_arg
-from .definition import Definition
+from .definition import Definition, inferred_attrs
 from .imports import Import, Imports
 from .type_vars import TypeVarPool, tag_name
-from .values import default_source, text_source
+from .values import text_source
 
 # Attrs that the definition requires but the runtime can work out from the op's functions.
 _DERIVED_ATTRS = {(op, "Tout") for op in ["Case", "If", "StatelessCase", "StatelessIf"]}
@@ -76,11 +76,7 @@ class _OpModeller:
         self._inputs = list(zip(inputs, op_def.input_arg, strict=True))
         self._outputs = list(zip(outputs, op_def.output_arg, strict=True))
         self._attrs = list(zip(attrs, op_def.attr, strict=True))
-        inferred = {
-            attr
-            for arg in op_def.input_arg
-            for attr in (arg.type_attr, arg.number_attr, arg.type_list_attr)
-        }
+        inferred = inferred_attrs(op_def)
         self._passed = [(name, attr) for name, attr in self._attrs if attr.name not in inferred]
         # A default cannot bind a type variable, so these dtypes need overloads.
         self._default_tags = {
@@ -142,7 +138,7 @@ class _OpModeller:
             *(of_arg(name, arg, "Input") for name, arg in self._inputs),
             *(of_arg(name, arg, "Output") for name, arg in self._outputs),
             *(
-                Accessor(name, self._types.attr_accessor(attr), "_attr", text_source(attr.name))
+                Accessor(name, self._types.accessor(attr), "_attr", text_source(attr.name))
                 for name, attr in self._attrs
             ),
         ]
@@ -155,7 +151,7 @@ class _OpModeller:
         # With several such dtypes, a call may give some and leave others, which are then Any.
         default = " = ..." if len(tags) > 1 else ""
         given = [
-            f"{name}: {self._types.attr_parameter(attr)}{default}"
+            f"{name}: {self._types.parameter(attr)}{default}"
             if attr.name in tags
             else self._parameter(name, attr)
             for name, attr in self._passed
@@ -163,13 +159,8 @@ class _OpModeller:
         return [self._signature(omitted, tags), self._signature(given, {})]
 
     def _parameter(self, name: str, attr: OpDef.AttrDef, loose: bool = False) -> str:
-        annotation = self._types.attr_parameter(attr, loose)
-        default = default_source(attr, self._use)
-        if (self._definition.op_def.name, attr.name) in _DERIVED_ATTRS:
-            default = "None"
-        if default == "None" and attr.type != "shape":
-            annotation += " | None"
-        return f"{name}: {annotation}" + (f" = {default}" if default else "")
+        derived = (self._definition.op_def.name, attr.name) in _DERIVED_ATTRS
+        return self._types.keyword(name, attr, loose, derived)
 
     def _signature(self, keywords: list[str], fixed_tags: dict[str, str]) -> Signature:
         operands = [

@@ -2,6 +2,7 @@
 
 import keyword
 import re
+from collections.abc import Sequence
 
 from tensorflow.core.framework.op_def_pb2 import OpDef
 
@@ -18,9 +19,20 @@ def class_name(op_name: str) -> str:
     return _identifier(op_name.replace(">", "") + "Inst")
 
 
-def member_names(op_def: OpDef) -> tuple[list[str], list[str], list[str]]:
+def record_name(op_name: str) -> str:
+    return _identifier(op_name.replace(">", "") + "OpIr")
+
+
+def field_names(op_def: OpDef) -> tuple[list[str], list[str], list[str]]:
+    """As on the Inst, but for the few names that a record needs itself."""
+    return member_names(op_def, ["cls", "create", "from_json", "new_id", "to_json"])
+
+
+def member_names(
+    op_def: OpDef, reserved: Sequence[str] = ()
+) -> tuple[list[str], list[str], list[str]]:
     """Names the inputs, outputs and attrs, which share one namespace on the Inst."""
-    taken = {"op", "name"}
+    taken = {"op", "name", *reserved}
 
     def claim(name: str) -> str:
         name = _identifier(name)

@@ -6,7 +6,7 @@ from pathlib import Path
 from google.protobuf import text_format
 from tensorflow.core.framework.op_def_pb2 import OpList
 
-from .definition import Definition
+from .definition import AttrGroup, Definition
 
 
 def read() -> list[Definition]:
@@ -14,6 +14,11 @@ def read() -> list[Definition]:
     for path in sorted(Path(__file__).with_name("definitions").glob("*.pbtxt")):
         overlay = tomllib.loads(path.with_suffix(".toml").read_text("utf-8"))
         for op_def in text_format.Parse(path.read_bytes(), OpList()).op:
-            optional = frozenset(overlay.get(op_def.name, {}).get("optional", ()))
-            definitions.append(Definition(op_def, path.stem, optional=optional))
+            extras = overlay.get(op_def.name, {})
+            groups = tuple(
+                AttrGroup(field, group["class"], tuple(group["attrs"]))
+                for field, group in extras.get("groups", {}).items()
+            )
+            optional = frozenset(extras.get("optional", ()))
+            definitions.append(Definition(op_def, path.stem, optional=optional, groups=groups))
     return definitions

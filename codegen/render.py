@@ -9,7 +9,7 @@ import jinja2
 from google.protobuf import text_format
 from tensorflow.core.framework.op_def_pb2 import OpDef
 
-from . import layout, model, names
+from . import layout, model, names, records
 from .definition import Definition, drop_prose
 from .errors import GeneratorError
 from .imports import RUNTIME, sort_names
@@ -36,6 +36,14 @@ def package(definitions: Sequence[Definition]) -> dict[str, str]:
         module: sort_names(name for op in family.ops for name in (op.class_name, op.function))
         for module, family in families.items()
     }
+    record_families = {
+        f"{members[0].family}_ir": records.family(members[0].family, members)
+        for _, members in sorted(grouped.items())
+    }
+    record_exports = {
+        module: sort_names(c.name for c in family.classes)
+        for module, family in record_families.items()
+    }
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         undefined=jinja2.StrictUndefined,
@@ -48,13 +56,15 @@ def package(definitions: Sequence[Definition]) -> dict[str, str]:
     def fill(template: str, **values: object) -> str:
         return environment.get_template(template).render(values, mark=MARK, runtime=RUNTIME)
 
+    def stub(names_by_module: dict[str, list[str]]) -> str:
+        everything = sort_names(
+            (n for group in names_by_module.values() for n in group), fold=False
+        )
+        return fill("init.pyi.jinja", exports=names_by_module, everything=everything)
+
     return {
         "__init__.py": fill("init.py.jinja"),
-        "__init__.pyi": fill(
-            "init.pyi.jinja",
-            exports=exports,
-            everything=sort_names((n for group in exports.values() for n in group), fold=False),
-        ),
+        "__init__.pyi": stub(exports),
         "_type_vars.py": fill(
             "type_vars.py.jinja",
             type_vars=pool.all(),
@@ -62,6 +72,10 @@ def package(definitions: Sequence[Definition]) -> dict[str, str]:
         ),
         "index.json": fill("index.json.jinja", entries=map(_index_entry, definitions)),
         **{f"{m}.py": fill("family.py.jinja", family=family) for m, family in families.items()},
+        "ir/__init__.py": fill("records_init.py.jinja"),
+        "ir/__init__.pyi": stub(record_exports),
+        "ir/index.json": fill("index.json.jinja", entries=map(_record_entry, definitions)),
+        **{f"ir/{m}.py": fill("records.py.jinja", family=f) for m, f in record_families.items()},
     }
 
 
@@ -83,6 +97,13 @@ def _index_entry(definition: Definition) -> str:
         text_format.MessageToString(op_def, as_one_line=True, as_utf8=False),
     ]
     return f"{json.dumps(op_def.name)}: {json.dumps(entry)}"
+
+
+def _record_entry(definition: Definition) -> str:
+    """The module, the record, and the classes of its groups of attrs."""
+    name, groups = definition.op_def.name, [group.class_name for group in definition.groups]
+    entry = [f"{definition.family}_ir", names.record_name(name), *groups]
+    return f"{json.dumps(name)}: {json.dumps(entry)}"
 
 
 def _refuse_collisions(definitions: Sequence[Definition]) -> None:

@@ -32,7 +32,7 @@ def default_source(attr: OpDef.AttrDef, use: Imports) -> str | None:
     if kind == "tensor" and items:
         return "None"  # an array is no fit default for a parameter; the runtime fills it in
     sources = [_source(kind, item, use) for item in items]
-    return _tuple(sources) if is_list(attr) else sources[0]
+    return tuple_source(sources) if is_list(attr) else sources[0]
 
 
 def text_source(text: str | bytes) -> str:
@@ -54,7 +54,7 @@ def _source(kind: str, value: Any, use: Imports) -> str:
         case "shape" if value.unknown_rank:
             return "None"
         case "shape":
-            return _tuple(["None" if dim.size < 0 else str(dim.size) for dim in value.dim])
+            return tuple_source(["None" if dim.size < 0 else str(dim.size) for dim in value.dim])
         case "func":
             return text_source(value.name)
     return repr(value)
@@ -69,5 +69,5 @@ def _float(value: float, use: Imports) -> str:
     return repr(float(str(np.float32(value)))).replace("e+", "e")
 
 
-def _tuple(items: list[str]) -> str:
+def tuple_source(items: list[str]) -> str:
     return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"

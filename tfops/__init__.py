@@ -21,7 +21,7 @@ _HOMES = {
         ModelError NoNodeError RunError SessionError ShapeError UnavailableOpError
     """,
     "tfops.kernels": "nodes_without_kernel",
-    "tfops.lowerings.graph_def": "lower",
+    "tfops.runtime.graph_lowering": "lower",
     "tfops.models": "freeze load_graph_def",
     "tfops.runtime.inst": "Input Inst OperandInst",
     "tfops.runtime.operands": "Operand",
@@ -32,7 +32,7 @@ _HOMES = {
     "tfops.types": "DType DTypeLike Output",
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
-_SUBPACKAGES = ["layers", "ops", "shapes", "testing"]
+_SUBPACKAGES = ["ir", "layers", "ops", "shapes", "testing"]
 
 __all__ = [*_HOME_OF, *_SUBPACKAGES]
 

@@ -1,4 +1,4 @@
-from tfops import layers as layers, ops as ops, shapes as shapes, testing as testing
+from tfops import ir as ir, layers as layers, ops as ops, shapes as shapes, testing as testing
 from tfops.dtypes import (
     Bfloat16 as Bfloat16,
     Bool as Bool,
@@ -83,8 +83,8 @@ from tfops.errors import (
     UnavailableOpError as UnavailableOpError,
 )
 from tfops.kernels import nodes_without_kernel as nodes_without_kernel
-from tfops.lowerings.graph_def import lower as lower
 from tfops.models import freeze as freeze, load_graph_def as load_graph_def
+from tfops.runtime.graph_lowering import lower as lower
 from tfops.runtime.inst import Input as Input, Inst as Inst, OperandInst as OperandInst
 from tfops.runtime.operands import Operand as Operand
 from tfops.runtime.session import Session as Session, run as run

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfops.errors import ArgumentTypeError, GraphError
 from tfops.runtime import internals, registry
+from tfops.runtime.inst import Inst
 from tfops.runtime.internals import AttrValue, FunctionDef, GraphDef, NodeDef
 from tfops.runtime.signature import Signature
 
@@ -38,6 +39,12 @@ def graph_def_of(source: Any) -> GraphDef:
             f"expected a tf.Graph, a GraphDef or a ConcreteFunction, got {type(source).__name__}"
         )
     return source
+
+
+def name_of(element: Any) -> str:
+    """Of a tensor, a node or an Inst; a name is itself."""
+    element = element._as_graph_element() if isinstance(element, Inst) else element
+    return str(getattr(element, "name", element))
 
 
 def edge(tensor_name: str) -> Edge:

@@ -1,4 +1,4 @@
-"""Finds an op's Inst class, definition and lowering by its name, importing them on first use.
+"""Finds an op's Inst class, record, definition and lowering by its name, loading each when needed.
 
 This is the one place where the runtime looks upward, at generated packages and lowerings.
 """
@@ -15,9 +15,12 @@ from typing import Any, NamedTuple
 
 from google.protobuf import text_format
 
+from tfops.runtime import internals
 from tfops.runtime.internals import OpDef
 
 BUILT_IN = "tfops.ops"
+
+Loader = tuple[Callable[[str], Any], Callable[[], list[str]], Any]
 
 
 class _Entry(NamedTuple):
@@ -30,16 +33,32 @@ class _Entry(NamedTuple):
 
 
 _packages: dict[str, dict[str, list[str]]] = {}
+_records: dict[str, dict[str, list[str]]] = {}
 lowerings: dict[str, Any] = {}
 
 
-def register_package(package: str) -> tuple[Callable[[str], Any], Callable[[], list[str]], Any]:
+def register_package(package: str) -> Loader:
     """Reads a generated package's index; returns its `__getattr__`, `__dir__` and `__all__`."""
     index = json.loads(resources.files(package).joinpath("index.json").read_bytes())
     _packages[package] = index["ops"]
     modules = {name: entry[0] for entry in index["ops"].values() for name in entry[1:3]}
 
+    return _lazy(package, modules)
+
+
+def register_records(package: str) -> Loader:
+    """The same for the subpackage `ir` of a generated package."""
+    index = json.loads(resources.files(package).joinpath("index.json").read_bytes())
+    _records[package] = index["ops"]
+    return _lazy(
+        package, {name: module for module, *names in index["ops"].values() for name in names}
+    )
+
+
+def _lazy(package: str, modules: dict[str, str]) -> Loader:
     def load(name: str) -> Any:
+        if name == "ir" and util.find_spec(f"{package}.ir"):
+            return importlib.import_module(f"{package}.ir")
         if name not in modules:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         value = getattr(importlib.import_module(f"{package}.{modules[name]}"), name)
@@ -66,6 +85,13 @@ def function(op_type: str) -> Any:
     return entry and getattr(sys.modules[package], entry.function)
 
 
+def record_class(op_type: str) -> Any:
+    """The op's IR record, from the package that has its class. Older packages have no records."""
+    package, entry = _find(op_type)
+    records = entry and getattr(sys.modules[package], "ir", None)
+    return records and getattr(records, _records[records.__name__][op_type][1])
+
+
 def family(op_type: str) -> str:
     """Empty for an op that is not built in."""
     entry = _entry(BUILT_IN, op_type)
@@ -86,6 +112,11 @@ def lowering(op_type: str) -> Any | None:
     return lowerings.get(op_type)
 
 
+def must_lower(op_type: str) -> bool:
+    """Whether only its lowering can run the op."""
+    return lowering(op_type) is not None and not internals.registered_kernels(op_type)
+
+
 @functools.cache
 def _import_lowerings(family: str) -> None:
     if util.find_spec(module := f"tfops.lowerings.{family}"):
@@ -100,6 +131,7 @@ def _find(op_type: str) -> tuple[str, _Entry | None]:
 
 
 def _entry(package: str, op_type: str) -> _Entry | None:
-    importlib.import_module(package)
+    if package not in _packages:
+        importlib.import_module(package)
     entry = _packages[package].get(op_type)
     return _Entry(*entry) if entry else None

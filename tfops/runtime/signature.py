@@ -31,6 +31,11 @@ class Arg:
             return int(attr(self.number_attr))
         return len(attr(self.type_list_attr)) if self.type_list_attr else 1
 
+    def dtypes(self, attr: AttrReader) -> list[tf.DType]:
+        if self.type_list_attr:
+            return list(attr(self.type_list_attr))
+        return [self.dtype or attr(self.type_attr) for _ in range(self.length(attr))]
+
 
 class Args:
     """An op's inputs, or its outputs, and where each lies among the node's flat tensors."""
@@ -56,15 +61,7 @@ class Args:
 
     def dtypes(self, attr: AttrReader) -> list[tf.DType]:
         """Of the flat tensors."""
-        return [
-            dtype
-            for arg in self.all
-            for dtype in (
-                attr(arg.type_list_attr)
-                if arg.type_list_attr
-                else [arg.dtype or attr(arg.type_attr) for _ in range(arg.length(attr))]
-            )
-        ]
+        return [dtype for arg in self.all for dtype in arg.dtypes(attr)]
 
     def count(self, attr: AttrReader) -> int:
         return sum(arg.length(attr) for arg in self.all) if self.has_list else len(self.all)

@@ -33,7 +33,7 @@ def constant(value: Any, dtype: Any = None, *, name: str | None = None) -> Outpu
     dtype, and is refused if `dtype` is another.
     """
     try:
-        array, dtype = _array(value, None if dtype is None else attrs.check_dtype(dtype))
+        array, dtype = to_array(value, dtype)
         if (context := internals.eager_context()) is not None:
             return internals.eager_tensor(context, array, dtype.as_datatype_enum)  # type: ignore[no-any-return]
     except Error as error:
@@ -74,8 +74,9 @@ def _build(op_type: str, attrs: dict[str, Any], name: str | None) -> Inst:
     return build(cls, [], attrs, name)
 
 
-def _array(value: Any, dtype: tf.DType | None) -> tuple[Any, tf.DType]:
-    item, dtype = operands.resolve(value, dtype)
+def to_array(value: Any, dtype: Any) -> tuple[Any, tf.DType]:
+    """An operand whose value is at hand, as a numpy array."""
+    item, dtype = operands.resolve(value, None if dtype is None else attrs.check_dtype(dtype))
     if isinstance(item, internals.SymbolicTensor):
         raise GraphError(f"{item.name!r} is already in a graph, where its value is not known")
     if isinstance(item, internals.EagerTensor):

@@ -45,7 +45,7 @@ from tfops.runtime.build import build
 from tfops.runtime.inst import Input, Inst, OperandInst
 from tfops.runtime.internals import binding
 from tfops.runtime.operands import Operand, optional
-from tfops.runtime.registry import register_package
+from tfops.runtime.registry import register_package, register_records
 from tfops.types import (
     Array,
     DType,
@@ -110,4 +110,5 @@ __all__ = [
     "build",
     "optional",
     "register_package",
+    "register_records",
 ]

@@ -87,8 +87,7 @@ def starting_points(
 
 
 def _edge(key: Any) -> Edge:
-    element = key._as_graph_element() if hasattr(key, "_as_graph_element") else key
-    return graph_defs.edge(str(getattr(element, "name", element)))
+    return graph_defs.edge(graph_defs.name_of(key))
 
 
 def _declared(node: Node, producer: int) -> SymTensor:

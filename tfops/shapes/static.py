@@ -31,7 +31,7 @@ class StaticShapes:
         self, signature: Signature, attrs: Mapping[str, AttrValue], inputs: Sequence[SymTensor]
     ) -> list[StaticShape] | None:
         """None if this TensorFlow cannot build the op at all."""
-        known = tuple((x.static_shape, _constant_values(x)) for x in inputs)
+        known = tuple(map(known_of, inputs))
         settings = [(n, attrs[n].SerializeToString()) for n in signature.attrs if n in attrs]
         key = (signature.op_type, known, *settings)
         if key not in self._found:
@@ -58,17 +58,18 @@ class StaticShapes:
         is_ref = [arg.is_ref for arg in own.inputs.all for _ in range(arg.length(read))]
         self._scratch = self._scratch or tf.Graph()
         with self._scratch.as_default():
-            stand_ins = list(map(_stand_in, own.inputs.dtypes(read), inputs, is_ref))
+            stand_ins = list(map(stand_in, own.inputs.dtypes(read), inputs, is_ref))
             passed = {name: read(name) for name in own.attrs if name not in own.inferred_attrs}
             outputs = build(cls, own.inputs.group(stand_ins, read), passed, None)._view.outputs
         return [None if t.shape.rank is None else tuple(t.shape.as_list()) for t in outputs]
 
 
-def _constant_values(x: SymTensor) -> Any:
-    return x.values if x.values and all(isinstance(value, int) for value in x.values) else None
+def known_of(x: SymTensor) -> _Known:
+    values: Any = x.values
+    return x.static_shape, values if values and all(isinstance(v, int) for v in values) else None
 
 
-def _stand_in(dtype: tf.DType, known: _Known, is_ref: bool) -> tf.Tensor:
+def stand_in(dtype: tf.DType, known: _Known, is_ref: bool = False) -> tf.Tensor:
     shape, values = known
     if is_ref:
         return tf.raw_ops.VariableV2(shape=shape, dtype=dtype)

@@ -43,10 +43,10 @@ def check_op(op_type: str, target: Target, seed: int) -> Verdict:
         checks = iter([partial(_check_uniform, target, seed)])
     elif numpy_cases:
         checks = _lowered_checks(numpy_cases, target)
-    elif reason := _reason_to_skip(op_type, target):
+    elif reason := reason_to_skip(op_type, target):
         return Verdict("skip", reason)
     else:
-        checks = _stock_checks(op_type, target, seed)
+        checks = (partial(stock.check, case, target) for case in stock_cases(op_type, seed))
     results, refusals = [], []
     for check in checks:
         try:
@@ -60,7 +60,7 @@ def check_op(op_type: str, target: Target, seed: int) -> Verdict:
     return Verdict("pass", "", len(results), any(results))
 
 
-def _reason_to_skip(op_type: str, target: Target) -> str | None:
+def reason_to_skip(op_type: str, target: Target) -> str | None:
     op_def = internals.registered_op_def(op_type)
     if op_def is None:
         return f"not in this TensorFlow: {tf.__version__}"
@@ -78,13 +78,13 @@ def _reason_to_skip(op_type: str, target: Target) -> str | None:
     return recipe_for(op_type).get("why_not")
 
 
-def _stock_checks(op_type: str, target: Target, seed: int) -> Iterator[Callable[[], bool]]:
+def stock_cases(op_type: str, seed: int) -> list[Case]:
     op_def = internals.registered_op_def(op_type)
     dtypes = recipe_for(op_type).get("tries") or variants.data_dtypes(op_def)[:_DTYPES_PER_OP]
     cases = [Case(op_type, dtype, False, seed) for dtype in dtypes]
     if cases and variants.can_vary(op_def):
         cases.append(Case(op_type, dtypes[0], True, seed))
-    return (partial(stock.check, case, target) for case in cases)
+    return cases
 
 
 def _lowered_checks(cases: list[NumpyCase], target: Target) -> Iterator[Callable[[], bool]]:

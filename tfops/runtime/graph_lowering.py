@@ -14,6 +14,8 @@ from tfops.runtime.internals import FunctionDef, GraphDef, NodeDef
 from tfops.runtime.signature import Signature
 from tfops.runtime.sources import placeholder
 
+StandIn = Callable[[str, tf.DType], tf.Tensor]  # from a tensor's name and dtype to one like it
+
 
 def lower(graph_def: GraphDef) -> GraphDef:
     """Returns a copy in which ops that have no kernel are stock nodes, in functions too.
@@ -24,18 +26,24 @@ def lower(graph_def: GraphDef) -> GraphDef:
         raise ArgumentTypeError(f"lower: expected a GraphDef, got {type(graph_def).__name__}")
     result = GraphDef()
     result.CopyFrom(graph_def)
-    _Body(result.node, result).lower()
-    done = 0
-    while done < len(result.library.function):  # lowering a loop or a branch adds functions
-        _FunctionBody(result.library.function[done], result).lower()
-        done += 1
+    lower_in_place(result)
     return result
+
+
+def lower_in_place(graph_def: GraphDef, stand_in: StandIn | None = None) -> None:
+    """`stand_in` is for a caller who knows more of the top-level tensors than the nodes say."""
+    _Body(graph_def.node, graph_def, stand_in).lower()
+    done = 0
+    while done < len(graph_def.library.function):  # lowering a loop or a branch adds functions
+        _FunctionBody(graph_def.library.function[done], graph_def).lower()
+        done += 1
 
 
 class _Body:
     """The nodes of a graph. Each lowering is built in a scratch graph, then copied in."""
 
-    def __init__(self, nodes: Any, graph_def: GraphDef) -> None:
+    def __init__(self, nodes: Any, graph_def: GraphDef, stand_in: StandIn | None = None) -> None:
+        self._stand_in = stand_in or self._placeholder
         self._nodes = nodes
         self._graph_def = graph_def
         self._taken = [node.name for node in nodes]
@@ -50,16 +58,18 @@ class _Body:
         self._has_frames = any(node.op in ("Enter", "RefEnter") for node in nodes)
 
     def lower(self) -> None:
-        if not any(_needs_lowering(node.op) for node in self._nodes):
+        if not any(registry.must_lower(node.op) for node in self._nodes):
             return
         scratch = tf.Graph()
         for name in self._taken:
             scratch.unique_name(name)
         library = self._graph_def.library
         with scratch.as_default():
-            if any(_has_function(node) and _needs_lowering(node.op) for node in self._nodes):
+            if any(_has_function(node) and registry.must_lower(node.op) for node in self._nodes):
                 tf.graph_util.import_graph_def(GraphDef(library=library), name="")
-            built = {n.name: self._build(n, scratch) for n in self._nodes if _needs_lowering(n.op)}
+            built = {
+                n.name: self._build(n, scratch) for n in self._nodes if registry.must_lower(n.op)
+            }
         ops = scratch.get_operations()
         nodes = []
         for node in self._nodes:
@@ -81,8 +91,10 @@ class _Body:
         signature = cls._signature
         try:
             attr = graph_defs.attr_reader(node.attr, signature)
-            shapes = [self._shapes.get(name.removesuffix(":0")) for name in data]
-            stand_ins = _stand_ins(signature, attr, shapes)
+            dtypes = signature.inputs.dtypes(attr)
+            if len(dtypes) != len(data):
+                raise GraphError(f"{node.op}: takes {len(dtypes)} inputs, got {len(data)}")
+            stand_ins = list(map(self._stand_in, data, dtypes))
             start = scratch.version
             attrs = {n: attr(n) for n in signature.attrs if n not in signature.inferred_attrs}
             inst = build(cls, signature.inputs.group(stand_ins, attr), attrs, node.name + "/")
@@ -92,6 +104,9 @@ class _Body:
         self._shapes.update((self._reference(t), t.shape) for t in inst._view.outputs)
         outside = {tensor.name: name for tensor, name in zip(stand_ins, data, strict=True)}
         return outside, slice(start, scratch.version)
+
+    def _placeholder(self, name: str, dtype: tf.DType) -> tf.Tensor:
+        return placeholder(dtype, self._shapes.get(name.removesuffix(":0")))
 
     def _transplant(self, op: tf.Operation, old: NodeDef, outside: dict[str, str]) -> NodeDef:
         new = op.node_def
@@ -158,19 +173,5 @@ class _FunctionBody(_Body):
                 self._renamed[f"{node.name}:{name}:{index}"] = self._reference(outputs[position])
 
 
-def _needs_lowering(op_type: str) -> bool:
-    return registry.lowering(op_type) is not None and not internals.registered_kernels(op_type)
-
-
 def _has_function(node: NodeDef) -> bool:
     return any(value.HasField("func") for value in node.attr.values())
-
-
-def _stand_ins(
-    signature: Signature, attr: Callable[[str], Any], shapes: Sequence[Any]
-) -> list[tf.Tensor]:
-    """A placeholder for each of the node's inputs."""
-    dtypes = signature.inputs.dtypes(attr)
-    if len(dtypes) != len(shapes):
-        raise GraphError(f"{signature.op_type}: takes {len(dtypes)} inputs, got {len(shapes)}")
-    return [placeholder(dtype, shape) for dtype, shape in zip(dtypes, shapes, strict=True)]

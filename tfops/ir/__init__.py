@@ -1,0 +1,23 @@
+"""Graphs as immutable data. Each op's record, `<Op>OpIr`, is loaded from here on first use."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from tfops.ir.attr_values import FunctionRefIr as FunctionRefIr
+from tfops.ir.graph import GraphIr as GraphIr
+from tfops.ir.nodes import FunctionIr as FunctionIr, NodeIr as NodeIr, OutputIr as OutputIr
+from tfops.ir.records import OpaqueOpIr as OpaqueOpIr, OpIr as OpIr
+from tfops.ir.tensors import ConstantIr as ConstantIr, TensorIr as TensorIr
+
+if TYPE_CHECKING:
+    from tfops.ops.ir import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        records = importlib.import_module("tfops.ops.ir")
+        if name not in records.__all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(records, name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *importlib.import_module("tfops.ops.ir").__all__]

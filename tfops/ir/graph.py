@@ -1,0 +1,73 @@
+"""GraphIr: a graph as data, with all that can be done with one."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+from tfops.ir import capture, export, rewriting, storage
+from tfops.ir.nodes import GraphData, NodeIr
+from tfops.ir.records import OpIr
+from tfops.ir.tensors import TensorIr
+from tfops.runtime.internals import GraphDef
+from tfops.types import Output
+
+
+class GraphIr(GraphData):
+    """Immutable, hashable and equal by value. A rewrite returns a new graph."""
+
+    @classmethod
+    def from_graph(cls, graph: Any, outputs: Iterable[Any] | None = None) -> Self:
+        """Captures a `tf.Graph`, a GraphDef or a ConcreteFunction.
+
+        `outputs` are tensors, Insts, nodes or their names, and only what they need is taken. By
+        default they are a function's results, or whatever nothing else in a graph uses.
+        """
+        return cls(*capture.capture(graph, outputs))
+
+    def to_graph_def(self, *, strip_default_attrs: bool = False) -> GraphDef:
+        """Stock nodes only. Without its default attrs, a graph also loads in older runtimes."""
+        return export.to_graph_def(self, strip_default_attrs)
+
+    def build(self, inputs: Mapping[str, Any], *, name: str = "import") -> dict[str, Output[Any]]:
+        """Adds it to the current graph, or runs it eagerly. Inputs and outputs go by name."""
+        return export.build(self, inputs, name)
+
+    def to_json(self) -> str:
+        return storage.to_json(self)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        return storage.from_json(cls, text)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the JSON. If that fails, a file that was there is left as it was."""
+        storage.save(self, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        return storage.load(cls, path)
+
+    def add(self, nodes: Iterable[NodeIr]) -> Self:
+        return dataclasses.replace(self, nodes=(*self.nodes, *nodes))
+
+    def replace(self, changes: Mapping[str, OpIr | Sequence[OpIr]]) -> Self:
+        """Gives nodes other records, whose outputs take the places of the old ones in order.
+
+        Of a list, the last record goes into the node, and the others become new nodes before it.
+        """
+        return rewriting.replace(self, changes)
+
+    def redirect(self, uses: Mapping[TensorIr, TensorIr]) -> Self:
+        """Whatever read a key reads its value instead, but for the node that yields the value."""
+        return rewriting.redirect(self, uses)
+
+    def prune(self) -> Self:
+        """Keeps the inputs, and what outputs and targets need besides waits for constants."""
+        return rewriting.prune(self)
+
+    def merge_equal(self) -> Self:
+        """Keeps one of each set of stateless nodes that compute the same from the same."""
+        return rewriting.merge_equal(self)

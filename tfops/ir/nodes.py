@@ -1,0 +1,217 @@
+"""A graph as data, and the questions that can be asked of it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfops.errors import ArgumentTypeError, GraphError
+from tfops.ir.attr_values import RawAttrs
+from tfops.ir.records import NewId, OpIr, Record
+from tfops.ir.tensors import TensorIr
+from tfops.runtime import graph_defs
+from tfops.runtime.graph_defs import BACK_EDGE_OPS, Library
+from tfops.runtime.internals import FunctionDef
+from tfops.shapes.graph import PLACEHOLDER_OPS
+from tfops.types import Array
+
+
+@dataclass(frozen=True, slots=True)
+class NodeIr:
+    name: str
+    device: str
+    control_inputs: tuple[str, ...]
+    operation: OpIr
+    extra_attrs: RawAttrs = ()  # those that the op's definition lacks, such as `_class`
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.operation, OpIr):
+            came = type(self.operation).__name__
+            raise ArgumentTypeError(f"node {self.name!r}: expected an op's record, got {came}")
+        object.__setattr__(self, "control_inputs", tuple(self.control_inputs))
+
+    @property
+    def op_type(self) -> str:
+        return self.operation._op_type
+
+    @property
+    def inputs(self) -> tuple[TensorIr, ...]:
+        """Flat: a list counts item by item."""
+        return self.operation._inputs
+
+    @property
+    def outputs(self) -> tuple[TensorIr, ...]:
+        return self.operation._outputs
+
+
+class OutputIr(NamedTuple):
+    name: str  # as in "logits:0"; an export keeps it, whichever node comes to compute the tensor
+    tensor: TensorIr
+
+
+@dataclass(frozen=True, repr=False)
+class FunctionIr:
+    """A function of the graph's library, kept as TensorFlow wrote it."""
+
+    name: str
+    data: bytes  # the FunctionDef
+    gradient: str = ""  # the function that is registered as its gradient
+
+    @classmethod
+    def of(cls, function: FunctionDef, gradient: str = "") -> FunctionIr:
+        return cls(
+            function.signature.name, function.SerializeToString(deterministic=True), gradient
+        )
+
+    def definition(self) -> FunctionDef:
+        return FunctionDef.FromString(self.data)
+
+    def __repr__(self) -> str:
+        return f"<function {self.name!r}>"
+
+
+@dataclass(frozen=True, repr=False)
+class GraphData:
+    """Making one checks that it holds together, and puts the nodes in dependency order."""
+
+    nodes: tuple[NodeIr, ...]
+    outputs: tuple[OutputIr, ...] = ()
+    targets: tuple[str, ...] = ()  # nodes that are run for their effect
+    functions: tuple[FunctionIr, ...] = ()
+    version: int = tf.version.GRAPH_DEF_VERSION  # of the TensorFlow that wrote the nodes
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "outputs", tuple(OutputIr(*output) for output in self.outputs))
+        for name in ("nodes", "targets", "functions"):
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+        object.__setattr__(self, "nodes", in_order(self._by_name, self._producers))
+        for node in self.nodes:
+            for tensor in node.inputs:
+                self._place(tensor, f"node {node.name!r} reads")
+        for name, tensor in self.outputs:
+            self._place(tensor, f"the output {name!r} is")
+        for name in self.targets:
+            self.node(name)
+
+    @property
+    def operations(self) -> tuple[OpIr, ...]:
+        return tuple(node.operation for node in self.nodes)
+
+    @cached_property
+    def inputs(self) -> Mapping[str, TensorIr]:
+        """The placeholders' tensors, by name."""
+        found = {f"{n.name}:0": n.outputs[0] for n in self.nodes if n.op_type in PLACEHOLDER_OPS}
+        return MappingProxyType(found)
+
+    def node(self, name: str) -> NodeIr:
+        if name not in self._by_name:
+            raise GraphError(f"the graph has no node {name!r}")
+        return self._by_name[name]
+
+    def tensor(self, name: str) -> TensorIr:
+        """By an output's name, or else as "node:index"."""
+        node, index = edge = graph_defs.edge(name)
+        if edge in self._named_outputs:
+            return self._named_outputs[edge]
+        if index >= len(self.node(node).outputs):
+            raise GraphError(f"the graph has no tensor {name!r}")
+        return self.node(node).outputs[index]
+
+    def producer(self, tensor: TensorIr) -> NodeIr:
+        return self._place(tensor, "there is")[0]
+
+    def consumers(self, tensor: TensorIr) -> tuple[NodeIr, ...]:
+        """Each once, in the graph's order. Being an output of the graph does not count."""
+        self.producer(tensor)
+        return tuple(self._consumers.get(tensor.id, ()))
+
+    def constant(self, tensor: TensorIr) -> Array | None:
+        """The value of a Const, seen through any Identity nodes; read-only. Else None."""
+        node, index = self._place(tensor, "there is")
+        while node.op_type in ("Identity", "IdentityN"):
+            node, index = self._producers[node.inputs[index].id]
+        is_constant = node.op_type == "Const" and isinstance(node.operation, Record)
+        return vars(node.operation)["value"].numpy() if is_constant else None
+
+    def new_ids(self) -> NewId:
+        """A `new_id` for `create`, which gives ids that this graph does not use."""
+        return itertools.count(max(self._producers, default=-1) + 1).__next__
+
+    def __repr__(self) -> str:
+        inputs, outputs = dict(self.inputs), dict(self.outputs)
+        return f"<{type(self).__name__} of {len(self.nodes)} nodes, from {inputs} to {outputs}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.nodes, self.outputs, self.targets, self.functions, self.version)
+
+    def _place(self, tensor: TensorIr, context: str) -> tuple[NodeIr, int]:
+        place = self._producers.get(getattr(tensor, "id", -1))
+        made = place and place[0].outputs[place[1]]
+        if place is None or not (made is tensor or made == tensor):
+            raise GraphError(f"{context} {tensor!r}, which no node of this graph yields")
+        return place
+
+    @cached_property
+    def _by_name(self) -> dict[str, NodeIr]:
+        return by_name(self.nodes)
+
+    @cached_property
+    def _producers(self) -> dict[int, tuple[NodeIr, int]]:
+        return producers(self.nodes)
+
+    @cached_property
+    def _named_outputs(self) -> dict[tuple[str, int], TensorIr]:
+        return {graph_defs.edge(name): tensor for name, tensor in self.outputs}
+
+    @cached_property
+    def _consumers(self) -> dict[int, list[NodeIr]]:
+        found: dict[int, list[NodeIr]] = {}
+        for node in self.nodes:
+            for id in {tensor.id for tensor in node.inputs}:
+                found.setdefault(id, []).append(node)
+        return found
+
+    @cached_property
+    def _library(self) -> Library:
+        return Library(function.definition() for function in self.functions)
+
+
+def by_name(nodes: Any) -> dict[str, NodeIr]:
+    found: dict[str, NodeIr] = {}
+    for node in nodes:
+        if node.name in found:
+            raise GraphError(f"two nodes are called {node.name!r}")
+        found[node.name] = node
+    return found
+
+
+def producers(nodes: Any) -> dict[int, tuple[NodeIr, int]]:
+    found: dict[int, tuple[NodeIr, int]] = {}
+    for node in nodes:
+        for index, tensor in enumerate(node.outputs):
+            if tensor.id in found:
+                other = found[tensor.id][0].name
+                raise GraphError(f"nodes {other!r} and {node.name!r} both yield the id {tensor.id}")
+            found[tensor.id] = node, index
+    return found
+
+
+def needs(node: NodeIr, sources: Mapping[int, tuple[NodeIr, int]]) -> list[str]:
+    for tensor in node.inputs:
+        if tensor.id not in sources:
+            raise GraphError(f"node {node.name!r} reads {tensor!r}, which no node yields")
+    return [*(sources[tensor.id][0].name for tensor in node.inputs), *node.control_inputs]
+
+
+def in_order(
+    nodes: Mapping[str, NodeIr], sources: Mapping[int, tuple[NodeIr, int]]
+) -> tuple[NodeIr, ...]:
+    late = {name for name, node in nodes.items() if node.op_type in BACK_EDGE_OPS}
+    order = graph_defs.in_order({name: needs(node, sources) for name, node in nodes.items()}, late)
+    return tuple(nodes[name] for name in order)

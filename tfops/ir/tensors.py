@@ -1,0 +1,156 @@
+"""Tensors as data: those that flow between ops, and those that are constants."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfops.errors import ArgumentValueError, Error
+from tfops.runtime import attrs, literals, sources
+from tfops.runtime.internals import TensorProto
+from tfops.shapes.conditions import Condition
+from tfops.shapes.expr import Size, product
+from tfops.shapes.tensor import StaticShape, SymShape, SymTensor
+from tfops.types import Array, DType, DTypeLike
+
+# The dtypes whose elements are no numbers, and where a TensorProto keeps them.
+MESSAGE_FIELDS = {tf.variant: "variant_val", tf.resource: "resource_handle_val"}
+
+
+@dataclass(frozen=True, init=False, repr=False, slots=True)
+class TensorIr:
+    """Equal by `id`, `shape` and `dtype`. The other fields are what inference knows besides."""
+
+    id: int
+    shape: SymShape | None
+    dtype: DType[Any]
+    values: tuple[Size | None, ...] | None = field(compare=False)
+    variable_shape: StaticShape = field(compare=False)
+    provisos: frozenset[Condition] = field(compare=False)
+
+    def __init__(
+        self,
+        id: int,
+        shape: Iterable[Size | str | None] | None,
+        dtype: DTypeLike[Any],
+        values: tuple[Size | None, ...] | None = None,
+        variable_shape: StaticShape = None,
+        provisos: frozenset[Condition] = frozenset(),
+    ) -> None:
+        """In `shape`, a string is a symbol and None a size of this tensor's own."""
+        try:
+            id, dtype = attrs.check_int(id), attrs.check_dtype(dtype)
+            if isinstance(shape, Iterable) and not isinstance(shape, str):
+                shape = [f"?t{id}[{i}]" if size is None else size for i, size in enumerate(shape)]
+            sizes = None if shape is None else SymTensor.from_shape(shape).shape
+            if values is not None and (sizes is None or product(sizes) != len(values)):
+                raise ArgumentValueError(f"{len(values)} values do not fit the shape {sizes}")
+        except Error as error:
+            raise error.within("TensorIr") from None
+        members = id, sizes, dtype, values, variable_shape, provisos
+        for name, value in zip(self.__slots__, members, strict=True):
+            object.__setattr__(self, name, value)
+
+    @classmethod
+    def of(cls, id: int, known: SymTensor, dtype: DTypeLike[Any]) -> TensorIr:
+        return cls(id, known.shape, dtype, known.values, known.variable_shape, known.provisos)
+
+    @property
+    def symbolic(self) -> SymTensor:
+        reason = "" if self.shape is not None else "an input's rank is not known"
+        return SymTensor(self.shape, self.values, reason, self.variable_shape, self.provisos)
+
+    def __repr__(self) -> str:
+        return f"%{self.id}:{self.dtype.name}{self.symbolic}"
+
+
+@dataclass(frozen=True, repr=False)
+class ConstantIr:
+    """The value of a tensor attr. Its bytes are shared by every copy, and hashed once."""
+
+    dtype: DType[Any]
+    shape: tuple[int, ...]
+    # Numbers in row-major order, or one number that all elements equal; else an item per element.
+    data: bytes | tuple[bytes, ...]
+
+    def __post_init__(self) -> None:
+        count, data = math.prod(self.shape), self.data
+        has_items = self.dtype == tf.string or self.dtype in MESSAGE_FIELDS
+        width = 1 if has_items else np.dtype(self.dtype.as_numpy_dtype).itemsize
+        fitting = (count * width, min(count, 1) * width)
+        if (
+            has_items != isinstance(data, tuple)
+            or len(data) not in fitting
+            or min(self.shape, default=0) < 0
+        ):
+            raise ArgumentValueError(f"the data does not fit {self.dtype.name}{list(self.shape)}")
+        first = data[:width]
+        if data[-width:] == first == data[width : 2 * width] and data == first * count:
+            object.__setattr__(self, "data", first)
+
+    @classmethod
+    def of(cls, value: Any, dtype: DTypeLike[Any] | None = None) -> ConstantIr:
+        """From a numpy value, an eager tensor, a Python literal or a TensorProto."""
+        if isinstance(value, ConstantIr):
+            return value
+        if isinstance(value, TensorProto):
+            return cls._of_proto(value)
+        array, found = sources.to_array(value, dtype)
+        if found == tf.string:
+            return cls(found, array.shape, tuple(map(literals.text_to_bytes, array.flat)))
+        return cls(found, array.shape, array.tobytes())
+
+    @classmethod
+    def _of_proto(cls, proto: TensorProto) -> ConstantIr:
+        dtype, shape = tf.as_dtype(proto.dtype), tuple(dim.size for dim in proto.tensor_shape.dim)
+        if dtype in MESSAGE_FIELDS:
+            messages = getattr(proto, MESSAGE_FIELDS[dtype])
+            return cls(
+                dtype, shape, tuple(m.SerializeToString(deterministic=True) for m in messages)
+            )
+        if content := proto.tensor_content:
+            return cls(dtype, shape, content)
+        # A proto may list just the first elements, the last of which repeats: perhaps 10**9 times.
+        listed = sum(len(value) for key, value in proto.ListFields() if key.name.endswith("_val"))
+        if listed <= 1 + dtype.is_complex and 0 not in shape:
+            proto = TensorProto.FromString(proto.SerializeToString())
+            proto.ClearField("tensor_shape")
+        array = tf.make_ndarray(proto)
+        return cls(dtype, shape, tuple(array.flat) if dtype == tf.string else array.tobytes())
+
+    def numpy(self) -> Array:
+        """A read-only view, which copies no numbers."""
+        data = self.data
+        kind = self.dtype.as_numpy_dtype if isinstance(data, bytes) else object
+        flat = np.frombuffer(data, kind) if isinstance(data, bytes) else np.array(data, kind)
+        return np.broadcast_to(flat.reshape(() if flat.size == 1 else self.shape), self.shape)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
+
+    def write(self, proto: TensorProto, with_data: bool = True) -> None:
+        proto.dtype = self.dtype.as_datatype_enum
+        proto.tensor_shape.CopyFrom(tf.TensorShape(self.shape).as_proto())
+        if not with_data:
+            return
+        if self.dtype in MESSAGE_FIELDS:
+            for message in self.data:
+                getattr(proto, MESSAGE_FIELDS[self.dtype]).add().ParseFromString(message)
+        elif isinstance(self.data, tuple):
+            proto.string_val.extend(self.data)
+        elif (array := self.numpy()).nbytes == len(self.data):
+            proto.tensor_content = self.data
+        elif array.dtype.kind in "biufc" and not np.isnan(array.flat[0]):  # as one element
+            proto.CopyFrom(tf.make_tensor_proto(array.flat[0], self.dtype, self.shape))
+        else:
+            proto.tensor_content = array.tobytes()
+
+    def __repr__(self) -> str:
+        text = f"{self.dtype.name}[{', '.join(map(str, self.shape))}]"
+        is_short = math.prod(self.shape) <= 8 and self.dtype not in MESSAGE_FIELDS
+        return f"<{text} {self.numpy().tolist()}>" if is_short else f"<{text}>"
