@@ -1,9 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+OLDEST := .venv-oldest
+RUNTIME_TESTS := bad_calls building control_flow every_op insts lowering operands records risc \
+	session vision
 export TF_CPP_MIN_LOG_LEVEL ?= 3
 
-.PHONY: demo test lint generate bench
+.PHONY: demo test test-oldest test-package lint generate bench
 
 demo: generate
 	$(BIN)/python examples/transpose.py
@@ -11,6 +14,12 @@ demo: generate
 
 test: $(READY)
 	$(BIN)/python -m pytest -q -n 2
+
+test-oldest: $(OLDEST)/.installed
+	$(OLDEST)/bin/python -m pytest -q -n 2 $(RUNTIME_TESTS:%=tests/test_%.py)
+
+test-package:
+	PYTHON=$(PYTHON) tests/packaging.sh
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -22,12 +31,17 @@ generate: $(READY)
 	$(BIN)/python -m codegen
 
 bench: $(READY)
-	$(BIN)/python -m pip install --quiet --editable '.[dev,bench]'
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m benchmarks
 
 # An editable install compiles nothing, so the package is compiled as a normal install would be.
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[dev,test]'
 	$(BIN)/python -m compileall -q tfops
+	touch $@
+
+$(OLDEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(OLDEST)
+	$(OLDEST)/bin/python -m pip install --quiet --editable '.[test]' 'tensorflow==2.18.*'
 	touch $@

@@ -1,6 +1,8 @@
 """The command line of `tfops generate` and `python -m codegen`."""
 
 import argparse
+import fnmatch
+import functools
 import os
 import sys
 import textwrap
@@ -8,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import output
-from .errors import GeneratorError
+from .errors import GeneratorError, printable
 
 _CHECKOUT_PACKAGE = Path(__file__).resolve().parent.parent / "tfops"
 
@@ -16,38 +18,75 @@ _CHECKOUT_PACKAGE = Path(__file__).resolve().parent.parent / "tfops"
 def main(argv: Sequence[str], prog: str) -> int:
     """Runs the generator and returns the exit status."""
     parser = argparse.ArgumentParser(
-        prog=prog,
-        description="Generate typed bindings for the installed TensorFlow's ops, and our own.",
+        prog=prog, description="Generate a typed package of functions, Insts and IR records."
     )
-    in_checkout = _CHECKOUT_PACKAGE.is_dir()
     parser.add_argument(
-        "--out",
+        "sources",
+        nargs="*",
         type=Path,
-        metavar="DIR",
-        required=not in_checkout,
-        default=_CHECKOUT_PACKAGE / "ops",
-        help="the package to write" + (" (default: tfops/ops)" if in_checkout else ""),
+        metavar="SOURCE",
+        help="an OpList (.pbtxt, .textproto, .txt, .pb, .json) or a custom-op library (.so); "
+        "with none, the installed TensorFlow's ops and our own",
     )
+    parser.add_argument("--out", type=Path, metavar="DIR", help="the package to write")
+    parser.add_argument("--api-def", type=Path, metavar="DIR", help="ApiDef files to document it")
+    for flag, verb in [("--include", "take only"), ("--exclude", "leave out")]:
+        parser.add_argument(
+            flag, action="append", default=[], metavar="GLOB", help=f"{verb} ops with such names"
+        )
     parser.add_argument(
         "--check", action="store_true", help="write nothing; exit 1 if DIR is out of date"
     )
-    args = parser.parse_args(argv)
+    args = parser.parse_intermixed_args(argv)
+    if args.out is None:
+        # Only the plain run in a checkout may rewrite the committed bindings.
+        if (
+            args.sources
+            or args.api_def
+            or args.include
+            or args.exclude
+            or not _CHECKOUT_PACKAGE.is_dir()
+        ):
+            parser.error("the following arguments are required: --out")
+        args.out = _CHECKOUT_PACKAGE / "ops"
     try:
-        return _generate(args.out, args.check)
+        return _generate(args, prog)
     except (GeneratorError, OSError) as error:
-        print(f"{prog}: error: {error}", file=sys.stderr)
+        _tell(f"{prog}: error: {error}")
         return 2
 
 
-def _generate(out: Path, check: bool) -> int:
+def _generate(args: argparse.Namespace, prog: str) -> int:
     # Imported late, so that --help does not wait for TensorFlow and its log level is ours to set.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    from . import own_ops, registry, render
+    from . import api_defs, own_ops, registry, render, sources
 
-    definitions, left_out = registry.read()
-    definitions = [*definitions, *own_ops.read()]
+    @functools.cache  # so that each is said once
+    def warn(message: str) -> None:
+        _tell(f"{prog}: warning: {message}")
+
+    def is_wanted(name: str) -> bool:
+        included, excluded = (
+            any(fnmatch.fnmatchcase(name, glob) for glob in globs)
+            for globs in (args.include or ["*"], args.exclude)
+        )
+        return included and not excluded
+
+    out: Path = args.out
+    if args.sources:
+        definitions, left_out = sources.read(args.sources, out, is_wanted, warn)
+    else:
+        definitions, left_out = registry.read()
+        definitions = [d for d in (*definitions, *own_ops.read()) if is_wanted(d.op_def.name)]
+    if not definitions:
+        raise GeneratorError("no op is left to generate: each is excluded, internal or removed")
+    for glob in args.include:
+        if not any(fnmatch.fnmatchcase(d.op_def.name, glob) for d in definitions):
+            warn(f"--include {glob} adds no op")
+    if args.api_def:
+        api_defs.document(definitions, args.api_def, warn)
     files = render.package(definitions)
-    if check:
+    if args.check:
         drift = output.drift(out, files)
         for name, state in drift.items():
             print(f"{state}: {out / name}")
@@ -56,8 +95,13 @@ def _generate(out: Path, check: bool) -> int:
 
     output.write(out, files)
     for reason, names in left_out.items():
-        print(f"Left out {len(names)}, {reason}:")
-        print(textwrap.indent(textwrap.fill(" ".join(names), 98), "  "))
+        if shown := [printable(name) for name in names if is_wanted(name)]:
+            print(f"Left out {len(shown)}, {reason}:")
+            print(textwrap.indent(textwrap.fill(" ".join(shown), 98), "  "))
     families = {definition.family for definition in definitions}
     print(f"Wrote {len(definitions)} ops in {len(families)} families to {out}.")
     return 0
+
+
+def _tell(message: str) -> None:
+    print(printable(message), file=sys.stderr)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from tensorflow.core.framework.op_def_pb2 import OpDef
 
+LeftOut = dict[str, list[str]]  # the names of ops, under the reason
+
 
 @dataclass(frozen=True)
 class AttrGroup:
@@ -23,6 +25,7 @@ class Definition:
     in_raw_ops: bool = False
     optional: frozenset[str] = frozenset()  # list inputs that hold one tensor or none
     groups: tuple[AttrGroup, ...] = ()
+    library: str = ""  # that registers the op, as a path from the package
 
 
 def inferred_attrs(op_def: OpDef) -> set[str]:

@@ -7,6 +7,7 @@ import tensorflow as tf
 from tensorflow.core.framework.op_def_pb2 import OpDef
 
 from .definition import Definition
+from .errors import printable
 from .imports import Imports
 from .type_vars import dtype_name
 from .values import default_source, element_kind, is_list, text_source
@@ -37,12 +38,12 @@ def function_doc(
         return f"{name}: {arg.description} {optional or _describe_arg(arg, by_name)}"
 
     notes = [
-        op_def.description,
         f"Same op as `tf.raw_ops.{op_def.name}`." if definition.in_raw_ops else "",
         "It has state or side effects." if op_def.is_stateful else "",
         f"Deprecated: TensorFlow refuses it from GraphDef version {op_def.deprecation.version} on."
         if op_def.HasField("deprecation")
         else "",
+        op_def.deprecation.explanation,
     ]
     arguments = [
         *(entry(name, arg) for name, arg in inputs),
@@ -55,7 +56,8 @@ def function_doc(
         if element_kind(attr) == "type" and attr.name not in passed
     ]
     paragraphs = [
-        _wrap(op_def.summary or f"Builds the op {op_def.name}."),
+        _wrap(op_def.summary.strip() or f"Builds the op {op_def.name}."),
+        _keeping_lines(op_def.description),
         _wrap(" ".join(filter(None, notes))),
         _section("Args", arguments),
         _section("Outputs", [entry(name, arg) for name, arg in outputs]),
@@ -98,7 +100,8 @@ def _describe_attr(attr: OpDef.AttrDef) -> str:
     text += _least(attr)
     default = default_source(attr, Imports(frozenset()))
     if default and attr.type == "tensor":
-        default = str(tf.make_ndarray(attr.default_value.tensor).tolist())
+        array = tf.make_ndarray(attr.default_value.tensor)
+        default = str(array.tolist()) if array.size <= 16 else f"a tensor of shape {array.shape}"
     return f"{text} Default: {default}." if default else text
 
 
@@ -117,9 +120,20 @@ def _section(title: str, entries: Iterable[str]) -> list[str]:
     return [f"{title}:", *lines] if lines else []
 
 
+def _keeping_lines(text: str) -> list[str]:
+    """An author's description may hold lists and code."""
+    lines = textwrap.dedent(text.expandtabs()).strip("\n").rstrip().splitlines()
+    indents = [" " * min(len(line) - len(line.lstrip()), _WIDTH // 2) for line in lines]
+    return [
+        part
+        for line, pad in zip(lines, indents, strict=True)
+        for part in _wrap(line, pad, pad) or [""]
+    ]
+
+
 def _wrap(text: str, first: str = "", rest: str = "") -> list[str]:
     # Escaped, so that no name or default can end the docstring.
-    text = " ".join(text.split()).replace("\\", "\\\\").replace('""', '\\"\\"')
+    text = printable(" ".join(text.split()).replace("\\", "\\\\")).replace('""', '\\"\\"')
     return textwrap.wrap(
         text,
         _WIDTH,

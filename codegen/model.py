@@ -57,7 +57,10 @@ class Family:
 def family(name: str, definitions: Sequence[Definition], pool: TypeVarPool) -> Family:
     """Models one module."""
     members = {n for d in definitions for group in names.member_names(d.op_def) for n in group}
-    use = Imports(members | {names.function_name(d.op_def.name) for d in definitions})
+    own = {
+        name(d.op_def.name) for d in definitions for name in (names.function_name, names.class_name)
+    }
+    use = Imports(members | own)
     ops = [_OpModeller(definition, pool, use).op() for definition in definitions]
     printed = ["binding", "build", *(["overload"] if any(op.overloads for op in ops) else [])]
     spelling = {name: use(name) for name in printed}

@@ -11,7 +11,8 @@ _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[^_])(?=[A-Z][a-z]|V\d+$)")
 
 def function_name(op_name: str) -> str:
     """`TopKV2` gives `top_k_v2`, `While` gives `while_`, `Lab>Lists` gives `lab_lists`."""
-    return _identifier(_WORD_BREAK.sub("_", op_name.replace(">", "_")).lower())
+    name = _identifier(_WORD_BREAK.sub("_", op_name.replace(">", "_")).lower())
+    return "ir_" if name == "ir" else name  # the subpackage of the records
 
 
 def class_name(op_name: str) -> str:

@@ -56,25 +56,38 @@ def package(definitions: Sequence[Definition]) -> dict[str, str]:
     def fill(template: str, **values: object) -> str:
         return environment.get_template(template).render(values, mark=MARK, runtime=RUNTIME)
 
-    def stub(names_by_module: dict[str, list[str]]) -> str:
+    # Each library under one of its ops, by which the runtime tells whether it is loaded.
+    libraries = {d.library: d.op_def.name for d in definitions if d.library}
+
+    def stub(names_by_module: dict[str, list[str]], subpackages: list[str]) -> str:
         everything = sort_names(
             (n for group in names_by_module.values() for n in group), fold=False
         )
-        return fill("init.pyi.jinja", exports=names_by_module, everything=everything)
+        return fill(
+            "init.pyi.jinja",
+            exports=names_by_module,
+            everything=everything,
+            subpackages=subpackages,
+        )
 
     return {
         "__init__.py": fill("init.py.jinja"),
-        "__init__.pyi": stub(exports),
+        "__init__.pyi": stub(exports, ["ir"]),
+        "py.typed": fill("py.typed.jinja"),
         "_type_vars.py": fill(
             "type_vars.py.jinja",
             type_vars=pool.all(),
             imports=sort_names({"TypeVar", *(tag for var in pool.all() for tag in var.bound)}),
         ),
-        "index.json": fill("index.json.jinja", entries=map(_index_entry, definitions)),
+        "index.json": fill(
+            "index.json.jinja", entries=map(_index_entry, definitions), libraries=libraries
+        ),
         **{f"{m}.py": fill("family.py.jinja", family=family) for m, family in families.items()},
         "ir/__init__.py": fill("records_init.py.jinja"),
-        "ir/__init__.pyi": stub(record_exports),
-        "ir/index.json": fill("index.json.jinja", entries=map(_record_entry, definitions)),
+        "ir/__init__.pyi": stub(record_exports, []),
+        "ir/index.json": fill(
+            "index.json.jinja", entries=map(_record_entry, definitions), libraries={}
+        ),
         **{f"ir/{m}.py": fill("records.py.jinja", family=f) for m, f in record_families.items()},
     }
 
@@ -116,3 +129,8 @@ def _refuse_collisions(definitions: Sequence[Definition]) -> None:
             if name in owners:
                 raise GeneratorError(f"{owners[name]} and {op_name} would both be called {name}")
             owners[name] = op_name
+        hidden = names.class_name(op_name)
+        if any(hidden in group for group in names.member_names(definition.op_def)):
+            raise GeneratorError(
+                f"{op_name}: an argument and its class would both be called {hidden}"
+            )

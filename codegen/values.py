@@ -21,14 +21,22 @@ def is_list(attr: OpDef.AttrDef) -> bool:
     return str(attr.type).startswith("list(")
 
 
+def field_of(kind: str) -> str:
+    """Where an AttrValue, or its list, keeps values of this kind."""
+    return _FIELDS.get(kind, kind)
+
+
+def items_of(attr: OpDef.AttrDef) -> list[Any]:
+    """The default's items, or the default alone."""
+    field, value = field_of(element_kind(attr)), attr.default_value
+    return list(getattr(value.list, field)) if is_list(attr) else [getattr(value, field)]
+
+
 def default_source(attr: OpDef.AttrDef, use: Imports) -> str | None:
     """The attr's default as an expression, or None if it has no default."""
     if not attr.HasField("default_value"):
         return None
-    kind = element_kind(attr)
-    field = _FIELDS.get(kind, kind)
-    value = attr.default_value
-    items = getattr(value.list, field) if is_list(attr) else [getattr(value, field)]
+    kind, items = element_kind(attr), items_of(attr)
     if kind == "tensor" and items:
         return "None"  # an array is no fit default for a parameter; the runtime fills it in
     sources = [_source(kind, item, use) for item in items]

@@ -101,3 +101,9 @@ def python(*arguments, cwd=ROOT, **variables):
         text=True,
         timeout=900,
     )
+
+
+def complaints(process):
+    """Its standard error, less the banner that TensorFlow prints on import where oneDNN is on."""
+    banner = ("oneDNN custom operations are on", "before absl::InitializeLog()")
+    return [line for line in process.stderr.splitlines() if not any(b in line for b in banner)]

@@ -65,6 +65,14 @@ def test_the_graph_is_the_one_that_raw_ops_builds(monkeypatch, scope, fast):
     assert graph_def(with_tfops) == graph_def(with_raw_ops)
 
 
+def test_an_inferred_attr_that_a_release_lacks_is_no_obstacle(mode):
+    def second(x):  # TensorFlow 2.18 has no `Tshape` on this op
+        items = ops.tensor_list_from_tensor(x, [-1])
+        return ops.tensor_list_get_item(items, 1, [-1], element_dtype=tf.float32)
+
+    assert mode(second, [[1.0], [2.0]]) == [2]
+
+
 def test_a_missing_private_name_selects_the_public_builder(monkeypatch):
     monkeypatch.delattr(tf.Operation, "_from_c_op")
     assert not internals._probe_fast_path()

@@ -21,11 +21,13 @@ def sample_attrs(op_def, list_length):
     """Lists get different lengths, so that a wrong offset shows."""
     args = [*op_def.input_arg, *op_def.output_arg]
     sizing = sorted({arg.number_attr or arg.type_list_attr for arg in args} - {""})
-    attrs = {}
+    attrs, installed = {}, [attr.name for attr in op_def_registry.get(op_def.name).attr]
     for attr in op_def.attr:
         kind, allowed = attr.type.removeprefix("list(").rstrip(")"), attr.allowed_values.list
         length = max(attr.minimum, 2 + sizing.index(attr.name) % 3) if attr.name in sizing else 0
-        if kind == "type":
+        if attr.type == "type" and attr.name not in installed:  # in an older TensorFlow
+            value = tf.as_dtype(attr.default_value.type)
+        elif kind == "type":
             value = tf.as_dtype(allowed.type[0]) if allowed.type else tf.float32
         elif attr.HasField("default_value") and not length and attr.name != "table_id":
             continue

@@ -136,7 +136,13 @@ def test_colliding_names_are_refused():
 
 
 def test_help_does_not_load_tensorflow():
-    for arguments in (["--help"], ["generate", "--help"], ["show", "-h"], ["verify", "-h"]):
+    for arguments in (
+        ["--help"],
+        ["generate", "--help"],
+        ["inspect", "-h"],
+        ["show", "-h"],
+        ["verify", "-h"],
+    ):
         process = python("-X", "importtime", "-m", "tfops", *arguments)
         assert process.returncode == 0 and "usage: tfops" in process.stdout
         assert " tensorflow" not in process.stderr

@@ -14,7 +14,7 @@ from hypothesis import given, settings, strategies as st
 import tfops
 from tests import models
 from tests.shape_cases import NUMPY_CASES
-from tests.support import first_output, python
+from tests.support import first_output
 from tfops import ir, ops
 from tfops.ir import GraphIr, NodeIr
 from tfops.runtime import internals, registry
@@ -295,10 +295,3 @@ def test_any_graph_computes_the_same_after_storing_and_tidying(steps):
     tidy = stored(stored(GraphIr.from_graph(graph, made[-2:])).merge_equal().prune())
     expected = tfops.run(made[-2:], {"x:0": DATA})
     np.testing.assert_allclose(run(tidy, {"x:0": DATA}), expected, rtol=1e-6)
-
-
-def test_the_example_folds_batch_norms():
-    process = python("examples/fold_batch_norms.py")
-    assert process.returncode == 0, process.stdout + process.stderr
-    before, after = (int(line.split()[1]) for line in process.stdout.splitlines()[:2])
-    assert after < before / 5

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import tfops
-from tests.support import python
+from tests.support import complaints, python
 from tfops import cli, ops, testing
 from tfops.runtime import registry
 from tfops.runtime.build import build
@@ -20,7 +20,7 @@ from tfops.verify.running import Target
 def test_full_run(tmp_path):
     report_file = tmp_path / "report.json"
     process = python("-m", "tfops", "verify", "--json", report_file, TF_CPP_MIN_LOG_LEVEL=None)
-    assert (process.returncode, process.stderr) == (0, ""), process.stdout
+    assert (process.returncode, complaints(process)) == (0, []), process.stdout
     report = json.loads(report_file.read_text())
     assert (report["versions"]["tensorflow"], report["device"]) == (tf.__version__, "cpu")
     verdicts = report["ops"]
@@ -170,4 +170,4 @@ def test_show(name, capsys):
 def test_show_a_lowered_op_without_tensorflows_log():
     process = python("-m", "tfops", "show", "risc_sort", TF_CPP_MIN_LOG_LEVEL=None)
     assert "lowered to stock nodes" in process.stdout and "'ASCENDING'" in process.stdout
-    assert (process.returncode, process.stderr) == (0, "")
+    assert (process.returncode, complaints(process)) == (0, [])

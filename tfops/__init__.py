@@ -24,10 +24,12 @@ _HOMES = {
     "tfops.runtime.graph_lowering": "lower",
     "tfops.models": "freeze load_graph_def",
     "tfops.runtime.inst": "Input Inst OperandInst",
+    "tfops.runtime.lowering": "lowers with_gradient",
     "tfops.runtime.operands": "Operand",
     "tfops.runtime.session": "Session run",
     "tfops.runtime.sources": "constant placeholder",
     "tfops.runtime.wrapping": "wrap",
+    "tfops.saved_model": "export_saved_model",
     "tfops.upsampling": "UpsampleNearest2dOp",
     "tfops.types": "DType DTypeLike Output",
 }

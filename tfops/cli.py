@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 # Each module has `main(argv, prog) -> exit status`.
 _COMMANDS = {
-    "generate": ("tfops.codegen.command", "write typed bindings for TensorFlow's ops"),
+    "generate": ("tfops.codegen.command", "write typed bindings for TensorFlow's ops, or your own"),
     "inspect": ("tfops.inspection.command", "show a model's inputs, outputs and symbolic shapes"),
     "show": ("tfops.show", "describe an op and its binding"),
     "verify": ("tfops.verify.command", "run the bindings against TensorFlow's own results"),

@@ -34,7 +34,8 @@ class Checker:
         installed = internals.registered_op_def(signature.op_type)
         if installed is None and self._lowering is None:
             raise UnavailableOpError(
-                f"TensorFlow {tf.__version__} has no such op, and tfops has no lowering for it"
+                f"TensorFlow {tf.__version__} has no such op, and it has no lowering; "
+                "load the library that defines it, or give it one with tfops.lowers"
             )
         # An older TensorFlow may lack attrs; a call that leaves them at their defaults still works.
         known = {attr.name for attr in installed.attr} if installed else signature.attrs.keys()

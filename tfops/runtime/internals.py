@@ -23,6 +23,7 @@ from tensorflow.core.framework.tensor_shape_pb2 import TensorShapeProto as Tenso
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel as SavedModel
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.client import pywrap_tf_session as c_api
+from tensorflow.python.client.session import SessionInterface as SessionInterface
 from tensorflow.python.eager import context, core, execute as eager_execute, record
 from tensorflow.python.framework import (
     convert_to_constants,
@@ -83,6 +84,7 @@ def binding(function: F) -> F:
 # `build` reads `eager_state._context` and its `_thread_local_data.is_eager` itself, as an eager op
 # has no time for one more call.
 eager_state = context
+eager_mode = context.eager_mode  # a block that is eager even inside `graph.as_default()`
 fast_execute = pywrap_tfe.TFE_Py_FastPathExecute
 NotExecuted = core._FallbackException
 ExecutionFailed = core._NotOkStatusException

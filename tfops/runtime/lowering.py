@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 
-from tfops.errors import ArgumentValueError, Error
+from tfops.errors import ArgumentTypeError, ArgumentValueError, DTypeError, Error
 from tfops.runtime import internals, registry
 from tfops.runtime.call import Call
 from tfops.runtime.inst import Inst
@@ -46,6 +46,9 @@ def lowers(*op_types: str, function_attrs: Mapping[str, str] | None = None) -> C
     The function may return `NotImplemented` to have the op built as it is. `function_attrs` maps
     the op's function attrs to those of the stock control-flow node, where the names differ.
     """
+
+    if not op_types or not all(isinstance(op_type, str) for op_type in op_types):
+        raise ArgumentTypeError('lowers: expected the names of ops, as in @tfops.lowers("MyOp")')
 
     def register(function: F) -> F:
         takes_name = "name" in inspect.signature(function).parameters
@@ -78,6 +81,8 @@ def apply(lowering: Lowering, call: Call) -> View | None:
 
     outputs = _flatten(result)
     values = call.attrs | _output_dtypes(call, outputs)
+    if not registry.family(call.signature.op_type):  # ours are held to their definitions by tests
+        _check_outputs(outputs, call.signature.outputs.dtypes((call.plan.attrs | values).get))
     if scope is None:
         return EagerView(call.grouped_inputs(), outputs, values)
     view = _result_view(call.inputs, outputs, scope)
@@ -133,8 +138,14 @@ def _node_gradient(
 
 
 def _flatten(result: Any) -> list[tf.Tensor]:
-    parts = tf.nest.flatten(result)
+    parts = [] if result is None else tf.nest.flatten(result)
     return [t for p in parts for t in (p._view.outputs if isinstance(p, Inst) else [p])]
+
+
+def _check_outputs(outputs: Sequence[Any], dtypes: Sequence[tf.DType]) -> None:
+    got = [t.dtype.name if isinstance(t, tf.Tensor) else type(t).__name__ for t in outputs]
+    if got != (wanted := [dtype.name for dtype in dtypes]):
+        raise DTypeError(f"its lowering must return tensors of {wanted}, got {got}")
 
 
 def _output_dtypes(call: Call, outputs: Tensors) -> dict[str, Any]:

@@ -11,10 +11,13 @@ import json
 import sys
 from collections.abc import Callable
 from importlib import resources, util
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import tensorflow as tf
 from google.protobuf import text_format
 
+from tfops.errors import UnavailableOpError
 from tfops.runtime import internals
 from tfops.runtime.internals import OpDef
 
@@ -33,6 +36,7 @@ class _Entry(NamedTuple):
 
 
 _packages: dict[str, dict[str, list[str]]] = {}
+_libraries: dict[str, dict[str, str]] = {}  # those not loaded yet, each with one of its ops
 _records: dict[str, dict[str, list[str]]] = {}
 lowerings: dict[str, Any] = {}
 
@@ -41,6 +45,7 @@ def register_package(package: str) -> Loader:
     """Reads a generated package's index; returns its `__getattr__`, `__dir__` and `__all__`."""
     index = json.loads(resources.files(package).joinpath("index.json").read_bytes())
     _packages[package] = index["ops"]
+    _libraries[package] = index.get("libraries", {})
     modules = {name: entry[0] for entry in index["ops"].values() for name in entry[1:3]}
 
     return _lazy(package, modules)
@@ -61,6 +66,7 @@ def _lazy(package: str, modules: dict[str, str]) -> Loader:
             return importlib.import_module(f"{package}.ir")
         if name not in modules:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        _load_libraries(package)
         value = getattr(importlib.import_module(f"{package}.{modules[name]}"), name)
         setattr(sys.modules[package], name, value)
         return value
@@ -68,8 +74,22 @@ def _lazy(package: str, modules: dict[str, str]) -> Loader:
     return load, lambda: list(modules), list(modules)
 
 
+def _load_libraries(package: str) -> None:
+    for relative, op_type in _libraries.get(package, {}).items():
+        if internals.registered_op_def(op_type) is None:  # or the user has loaded a copy
+            path = (Path(str(resources.files(package))) / relative).resolve()
+            try:
+                tf.load_library(str(path))
+            except (OSError, tf.errors.OpError) as error:
+                cause = getattr(error, "message", "there is no such file")
+                raise UnavailableOpError(f"{package} needs the library {path}: {cause}") from None
+            internals.registered_kernels.cache_clear()
+    _libraries.pop(package, None)
+
+
 def definition(package: str, op_type: str) -> OpDef:
     """The OpDef that the package's binding was generated from."""
+    _load_libraries(package)
     return text_format.Parse(_Entry(*_packages[package][op_type]).definition, OpDef())
 
 

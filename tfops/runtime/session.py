@@ -16,6 +16,9 @@ from tfops.runtime.inst import Inst, describe
 Feeds = Mapping[Any, Any] | None
 
 _MISSING_FEED = re.compile(r"You must feed a value for placeholder tensor '([^']+)'")
+_UNINITIALISED = re.compile(
+    r"(?:Could not find variable|use uninitialized value) (\S+?)\.?(?:\s|$)"
+)
 _WHERE_BUILT = re.compile(r"\AGraph execution error:\n(.*\nNode: '[^\n]*)?", re.DOTALL)
 
 
@@ -26,7 +29,7 @@ def run(fetches: Any, feeds: Feeds = None, *, device: str | None = None, jit: bo
         return session.run(fetches, feeds)
 
 
-class Session:
+class Session(internals.SessionInterface):  # type: ignore[misc]  # so that a Saver takes it
     """Runs one graph, keeping its variables, tables and queues between runs.
 
     `device` is "cpu", "gpu" or a TensorFlow device string, and places the nodes that have no
@@ -157,6 +160,12 @@ class Session:
                 return failures.run_error(error, error.message, FeedError)
             message = f"Placeholder {missing[1]!r} needs a feed: a value of {describe(tensor)}"
             return failures.run_error(error, message, FeedError)
+        if variable := _UNINITIALISED.search(error.message):
+            message = (
+                f"the variable {variable[1]!r} has no value in this session yet; "
+                "run its initializer or an assignment, or restore a checkpoint"
+            )
+            return failures.run_error(error, message, RunError)
         message = error.message
         if self._mirror is not None:  # whose nodes were all built by an import
             message = internals.explain_with(self._graph, _WHERE_BUILT.sub("", message))

@@ -115,9 +115,13 @@ def _check(case: NumpyCase, target: Target, binding: Callable[..., Any]) -> bool
 
 def _check_attrs(inst: Any, attrs: Mapping[str, Any]) -> None:
     """Also holds the outputs to the dtypes that the definition declares."""
+    keys = {name: key for key, name in accessors.attr_accessors(inst._signature).items()}
     for name, value in attrs.items():
         got = accessors.plain(getattr(inst, name)())
-        if not callable(value) and got != accessors.plain(value):
+        spec = inst._signature.attrs[keys[name]]
+        if spec.kind != "func" and got != accessors.plain(
+            spec.decode(spec.encode(spec.check(value)))
+        ):
             raise MismatchError(f"attr {name!r} is {got!r}, expected {value!r}")
     read = accessors.attrs(inst)
     for arg, value in zip(inst._signature.outputs.all, accessors.outputs(inst), strict=True):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from google.protobuf.json_format import ParseDict
 
 from tfops.verify.recipes.language import (
     given,
@@ -36,8 +37,10 @@ given("StringToNumber", string_tensor=["1", "-20"])
 FLOAT = {"float_list": {"value": [0.5]}}
 FEATURES = {"feature": {"s": {"int64_list": {"value": [1, 2]}}, "d": FLOAT}}
 STEPS = {"feature_list": {"steps": {"feature": [FLOAT] * 2}}}
-EXAMPLE = tf.train.Example(features=FEATURES).SerializeToString()
-SEQUENCE = tf.train.SequenceExample(context=FEATURES, feature_lists=STEPS).SerializeToString()
+EXAMPLE = ParseDict({"features": FEATURES}, tf.train.Example()).SerializeToString()
+SEQUENCE = ParseDict(
+    {"context": FEATURES, "feature_lists": STEPS}, tf.train.SequenceExample()
+).SerializeToString()
 NONE: Any = np.array([], object)
 
 given(

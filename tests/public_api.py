@@ -1,0 +1,64 @@
+"""The public names and signatures, one to a line. `python -m tests.public_api` records them."""
+
+import contextlib
+import importlib
+import inspect
+import io
+import re
+from pathlib import Path
+
+from tfops import cli, ir, ops
+from tfops.runtime import registry
+
+RECORD = Path(__file__).parent / "released/api/public_api.txt"
+MODULES = ["tfops", "tfops.ir", "tfops.ir.v1", "tfops.layers", "tfops.runtime.v1", "tfops.shapes",
+           "tfops.testing"]  # fmt: skip
+
+
+def parameters(function):
+    """Without annotations, which no call depends on."""
+    signature = inspect.signature(function)
+    bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+    return str(signature.replace(parameters=bare, return_annotation=signature.empty))
+
+
+def describe(name, value):
+    if not getattr(value, "__module__", "").startswith("tfops") or not callable(value):
+        yield name
+    elif not inspect.isclass(value):
+        yield name + (parameters(value) if inspect.isfunction(value) else "")
+    else:
+        ours = [base for base in value.__mro__ if base.__module__.startswith("tfops")]
+        caught_as = [b.__name__ for b in value.__mro__[1:-3] if issubclass(value, Exception)]
+        yield f"{name}: {', '.join(caught_as) or 'class'}"
+        members = {key: item for base in reversed(ours) for key, item in vars(base).items()}
+        for key in sorted({*members, *getattr(value, "__dataclass_fields__", ())}):
+            member = getattr(members.get(key), "__func__", members.get(key))
+            if key[0] != "_" or (key == "__init__" and inspect.isfunction(member)):
+                yield f"{name}.{key}" + (parameters(member) if inspect.isfunction(member) else "")
+
+
+def lines():
+    for module in map(importlib.import_module, MODULES):
+        if module is ir:  # its records come with their ops, below
+            names = [name for name, value in vars(ir).items() if inspect.isclass(value)]
+        else:
+            names = module.__all__
+        for name in sorted(names):
+            yield from describe(f"{module.__name__}.{name}", getattr(module, name))
+    for command in ("generate", "inspect", "show", "verify"):
+        with contextlib.redirect_stdout(io.StringIO()) as text, contextlib.suppress(SystemExit):
+            cli.main([command, "--help"])
+        flags = set(re.findall(r"\[(--[\w-]+)", text.getvalue()))
+        yield from (f"tfops {command} {flag}" for flag in sorted(flags))
+    for op_type in sorted(set(registry.spellings().values())):
+        function, inst = registry.function(op_type), registry.inst_class(op_type)
+        record = registry.record_class(op_type)
+        assert getattr(ops, function.__name__) is function
+        accessors = " ".join(name for name in vars(inst) if name[0] != "_")
+        yield f"{function.__name__}{parameters(function)} -> {inst.__name__}: {accessors}".strip()
+        yield f"{record.__name__}({', '.join(record.__match_args__)})"
+
+
+if __name__ == "__main__":
+    RECORD.write_text("".join(f"{line}\n" for line in lines()), "utf-8")
