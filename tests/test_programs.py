@@ -133,10 +133,10 @@ def test_eight_threads_build_in_their_own_graphs():
 def test_eight_threads_that_are_the_first_to_use_tfops():
     code = (
         "from tests.test_programs import *; "
-        "print([value for value, _ in in_eight_threads(build_and_run)] == [151 * i for i in range(8)])"
+        "print([value for value, _ in in_eight_threads(build_and_run)])"
     )
     process = python("-c", code)
-    assert process.stdout == "True\n", process.stderr
+    assert process.stdout == f"{[151.0 * index for index in range(8)]}\n", process.stderr
 
 
 @pytest.mark.parametrize("options", [{}, {"device": "cpu:1"}], ids=["plain", "on a copy"])
