@@ -7,8 +7,6 @@ class GeneratorError(Exception):
 
 def printable(text: str) -> str:
     """With Python's escapes for whatever a terminal would obey, or an editor would hide."""
-    return (
-        text
-        if text.isprintable()
-        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-    )
+    if text.isprintable():  # as nearly every docstring is
+        return text
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -51,7 +51,7 @@ def read(
                 continue
             if validation.drop_unknown_dtypes(op_def):
                 warn(f"{path}: passed over dtypes that this TensorFlow does not know")
-            for problem in validation.problems(op_def):
+            if problem := next(validation.problems(op_def), None):
                 raise GeneratorError(f"{path}: op {op_def.name!r}: {problem}")
             definitions.append(registry.define(op_def, "custom", library))
     return definitions, left_out

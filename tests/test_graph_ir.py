@@ -295,3 +295,18 @@ def test_any_graph_computes_the_same_after_storing_and_tidying(steps):
     tidy = stored(stored(GraphIr.from_graph(graph, made[-2:])).merge_equal().prune())
     expected = tfops.run(made[-2:], {"x:0": DATA})
     np.testing.assert_allclose(run(tidy, {"x:0": DATA}), expected, rtol=1e-6)
+
+
+def test_an_op_with_several_outputs_stands_for_all_of_them(graph):
+    best = ops.top_k_v2(DATA, 1, name="best")
+    for output in (best, best.op):
+        assert [name for name, _ in GraphIr.from_graph(graph, [output]).outputs] == [
+            "best:0",
+            "best:1",
+        ]
+    with pytest.raises(tfops.Error, match="has 2 outputs"):
+        tfops.shapes.infer(graph)[best]
+    with tf.Graph().as_default():
+        namesake = tfops.constant(1, name="best")
+    with pytest.raises(tfops.GraphError, match="another graph"):
+        GraphIr.from_graph(graph, [namesake])

@@ -1,5 +1,6 @@
 """Whole jobs: the examples, exports, and threads."""
 
+import gc
 import shutil
 import subprocess
 import threading
@@ -58,7 +59,7 @@ def test_every_kind_of_variable_is_exported(graph, tmp_path):
             [ops.assign_variable_op(handle, [2, 3]), ops.assign(reference, 10), usual.initializer]
         )
         tfops.export_saved_model(
-            session, tmp_path / "é", inputs={"in": "x"}, outputs={"y": y, "s": scaled}
+            session, tmp_path / "é", inputs={"a/b": "x"}, outputs={"y": y, "s": scaled}
         )
     stored = [name for name, _ in tf.train.list_variables(str(tmp_path / "é/variables/variables"))]
     assert sum(name.startswith("weights") for name in stored) == 3
@@ -74,6 +75,8 @@ def test_every_kind_of_variable_is_exported(graph, tmp_path):
 
 def test_an_export_that_would_lose_something_is_refused(graph, tmp_path):
     x = tfops.placeholder(tf.int64, [], name="x")
+    with tf.Graph().as_default():
+        namesake = tfops.placeholder(tf.int64, [], name="x")
     table = ops.mutable_hash_table_v2(key_dtype=tf.int64, value_dtype=tf.int64, name="table")
     with tfops.Session(graph) as session:
         for inputs, output, words in [
@@ -81,10 +84,43 @@ def test_an_export_that_would_lose_something_is_refused(graph, tmp_path):
             ({"x": x + 1}, x, "is no placeholder"),
             ({"x": x}, ops.lookup_table_find_v2(table, x, x), "'table' is a MutableHashTableV2"),
             ({}, tf.Variable(1, name="v") + 1, "'v' has no value"),
+            ({"x": x, "again": x}, x, "given twice"),
+            ({"x": x}, ops.top_k_v2([x], 1), "a node with 2 outputs"),
+            ({"x": x}, namesake, "not in the graph"),
+            *(({key: x}, x, "cannot call an input") for key in ["a b", "_a", "é", "in", "self"]),
         ]:
             with pytest.raises(tfops.Error, match=words):
                 tfops.export_saved_model(session, tmp_path, inputs=inputs, outputs={"y": output})
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_finalized_graph_exports_the_value_of_a_variable(tmp_path):
+    with tf.Graph().as_default() as graph:
+        weight = tf.Variable(2.0)
+    graph.finalize()
+    with tfops.Session(graph) as session:
+        session.run(weight.initializer)
+        tfops.export_saved_model(session, tmp_path, inputs={}, outputs={"w": weight})
+        with pytest.raises(tfops.Error, match="not a directory"):
+            path = tmp_path / "saved_model.pb"
+            tfops.export_saved_model(session, path, inputs={}, outputs={"w": weight})
+    model = tf.saved_model.load(tmp_path)
+    assert model.signatures["serving_default"]()["w"] == 2
+
+
+def test_freezing_needs_values(graph):
+    weight = tf.Variable(2.0)
+    with pytest.raises(tfops.GraphError, match="use export_saved_model"):
+        tfops.freeze(tf.function(lambda: weight * 2).get_concrete_function())
+
+
+def test_freezing_a_function_that_has_outlived_its_variables():
+    weights = [tf.Variable(2.0)]
+    function = tf.function(lambda: weights[0] * 2).get_concrete_function()
+    weights.clear()
+    gc.collect()
+    with pytest.raises(tfops.GraphError, match="variables are gone"):
+        tfops.freeze(function)
 
 
 def test_a_variable_read_too_early_says_so(graph):

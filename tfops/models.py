@@ -33,7 +33,19 @@ def freeze(function: Any) -> GraphDef:
             "freeze: expected a ConcreteFunction, as from tf.function(f).get_concrete_function(); "
             f"got {type(function).__name__}"
         )
-    return internals.with_variables_as_constants(function).graph.as_graph_def()
+    try:
+        variables = function.variables  # which it refers to only weakly
+    except AssertionError:
+        raise GraphError(
+            "freeze: the function's variables are gone; keep the model that owns them in a name"
+        ) from None
+    if any(map(internals.variable_graphs, variables)):
+        raise GraphError(
+            "freeze: the function's variables are in a tf.Graph, so only a session has their "
+            "values; use export_saved_model"
+        )
+    with internals.eager_mode():
+        return internals.with_variables_as_constants(function).graph.as_graph_def()
 
 
 def load_graph_def(path: str | os.PathLike[str], signature: str | None = None) -> GraphDef:

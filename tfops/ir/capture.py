@@ -13,7 +13,7 @@ from tfops.ir import attr_values, unwrapping
 from tfops.ir.nodes import FunctionIr, NodeIr, OutputIr
 from tfops.ir.records import OpaqueOpIr, OpIr, Record
 from tfops.ir.tensors import ConstantIr, TensorIr
-from tfops.runtime import graph_defs, registry, tags
+from tfops.runtime import fetches, graph_defs, registry, tags
 from tfops.runtime.graph_defs import Edge, Library, Node
 from tfops.runtime.internals import AttrValue, GraphDef
 from tfops.runtime.tags import Tag
@@ -27,7 +27,7 @@ def capture(source: Any, outputs: Iterable[Any] | None) -> tuple[Any, ...]:
     if isinstance(outputs, str):
         raise ArgumentTypeError(f"argument 'outputs': expected a list of names, got {outputs!r}")
     graph_def = graph_defs.graph_def_of(source)
-    wanted = None if outputs is None else list(map(graph_defs.name_of, outputs))
+    wanted = None if outputs is None else _names(list(outputs), getattr(source, "graph", source))
     if isinstance(source, tf.types.experimental.ConcreteFunction):
         _bind_constants(graph_def, source)
         if wanted is None:
@@ -41,6 +41,12 @@ def capture(source: Any, outputs: Iterable[Any] | None) -> tuple[Any, ...]:
         plain = getattr(source, "graph", source).as_graph_def().library.function
         capturing.library.functions.update((f.signature.name, f) for f in plain)
     return capturing.fields(wanted)
+
+
+def _names(outputs: list[Any], graph: tf.Graph | GraphDef) -> list[str]:
+    if isinstance(graph, tf.Graph) and any(g is not graph for g in fetches.graphs_in(outputs)):
+        raise GraphError("argument 'outputs': one of them is in another graph")
+    return [name for output in outputs for name in graph_defs.names_of(output)]
 
 
 def _bind_constants(graph_def: GraphDef, function: Any) -> None:

@@ -41,10 +41,13 @@ def graph_def_of(source: Any) -> GraphDef:
     return source
 
 
-def name_of(element: Any) -> str:
-    """Of a tensor, a node or an Inst; a name is itself."""
-    element = element._as_graph_element() if isinstance(element, Inst) else element
-    return str(getattr(element, "name", element))
+def names_of(element: Any) -> list[str]:
+    """Of a tensor, or of the outputs of a node or an Inst; with none, of the node itself."""
+    if isinstance(element, Inst):
+        return [part.name for part in element._view.outputs or [element.op]]
+    if isinstance(element, tf.Operation):
+        return [part.name for part in element.outputs or [element]]
+    return [str(getattr(element, "name", element))]
 
 
 def edge(tensor_name: str) -> Edge:

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from tfops.errors import ArgumentValueError, Error
+from tfops.errors import ArgumentTypeError, ArgumentValueError, Error
 from tfops.runtime import attrs, graph_defs
 from tfops.runtime.graph_defs import Edge, Library, Node
 from tfops.runtime.sources import DIM_NAMES_ATTR
@@ -87,7 +87,12 @@ def starting_points(
 
 
 def _edge(key: Any) -> Edge:
-    return graph_defs.edge(graph_defs.name_of(key))
+    name, *others = graph_defs.names_of(key)
+    if others:
+        raise ArgumentTypeError(
+            f"{key!r} has {1 + len(others)} outputs; use one of them as the key"
+        )
+    return graph_defs.edge(name)
 
 
 def _declared(node: Node, producer: int) -> SymTensor:
