@@ -30,7 +30,7 @@ given(
 given("For", start=0, limit=4, delta=2, body=function(lambda i, x: x * x, tf.int32, MATRIX))
 given(
     "SymbolicGradient", input=rand(3, 3),
-    f=tf.compat.v1.NameAttrList(name="Square", attr={"T": {"type": 1}}),
+    f=tf.compat.v1.NameAttrList(name="Square", attr={"T": tf.compat.v1.AttrValue(type=1)}),
 )
 given("ToBool", input=rand())
 given("DeviceIndex", device_names=["GPU", "CPU"], portable=False)
