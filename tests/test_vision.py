@@ -223,6 +223,24 @@ def test_a_compiled_function_is_differentiated_from_outside(monkeypatch):
     tf.nest.map_structure(np.testing.assert_allclose, found, expected)
 
 
+@pytest.mark.parametrize("run", [EAGER, MODES["graph"], UNKNOWN_SIZES, XLA])
+@pytest.mark.parametrize(
+    ("size", "step", "uses"),
+    [
+        (2, 3, [1, 1, 0, 1, 1, 0, 0]),
+        (5, 2, [1, 1, 2, 2, 2, 1, 1]),
+        (3, 2**40, [1, 1, 1, 0, 0, 0, 0]),
+        (2**31 - 2, 2**30 + 1, [0] * 7),
+        (2**31 - 2, 1, [0] * 7),
+        (2**30, 2**31 - 1, [0] * 7),
+        (8, 1, [0] * 7),
+    ],
+)
+def test_unfolds_gradient_with_gaps_and_with_no_windows(run, size, step, uses):
+    [slope] = run.gradients(lambda x: ops.unfold(x, dim=1, size=size, step=step), zeros(2, 7, 3))
+    np.testing.assert_array_equal(slope, np.broadcast_to(np.reshape(uses, (7, 1)), (2, 7, 3)))
+
+
 def test_the_graph_does_not_grow_with_size_scale_or_batch():
     def nodes(n):
         with tf.Graph().as_default() as graph:

@@ -16,7 +16,7 @@ from tfops.runtime.inst import describe
 from tfops.runtime.lowering import Tensors, lowers, with_gradient
 
 _INT32_MAX = 2**31 - 1
-# Where at most so many windows overlap, gathering their gradients beats scattering them.
+# Where at most so many windows overlap, shifting and adding their gradients beats scattering them.
 _FEW_OVERLAPS = 8
 
 
@@ -29,8 +29,8 @@ def unfold(input: tf.Tensor, *, dim: int, size: int, step: int, name: str | None
         raise ArgumentValueError(
             f"attr 'dim': must be from {-rank} to {rank - 1} for {describe(input)}, got {dim}"
         )
-    if size > _INT32_MAX:
-        raise ArgumentValueError(f"attr 'size': must be at most {_INT32_MAX}, got {size}")
+    if size >= _INT32_MAX:  # the first size that TensorFlow's int32 Shape refuses
+        raise ArgumentValueError(f"attr 'size': must be less than {_INT32_MAX}, got {size}")
     # No axis is so long that a larger step would give other windows.
     options = {"dim": dim % rank, "size": size, "step": min(step, _INT32_MAX)}
 
@@ -47,25 +47,24 @@ class _Layout:
         self.shape = sizes(x)
         self.outer, self.inner = math.prod(self.shape[:dim]), math.prod(self.shape[dim + 1 :])
         self.length = self.shape[dim]
-        count = (self.length - size) // step + 1
-        self.windows: Size = max(count, 0) if isinstance(count, int) else tf.maximum(count, 0)
+        self.windows = _clamp((self.length - size) // step + 1, 0, _INT32_MAX)
         self.run = math.gcd(size, step)
         self.runs = self.length // self.run
         self.size, self.step = size // self.run, step // self.run  # in runs
-        self.overlaps = -(-size // step)
+        self.overlaps = max(-(-size // step), 1)
 
     def sources(self) -> tf.Tensor:
         """The runs of each window in turn."""
         starts = ops.mul(ops.range(0, self.windows, 1), self.step).z()
-        return ops.reshape(starts[:, None] + ops.range(0, self.size, 1).output(), [-1]).output()
+        # A window that does not fit may be of any size, and is not counted out.
+        within = ops.range(0, self.size * _clamp(self.windows, 0, 1), 1).output()
+        return ops.reshape(starts[:, None] + within, [-1]).output()
 
-    def copies(self) -> tf.Tensor:
-        """[overlap, run]: where a run stands in `sources`, or else the place after the last."""
-        runs = ops.range(0, self.runs, 1).output()
-        windows = runs // self.step - ops.range(0, self.overlaps, 1).output()[:, None]
-        places = runs - windows * self.step
-        held = (windows >= 0) & (windows < self.windows) & (places < self.size)
-        return tf.where(held, windows * self.size + places, self.windows * self.size)
+
+def _clamp(size: Size, least: int, most: int) -> Size:
+    if isinstance(size, int):
+        return max(min(size, most), least)
+    return ops.maximum(ops.minimum(size, most), least).z()
 
 
 # Indices and last reshapes stay outside the fused blocks, where XLA would divide for each element.
@@ -90,17 +89,41 @@ def _forward(x: tf.Tensor, *, dim: int, size: int, step: int) -> tf.Tensor:
 def _backward(x: tf.Tensor, grad: tf.Tensor, *, dim: int, size: int, step: int) -> tf.Tensor:
     at = _Layout(x, dim, size, step)
     windows = ops.transpose(ops.reshape(grad, [at.outer, at.windows, at.inner, size]), [0, 1, 3, 2])
-    runs = ops.reshape(windows, [at.outer, at.windows * at.size, at.run * at.inner]).output()
-    if at.overlaps <= _FEW_OVERLAPS:
-        copies = at.copies()
-        with fusion.fused(grad):
-            found = ops.gather_v2(ops.pad(runs, [[0, 0], [0, 1], [0, 0]]), copies, 1)
-            summed = fusion.sum_in_parts(found, 1, at.overlaps)
-    else:
-        sources = at.sources()
-        with fusion.fused(grad):
-            by_run = ops.unsorted_segment_sum(ops.transpose(runs, [1, 0, 2]), sources, at.runs)
-            summed = ops.transpose(by_run, [1, 0, 2])
-    covered = ops.reshape(summed, [at.outer, at.runs * at.run, at.inner])
-    whole = ops.pad(covered, [[0, 0], [0, at.length - at.runs * at.run], [0, 0]])
+    runs = ops.reshape(windows, [at.outer, at.windows, at.size, at.run * at.inner]).output()
+    summed, count = (_shift_and_add if at.overlaps <= _FEW_OVERLAPS else _scatter)(at, runs)
+    covered = ops.reshape(summed, [at.outer, count * at.run, at.inner]).output()[:, : at.length]
+    whole = ops.pad(
+        covered, [[0, 0], [0, _clamp(at.length - count * at.run, 0, _INT32_MAX)], [0, 0]]
+    )
     return ops.reshape(whole, at.shape).output()
+
+
+# Each of these adds up [outer, window, run, ...], and returns the sum and how many runs it spans.
+
+
+def _shift_and_add(at: _Layout, runs: tf.Tensor) -> tuple[Any, Size]:
+    """Cuts the windows into pieces a step long; piece k belongs k windows further on.
+
+    There are always as many pieces, some maybe empty, so that the graph does not grow with `size`.
+    """
+    lengths = [_clamp(at.size - k * at.step, 0, at.step) for k in range(_FEW_OVERLAPS)]
+    # A step or a window may be far longer than the axis, and must not make the sum so.
+    stride = _clamp(at.runs, min(at.size, at.step), at.step) if at.step > at.size else at.step
+    unit = _clamp(at.windows, 0, 1)
+    shifts = [unit * min(k, at.overlaps - 1) for k in range(_FEW_OVERLAPS)]
+    with fusion.fused(runs):
+        pieces = ops.split_v(runs, lengths, 2, num_split=_FEW_OVERLAPS).output()
+        moved = [
+            ops.pad(piece, [[0, 0], [shift, shifts[-1] - shift], [0, stride - length], [0, 0]])
+            for piece, shift, length in zip(pieces, shifts, lengths, strict=True)
+        ]
+        summed = ops.add_n(moved)
+    return summed, (at.windows + shifts[-1]) * stride
+
+
+def _scatter(at: _Layout, runs: tf.Tensor) -> tuple[Any, Size]:
+    sources = at.sources()
+    flat = ops.reshape(runs, [at.outer, at.windows * at.size, at.run * at.inner])
+    with fusion.fused(runs):
+        by_run = ops.unsorted_segment_sum(ops.transpose(flat, [1, 0, 2]), sources, at.runs)
+        return ops.transpose(by_run, [1, 0, 2]), at.runs
