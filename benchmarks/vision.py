@@ -7,9 +7,11 @@ import os
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # torch's idle threads would spin through the next timing
 
 import gc
+import json
 import resource
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -108,7 +110,15 @@ def _race(what: str, ours: Work, peer: Work, limit: float) -> Result:
 
 
 def results() -> Iterator[Result]:
-    gc.freeze()  # or each collection between timings would walk three large libraries
+    # One op's races leave free chunks on the heap, which would spare one side of the next op's
+    # races its page faults. So each op has a process of its own.
+    for name in RACES:
+        for fields in json.loads(in_new_process("-m", __name__, name)):
+            yield Result(**fields)
+    yield from _changing_sizes_and_scale()
+
+
+def _deform_races() -> Iterator[Result]:
     for shape in [(2, 64, 56), (2, 256, 28)]:
         arrays, what = _deform_inputs(*shape), f"deform {shape}"
         ours, peer = (make(arrays, False) for make in DEFORM.values())
@@ -117,14 +127,19 @@ def results() -> Iterator[Result]:
         ours, peer = (make(arrays, True) for make in DEFORM.values())
         yield _race(f"{what} both ways / torchvision", ours, peer, 14)
 
-    random = np.random.default_rng(0)
-    images = [random.standard_normal((8, 256, 40, 40), np.float32)]
+
+def _upsample_races() -> Iterator[Result]:
+    images = [np.random.default_rng(0).standard_normal((8, 256, 40, 40), np.float32)]
     for backward, limit in [(False, 1.3), (True, 1.8)]:
         ours = _ours(partial(ops.upsample_nearest2d, scale=(2, 2)), images, backward)
         peer = _torch(partial(torch.nn.functional.interpolate, scale_factor=2), images, backward)
         yield _race(
             f"upsample x2 {'both ways' if backward else 'forward'} / torch", ours, peer, limit
         )
+
+
+def _unfold_races() -> Iterator[Result]:
+    random = np.random.default_rng(0)
     for sizes, size, step in [((16, 160000), 400, 160), ((8, 64, 1024), 16, 4)]:
         signal = [random.standard_normal(sizes, np.float32)]
         for backward, limit in [(False, 0), (True, 1.3)]:
@@ -136,7 +151,9 @@ def results() -> Iterator[Result]:
                 peer,
                 limit,
             )
-    yield from _changing_sizes_and_scale()
+
+
+RACES = {"deform": _deform_races, "upsample": _upsample_races, "unfold": _unfold_races}
 
 
 def _torch_unfold(size: int, step: int, x: Any) -> Any:
@@ -203,4 +220,8 @@ def _measure_alone(what: str, name: str, batch: str = "") -> float:
 
 
 if __name__ == "__main__":
-    print(_measure_alone(*sys.argv[1:]))
+    gc.freeze()  # or each collection between timings would walk three large libraries
+    if sys.argv[1] in RACES:
+        print(json.dumps([asdict(result) for result in RACES[sys.argv[1]]()]))
+    else:
+        print(_measure_alone(*sys.argv[1:]))
