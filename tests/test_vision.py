@@ -296,6 +296,7 @@ def test_bad_shapes_are_refused_whenever_they_show(call, arrays, words):
         (lambda: deform_3x3(IMAGES[0], OFFSET), "'x'.*rank 4"),
         (lambda: ops.unfold(IMAGES, dim=4, size=1, step=1), "Unfold: attr 'dim'.*-4 to 3"),
         (lambda: ops.unfold(IMAGES, dim=0, size=1, step=0), "'step'.*at least 1"),
+        (lambda: ops.unfold(IMAGES, dim=0, size=2**31 - 1, step=1), "'size'.*less than 2147483647"),
         (lambda: ops.upsample_nearest2d(IMAGES), "'size' and 'scale'.*neither"),
         (lambda: ops.upsample_nearest2d(IMAGES, [2, 2], scale=(2, 2)), "'size' and 'scale'.*both"),
         (lambda: ops.upsample_nearest2d(IMAGES, scale=(0, 2)), "'scale'.*at least 1"),
