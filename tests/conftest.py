@@ -7,6 +7,7 @@ import tensorflow as tf
 from hypothesis import settings
 
 from tests.support import MODES
+from tfops.shapes import rule
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -15,6 +16,12 @@ settings.load_profile("seeded")
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
+
+
+@pytest.fixture(autouse=True)
+def _own_shape_rules(monkeypatch):
+    """A rule that a test or the manual registers ends with that test."""
+    monkeypatch.setattr(rule, "_factories", dict(rule._factories))
 
 
 @pytest.fixture

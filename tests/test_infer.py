@@ -10,7 +10,7 @@ from tests.shape_cases import check
 from tests.support import python
 from tfops import ops, shapes
 from tfops.runtime.internals import GraphDef
-from tfops.shapes import InferShapesError, SymExpr, SymTensor, infer, rule
+from tfops.shapes import InferShapesError, SymExpr, SymTensor, infer
 
 n = SymExpr("n")
 IMAGES = [(1, 32, 32, 3), (2, 40, 72, 3), (3, 33, 57, 3)]
@@ -150,7 +150,7 @@ def test_ops_without_a_rule(graph):
         infer(graph_def, {"Placeholder_1": [4, 2]})
 
 
-def test_a_users_rule(graph, monkeypatch):
+def test_a_users_rule(graph):
     class Repeat:
         def __init__(self, attrs):
             self.count = attrs["num_bits"]
@@ -158,7 +158,6 @@ def test_a_users_rule(graph, monkeypatch):
         def infer_shapes(self, inputs, sym_gen):
             return [SymTensor.from_shape([inputs[0].shape[0] * self.count])]
 
-    monkeypatch.setattr(rule, "_factories", dict(rule._factories))
     shapes.register_rule("FakeQuantWithMinMaxArgs", Repeat)
     y = ops.fake_quant_with_min_max_args(floats("n"), num_bits=3)
     assert infer(graph)[y].shape == (3 * n,)
