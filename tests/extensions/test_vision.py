@@ -419,3 +419,10 @@ def test_tensorflow_lite_needs_only_its_own_ops(monkeypatch):
     content = tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module()).convert()
     runner = tf.lite.Interpreter(model_content=content).get_signature_runner()
     np.testing.assert_allclose(*runner(x=x, offset=offset).values(), model(x, offset), atol=1e-5)
+
+
+@pytest.mark.parametrize(("width", "x", "pixel"), [(5, -1.8, 2), (10, -2.6, 8)])
+def test_a_reflected_half_rounds_as_in_torch(mode, width, x, pixel):
+    sample = functools.partial(ops.grid_sample, mode="nearest", padding_mode="reflection")
+    row = np.arange(width, dtype="f").reshape(1, 1, 1, width)
+    assert mode(sample, row, np.float32([[[[x, 0]]]])).item() == pixel

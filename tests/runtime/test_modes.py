@@ -7,6 +7,7 @@ import tensorflow as tf
 import tfops
 from tests.support import python
 from tfops import ir, ops
+from tfops.runtime.tf import execution
 from tfops.shapes import InferShapesError, infer
 
 V = np.float32([10])
@@ -168,3 +169,16 @@ def test_a_branch_that_has_run_unwatched_is_still_checked_and_differentiated():
         branch(tf.constant(3))
     with pytest.raises(tfops.DTypeError, match="'then_branch': must return"):
         branch(x, [tf.int32])
+
+
+def test_a_seeded_eager_op_gives_tensorflows_sequence():
+    def sequence(draw):
+        execution.forget_kernels()
+        return [tf.identity(draw(name)).numpy().tolist() for name in ("checked", None, None)]
+
+    ours = sequence(
+        lambda name: ops.random_standard_normal([3], dtype=tf.float32, seed=21, name=name)
+    )
+    assert ours == sequence(
+        lambda _: tf.raw_ops.RandomStandardNormal(shape=[3], dtype=tf.float32, seed=21)
+    )

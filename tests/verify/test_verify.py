@@ -12,6 +12,7 @@ import tfops
 from tests.support import ROOT, complaints, python
 from tfops import cli, ops, shapes, testing
 from tfops.runtime import registry
+from tfops.runtime.calls import build as building, shortcut
 from tfops.runtime.calls.build import build
 from tfops.verify import compare, verdicts, workers
 from tfops.verify.proof import Mode
@@ -226,3 +227,10 @@ def test_show_a_lowered_op_without_tensorflows_log():
     process = python("-m", "tfops", "show", "risc_sort", TF_CPP_MIN_LOG_LEVEL=None)
     assert "lowered to stock nodes" in process.stdout and "'ASCENDING'" in process.stdout
     assert (process.returncode, complaints(process)) == (0, [])
+
+
+def test_a_second_kernel_for_the_shortcut_is_caught(monkeypatch):
+    """Each route alone is right, but a seeded op would repeat its first numbers."""
+    monkeypatch.setattr(shortcut, "_has_stream", lambda signature: False)
+    monkeypatch.setattr(building, "shortcuts", {})
+    assert_caught("RandomStandardNormal", r"\(eager\): in call 2 of a sequence")

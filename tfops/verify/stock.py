@@ -119,7 +119,35 @@ class _Check:
     def _eagerly_twice(self) -> bool:
         # A call with a name never takes the shortcut, even if the op has run before.
         builders = [self._builder(), self._builder(is_named=False)]
-        return all(self._eagerly(builder, self._gradients) for builder in builders)
+        if not all(self._eagerly(builder, self._gradients) for builder in builders):
+            return False
+        if self._theirs.has_state and self._by_value:
+            self._in_sequence(builders)
+        return True
+
+    def _in_sequence(self, builders: list[Builder]) -> None:
+        """A kernel keeps its state between calls, so both routes must reach the same kernel.
+
+        `seed2` is left at its default, since the routes may differ in how they pass a default.
+        """
+
+        def run(each: list[Builder]) -> list[Results]:
+            execution.forget_kernels()
+            trials = (
+                Trial(self._case, _without_seed2(b), self._empty_folder(), False) for b in each
+            )
+            return [running.values_of(trial.observed) for trial in trials]
+
+        with running.eagerly_on_cpu():
+            try:
+                expected = run([reference.build] * len(builders))
+            except reference.NoEagerFormError:
+                return
+            for index, pair in enumerate(zip(run(builders), expected, strict=True)):
+                try:
+                    self._compare(*pair, _SAME_KERNEL)
+                except MismatchError as error:
+                    raise MismatchError(f"in call {index + 1} of a sequence, {error}") from None
 
     def _eagerly(self, ours: Builder, gradients: bool) -> bool:
         def run(builder: Builder) -> Results:
@@ -231,6 +259,17 @@ class _Check:
             for got in (ours.node_attrs[name], read.get(name, wanted)):
                 if got != wanted:
                     raise MismatchError(f"attr {name!r} is {got!r}, expected {wanted!r}")
+
+
+def _without_seed2(builder: Builder) -> Builder:
+    def build(
+        op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any], name: str
+    ) -> reference.Built:
+        optional = {attr.name for attr in op_def.attr if attr.HasField("default_value")}
+        kept = {key: value for key, value in attrs.items() if key not in optional & {"seed2"}}
+        return builder(op_def, inputs, kept, name)
+
+    return build
 
 
 def _run_on_target(target: Target, trial: GraphTrial) -> Results:

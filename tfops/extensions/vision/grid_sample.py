@@ -127,14 +127,15 @@ def _position(
     """In pixels, and its derivative. -1 and 1 are the edges of the image, or its corner pixels."""
     last = tf.cast(length - 1, value.dtype)
     low, span = (0.0, last) if options.align_corners else (-0.5, last + 1)
-    position, slope = (value + 1) * (span * 0.5), span * 0.5
+    # It goes to pixels first, as torch does: rounding decides which pixel is the nearest.
+    position, slope = (value + 1) * (span * 0.5) + low, span * 0.5
     if options.padding_mode == "reflection":
-        period = 2 * tf.maximum(span, 1)
-        within = abs(position) - tf.floor(abs(position) / period) * period
+        # The maximum changes no number, but keeps an optimiser from cancelling `low`.
+        period, offset = 2 * tf.maximum(span, 1), tf.maximum(position, value.dtype.min) - low
+        within = abs(offset) - tf.floor(abs(offset) / period) * period
         is_back = within > span
-        slope = tf.where(tf.not_equal(position < 0, is_back), -slope, slope)
-        position = tf.where(is_back, period - within, within)
-    position = position + low
+        slope = tf.where(tf.not_equal(offset < 0, is_back), -slope, slope)
+        position = tf.where(is_back, period - within, within) + low
     if options.padding_mode != "zeros":
         slope = tf.where((position <= 0) | (position >= last), tf.zeros_like(last), slope)
         position = clamped(position, tf.zeros_like(last), last)

@@ -166,7 +166,13 @@ def _attr_entry(signature: Signature, attr: Attr) -> _AttrEntry:
         return attr, object(), name_resource, True
     convert = None if attr_forms.is_plain(attr) else attr_forms.converter(attr)
     # TensorFlow looks up no default when it picks the kernel, nor when it counts the outputs.
-    return attr, attr.default, convert, attr.kind is kinds.TYPE or attr.is_length
+    # It keeps a kernel for each spelling of the attrs, and a kernel may hold a random stream.
+    is_needed = attr.kind is kinds.TYPE or attr.is_length or _has_stream(signature)
+    return attr, attr.default, convert, is_needed
+
+
+def _has_stream(signature: Signature) -> bool:
+    return "seed" in signature.attrs
 
 
 def _peers(args: Args, arg: Arg) -> list[int]:
