@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 OLDEST := .venv-oldest
-RUNTIME_TESTS := schema runtime sessions graphs/test_lowering.py ir/test_records.py \
+OLDEST_TESTS := schema runtime sessions graphs ir models cli \
 	$(addprefix extensions/,test_control_flow.py test_eager_calls.py test_fusion.py test_risc.py test_vision.py)
 export TF_CPP_MIN_LOG_LEVEL ?= 3
 
@@ -19,8 +19,9 @@ test: $(READY)
 models: $(READY)
 	$(BIN)/python -m pip download --quiet --no-deps --dest .models guesslang==2.2.1 cutkum==2.4
 
+# The generator's tests and the sweeps over all ops hold for the newest TensorFlow alone.
 test-oldest: $(OLDEST)/.installed
-	$(OLDEST)/bin/python -m pytest -q -n 2 $(RUNTIME_TESTS:%=tests/%)
+	$(OLDEST)/bin/python -m pytest -q -n 2 $(OLDEST_TESTS:%=tests/%)
 
 test-package:
 	PYTHON=$(PYTHON) tests/packaging.sh

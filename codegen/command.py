@@ -17,6 +17,11 @@ from .writing import output
 _CHECKOUT_PACKAGE = Path(__file__).resolve().parent.parent / "tfops"
 
 
+def _path(text: str) -> Path:
+    """A shell leaves the `~` in `--out=~/ops` as it is."""
+    return Path(os.path.expanduser(text))
+
+
 def main(argv: Sequence[str], prog: str) -> int:
     """Runs the generator and returns the exit status."""
     parser = argparse.ArgumentParser(
@@ -25,13 +30,13 @@ def main(argv: Sequence[str], prog: str) -> int:
     parser.add_argument(
         "sources",
         nargs="*",
-        type=Path,
+        type=_path,
         metavar="SOURCE",
         help="an OpList (.pbtxt, .textproto, .txt, .pb, .json) or a custom-op library "
         "(.so, .dylib, .dll); with none, the installed TensorFlow's ops and our own",
     )
-    parser.add_argument("--out", type=Path, metavar="DIR", help="the package to write")
-    parser.add_argument("--api-def", type=Path, metavar="DIR", help="ApiDef files to document it")
+    parser.add_argument("--out", type=_path, metavar="DIR", help="the package to write")
+    parser.add_argument("--api-def", type=_path, metavar="DIR", help="ApiDef files to document it")
     for flag, verb in [("--include", "take only"), ("--exclude", "leave out")]:
         parser.add_argument(
             flag, action="append", default=[], metavar="GLOB", help=f"{verb} ops with such names"

@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 from hypothesis import settings
 
-from tests.models.fixtures import outside, packaged, tensorflow_alone, zoo  # noqa: F401
+from tests.models.fixtures import command, outside, packaged, tensorflow_alone, zoo  # noqa: F401
 from tests.support import MODES
 from tfops.runtime import registry
 from tfops.runtime.calls import prepared

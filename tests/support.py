@@ -119,6 +119,7 @@ def python(*arguments, cwd=ROOT, **variables):
 def complaints(process):
     """Its standard error, less the banner that TensorFlow prints on import where oneDNN is on."""
     banner = ("oneDNN custom operations are on", "before absl::InitializeLog()")
+    banner += ("Unable to register cu",)  # from TensorFlow 2.18
     return [line for line in process.stderr.splitlines() if not any(b in line for b in banner)]
 
 
@@ -126,3 +127,8 @@ def needs_private_network():
     probe = ["unshare", "--net", "--map-root-user", "true"]
     if not shutil.which("unshare") or subprocess.run(probe, capture_output=True).returncode:
         pytest.skip("there is no private network here to keep TensorFlow's servers on loopback")
+
+
+def attrs(**fields):
+    """A node's attrs from dicts, which protobuf 5 does not take for the values of a map."""
+    return {key: tf.compat.v1.AttrValue(**value) for key, value in fields.items()}

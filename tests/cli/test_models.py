@@ -15,20 +15,11 @@ from keras import layers
 import tfops
 from tests.ir.test_rewrite import X, captured
 from tests.support import ROOT
-from tfops import Model, cli, ir, ops
+from tfops import Model, ir, ops
 from tfops.graphs import kernels
 from tfops.ir import passes
 from tfops.models.comparing import feeds as feeding
 from tfops.models.model import contents_of
-
-
-@pytest.fixture
-def command(capsys):
-    def run(*arguments):
-        status = cli.main(list(map(str, arguments)))
-        return status, " ".join("".join(capsys.readouterr()).split())
-
-    return run
 
 
 def saved(path, build, **options):
@@ -229,6 +220,8 @@ def check_sources(cases, folder, command):
                 else:
                     np.testing.assert_allclose(found[key], expected, 1e-4, 1e-5, err_msg=str(path))
     packages = sorted(folder.glob("model*"))
+    if not importlib.util.find_spec("mypy"):  # the text does not depend on TensorFlow's version
+        return
     for tool in (
         ["ruff", "check", "--isolated", "--no-cache", "--select", "B,E4,E7,E9,F,UP"],
         ["ruff", "format", "--isolated", "--no-cache", "--diff"],

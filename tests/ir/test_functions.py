@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tfops
+from tests import support
 from tests.shapes.test_loops import control_flow
 from tests.support import MODES, ROOT, python
 from tfops import ir, ops
@@ -223,12 +224,18 @@ def test_version_2_opens_whole():
 def test_old_and_unusual_nodes():
     graph_def = GraphDef(versions={"producer": 21})
     graph_def.node.add(
-        name="x", op="Placeholder", attr={"dtype": {"type": 1}, "shape": {"shape": {}}}
+        name="x",
+        op="Placeholder",
+        attr=support.attrs(**{"dtype": {"type": 1}, "shape": {"shape": {}}}),
     )
-    graph_def.node.add(name="y", op="RiscDot", input=["x", "x"], attr={"T": {"type": 1}})
+    graph_def.node.add(
+        name="y", op="RiscDot", input=["x", "x"], attr=support.attrs(**{"T": {"type": 1}})
+    )
     packed = {"dtype": 7, "tensor_shape": {"dim": [{"size": 2}]}, "tensor_content": b"\1\2abc"}
     graph_def.node.add(
-        name="s", op="Const", attr={"dtype": {"type": 7}, "value": {"tensor": packed}}
+        name="s",
+        op="Const",
+        attr=support.attrs(**{"dtype": {"type": 7}, "value": {"tensor": packed}}),
     )
     with tfops.Session(tfops.lower(graph_def)) as session:
         assert session.run("y", {"x": [[3]]}).tolist() == [[9]]

@@ -12,7 +12,7 @@ import tensorflow as tf
 from hypothesis import given, settings, strategies as st
 
 import tfops
-from tests import keras_models as models
+from tests import keras_models as models, support
 from tests.shapes.cases import NUMPY_CASES
 from tests.support import first_output
 from tfops import ir, ops
@@ -129,9 +129,14 @@ def test_names_devices_control_edges_and_strangers(graph):
     with tf.device("/cpu:1"), tf.control_dependencies([ops.no_op(name="first")]):
         ops.risc_add(x, x, name="sum")
     graph_def = graph.as_graph_def()
-    graph_def.node.add(name="odd", op="Lab>Odd", input=["sum"], attr={"k": {"f": np.nan}})
     graph_def.node.add(
-        name="y", op="Neg", input=["odd:1"], attr={"T": {"type": 3}, "new": {"i": 1}}
+        name="odd", op="Lab>Odd", input=["sum"], attr=support.attrs(**{"k": {"f": np.nan}})
+    )
+    graph_def.node.add(
+        name="y",
+        op="Neg",
+        input=["odd:1"],
+        attr=support.attrs(**{"T": {"type": 3}, "new": {"i": 1}}),
     )
     captured = stored(GraphIr.from_graph(graph_def))
     total, odd = captured.node("sum"), captured.node("odd").operation

@@ -13,6 +13,7 @@ from keras import layers
 import tfops
 from tests.ir.test_rewrite import X, captured, checked, op_types, run
 from tests.shapes.test_loops import control_flow
+from tests.support import python
 from tfops import ops
 from tfops.ir import GraphIr, Rule, passes
 
@@ -283,3 +284,22 @@ def test_every_pass_keeps_the_results_of_a_random_graph(seed, is_old):
         for a, b in zip(results(change(before), names), expected, strict=True):
             scale = tolerance * max(np.abs(each).max() for each in expected)
             np.testing.assert_allclose(a, b, 0, scale, err_msg=str(change), strict=True)
+
+
+GROUPED = """
+import numpy as np, tensorflow as tf
+from tests.ir.test_rewrite import captured, op_types, run
+from tfops.ir import passes
+
+random = np.random.default_rng(0)
+kernel, scale, shift, x = (random.random(s, "f") for s in [(3, 3, 3, 4), 4, 4, (1, 5, 5, 6)])
+before = captured(lambda x: tf.nn.conv2d(x, kernel, 1, "SAME") * scale + shift, shape=x.shape)
+for change in (passes.fold_batch_norms, passes.simplify):
+    assert "Mul" not in op_types(after := change(before))
+    np.testing.assert_allclose(run(after, x), run(before, x), 1e-5)
+"""
+
+
+def test_a_grouped_convolution_still_runs_without_onednn():
+    process = python("-c", GROUPED, TF_ENABLE_ONEDNN_OPTS="0")
+    assert process.returncode == 0, process.stderr[-2000:]

@@ -217,3 +217,36 @@ def test_a_changed_placeholder_or_constant_changes_later_shapes():
     wider = dataclasses.replace(graph.node("x").operation, shape=[5, 4])
     more = dataclasses.replace(graph.node("k").operation, value=np.int32([3, 2]))
     assert graph.replace({"x": wider, "k": more}).tensor("y").shape == (15, 8)
+
+
+def test_a_product_of_matrices_matches_no_batch_of_them():
+    def swapped(a, b):
+        return ops.transpose(ops.mat_mul(b, a, transpose_a=True, transpose_b=True), [1, 0])
+
+    of_matrices = Rule(lambda a, b: ops.mat_mul(a, b), swapped)
+    of_any = Rule(
+        lambda a, b: a @ b, lambda a, b: ops.einsum([a, b], equation="...ij,...jk->...ik")
+    )
+    batch, plain = (captured(lambda x: x @ x, shape=[4] * rank) for rank in (3, 2))
+    assert batch.rewrite(of_matrices) == batch
+    assert "Transpose" in op_types(plain.rewrite(of_matrices))
+    assert all("Einsum" in op_types(graph.rewrite(of_any)) for graph in (batch, plain))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "build", "shape", "matches"),
+    [
+        (lambda x: ops.roll(x, 2, 0), lambda x: tf.roll(x, [2, 2], [0, 0]), [5], False),
+        (
+            lambda x: ops.sum(x, 1, keep_dims=True),
+            lambda x: tf.reduce_sum(x, tf.zeros([0], tf.int32), keepdims=True),
+            [None, None],
+            False,
+        ),
+        (lambda x: ops.gather_v2(x, 0, 0), lambda x: tf.gather(x, [0, 0, 0]), [3], False),
+        (lambda x: x * 3, lambda x: x * [3.0, 3.0], ["n", 2], True),
+    ],
+)
+def test_a_scalar_stands_for_an_array_only_where_it_broadcasts(pattern, build, shape, matches):
+    graph = captured(build, shape=shape).rewrite(Rule(pattern, lambda x: ops.softsign(x)))
+    assert ("Softsign" in op_types(graph)) == matches

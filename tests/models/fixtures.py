@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import ROOT, python
+from tfops import cli
 
 
 @pytest.fixture(scope="session")
@@ -55,5 +56,19 @@ def tensorflow_alone(tmp_path):
         process = python(ROOT / "tests/models/tensorflow_alone.py", file)
         assert process.returncode == 0, process.stderr[-3000:]
         return pickle.loads(file.read_bytes())
+
+    return run
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `tfops` in this process. Gives its status, and all that it printed on one line."""
+
+    def run(*arguments):
+        try:
+            status = cli.main(list(map(str, arguments)))
+        except SystemExit as usage:
+            status = usage.code
+        return status, " ".join("".join(capsys.readouterr()).split())
 
     return run

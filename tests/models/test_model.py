@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 
 import tfops
+from tests import support
 from tests.shapes.test_loops import control_flow
 from tests.support import python
 from tfops import Model, cli, ir
@@ -170,7 +171,7 @@ def test_a_table_in_a_bare_graph_is_filled(graph, tmp_path):
     [
         ("saved_model.pb", slice(900), "is no SavedModel, .* truncated"),
         ("saved_model.pb", b"", "no nodes"),
-        ("saved_model.pb", b"\x89HDF\r\n\x1a\n\xff", "other kind of binary file"),
+        ("saved_model.pb", b"\x89PNG\r\n\x1a\n\xff", "other kind of binary file"),
         ("saved_model.pb", b'{"class_name": "Sequential"}', "no tfops IR"),
         ("saved_model.pb", None, "holds no saved_model.pb"),
         ("variables", None, "variables are missing"),
@@ -212,9 +213,9 @@ def test_trainable_variables_stay_so(zoo, tmp_path):
 
 def test_an_unknown_op_is_kept_whole(tmp_path, capsys):
     graph_def = GraphDef()
-    graph_def.node.add(name="x", op="Placeholder", attr={"dtype": {"type": 1}})
+    graph_def.node.add(name="x", op="Placeholder", attr=support.attrs(**{"dtype": {"type": 1}}))
     attrs = {"_output_types": {"list": {"type": [1, 1, 1, 3]}}, "most": {"i": 10}}
-    graph_def.node.add(name="post", op="LabDetections", input=["x"], attr=attrs)
+    graph_def.node.add(name="post", op="LabDetections", input=["x"], attr=support.attrs(**attrs))
     (tmp_path / "m.pb").write_bytes(graph_def.SerializeToString())
     with pytest.warns(UserWarning, match="lacks LabDetections") as caught:
         model = Model.load(tmp_path / "m.pb")
@@ -307,7 +308,7 @@ def test_a_save_replaces_only_the_model(zoo, tmp_path, monkeypatch, can_swap):
     if not can_swap:
         monkeypatch.chdir(folder)
     Model.load(zoo / "tag_sets").save(folder)
-    assert sorted(os.listdir(folder)) == ["notes", "saved_model.pb", "variables"]
+    assert sorted(os.listdir(folder)) == ["fingerprint.pb", "notes", "saved_model.pb", "variables"]
     assert y_of(Model.load(folder)) == [1] and (folder / "notes/mine.txt").read_text() == "mine"
     assert os.listdir(tmp_path) == ["copy"]
 

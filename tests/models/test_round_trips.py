@@ -125,10 +125,11 @@ def test_state_control_flow_and_composites(zoo, tmp_path, tensorflow_alone):
 
 
 def test_models_that_others_wrote(outside, tmp_path, tensorflow_alone):
-    features = {key: {"float_list": {"value": [3]}} for key in ("x", "x2")}
+    features = {key: tf.train.Feature(float_list={"value": [3]}) for key in ("x", "x2")}
     example = {
         "inputs": np.array(
-            [tf.train.Example(features={"feature": features}).SerializeToString()], object
+            [tf.train.Example(features=tf.train.Features(feature=features)).SerializeToString()],
+            object,
         )
     }
     parsing = [(name, example) for name in ("regress_x_to_y", "regress_x_to_y2", "classify_x_to_y")]

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tfops.cli import model_options
+from tfops.cli import model_options, paths
 
 if TYPE_CHECKING:
     from tfops.models.comparing.comparison import Comparison
@@ -22,14 +22,21 @@ def main(argv: Sequence[str], prog: str) -> int:
         description="Run two models, or one in two ways, and show where they part. "
         "The first runs on the CPU.",
     )
-    parser.add_argument("first", type=Path, metavar="FIRST", help=model_options.KINDS)
-    parser.add_argument("second", type=Path, metavar="SECOND", nargs="?", help="(default: FIRST)")
+    parser.add_argument("first", type=paths.path, metavar="FIRST", help=model_options.KINDS)
+    parser.add_argument(
+        "second", type=paths.path, metavar="SECOND", nargs="?", help="(default: FIRST)"
+    )
     parser.add_argument("--device", help="for the second, such as gpu")
     parser.add_argument("--jit", action="store_true", help="compile the second with XLA")
     parser.add_argument("--tflite", action="store_true", help="run it in TensorFlow Lite")
     parser.add_argument("--seed", type=int, default=0, help="of the random feeds")
     parser.add_argument(
-        "--json", type=Path, metavar="FILE", nargs="?", const=Path("-"), help="write the report"
+        "--json",
+        type=paths.path,
+        metavar="FILE",
+        nargs="?",
+        const=Path("-"),
+        help="write the report",
     )
     model_options.add(parser)
     model_options.add_feeds(parser)
@@ -38,9 +45,6 @@ def main(argv: Sequence[str], prog: str) -> int:
         parser.error("give a second model, or --device, --jit or --tflite")
     if args.seed < 0:
         parser.error("--seed cannot be negative")
-    read = [path for path in (args.first, args.second, args.feeds) if path and path.exists()]
-    if args.json and args.json.exists() and any(map(args.json.samefile, read)):
-        parser.error("--json would overwrite an input")
     return model_options.run(prog, args, lambda: _compare(args))
 
 
@@ -48,9 +52,14 @@ def _compare(args: argparse.Namespace) -> int:
     from tfops.graphs import files
     from tfops.models.comparing.comparison import compare
 
+    if args.json not in (None, Path("-")):
+        paths.require_report_place("--json", args.json, [args.first, args.second, args.feeds])
     chosen = args.signature if args.output else None
-    first = model_options.load(args.first, args, chosen)
-    second = args.second and model_options.load(args.second, args, chosen)
+    first, _, cuts = model_options.load(args.first, args, chosen)
+    second = args.second and model_options.load(args.second, args, chosen, cuts).model
+    model_options.warn_of_io(first, args.first, args)
+    if second:
+        model_options.warn_of_io(second, args.second, args)
     found = compare(
         first,
         second,
@@ -62,6 +71,7 @@ def _compare(args: argparse.Namespace) -> int:
         shapes=dict(args.input),
         tolerance=args.tolerance,
         seed=args.seed,
+        allow_io=args.allow_io,
     )
     print(_as_json(found) if args.json == Path("-") else found)
     if args.json not in (None, Path("-")):

@@ -6,17 +6,17 @@ import argparse
 import contextlib
 import sys
 import warnings
-import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from tfops.cli import own_ops
-from tfops.errors import Error, FeedError
+from tfops.cli import own_ops, paths
+from tfops.errors import Error, RunError
 from tfops.schema.text import printable
 
 if TYPE_CHECKING:
     from tfops.models.model import Model
+    from tfops.models.reading.files import Stored
 
 KINDS = "a SavedModel, GraphDef, MetaGraph or IR file"
 
@@ -28,7 +28,8 @@ def add(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=_input,
         metavar="NAME=SIZES",
-        help="an input's shape, such as x=n,h,w,3; ? leaves a size as it is",
+        help="an input's shape, such as x=n,h,w,3, where ? leaves a size as it is; "
+        "naming an inner tensor cuts the model there",
     )
     parser.add_argument("--signature", help="of a SavedModel")
     parser.add_argument("--tags", help="of a SavedModel's MetaGraph, such as serve,gpu")
@@ -40,10 +41,16 @@ def add(parser: argparse.ArgumentParser) -> None:
 
 def add_feeds(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--feeds", type=Path, metavar="FILE.npz", help="inputs by key; others are seeded and random"
+        "--feeds",
+        type=paths.path,
+        metavar="FILE.npz",
+        help="inputs by key; others are seeded and random",
     )
     parser.add_argument(
         "--tolerance", type=float, metavar="X", help="of the largest magnitude (default: by dtype)"
+    )
+    parser.add_argument(
+        "--allow-io", action="store_true", help="also run nodes that write files or open sockets"
     )
 
 
@@ -52,6 +59,8 @@ def _input(text: str) -> tuple[str, list[int | str | None]]:
     sizes = [size.strip() for size in listed.split(",")] if listed else []
     if not name or not all(s.isdecimal() or s.isidentifier() or s in ("?", "-1") for s in sizes):
         raise argparse.ArgumentTypeError(f"{text!r} is not like x=n,h,w,3")
+    if any(size.isdecimal() and (len(size) > 19 or int(size) >= 2**63) for size in sizes):
+        raise argparse.ArgumentTypeError(f"a size of the input {name!r} does not fit in 64 bits")
     return name, [
         int(s) if s.isdecimal() else None if s in ("?", "-1", "None") else s for s in sizes
     ]
@@ -69,43 +78,78 @@ def run(prog: str, args: argparse.Namespace, work: Callable[[], int]) -> int:
     except BrokenPipeError:
         raise
     except (Error, OSError) as error:
-        print(f"{prog}: error: {printable(str(error))}", file=sys.stderr)
+        # TensorFlow's messages have several lines. In any other, a line break is the user's text.
+        lines = str(error).split("\n") if isinstance(error, RunError) else [str(error)]
+        lines = [line.expandtabs(2).rstrip() for line in lines] if len(lines) > 1 else lines
+        text = "\n".join(map(printable, filter(None, lines)))
+        print(f"{prog}: error: {text}", file=sys.stderr)
         return 1 if isinstance(error, ConversionError) else 2
 
 
 @contextlib.contextmanager
 def _warnings_as(prog: str) -> Iterator[None]:
+    shown = set()
+
     def show(message: Warning | str, category: type[Warning], *details: object) -> None:
-        if category is UserWarning:
+        if category is UserWarning and str(message) not in shown:
+            shown.add(str(message))
             print(f"{prog}: warning: {printable(str(message))}", file=sys.stderr)
 
     with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
         warnings.showwarning = show  # type: ignore[assignment]
         yield
 
 
-def load(path: Path, args: argparse.Namespace, signature: str | None) -> Model:
-    """With only this signature, if one is named, and only the outputs that `--output` names."""
-    from tfops.models import narrowing
-    from tfops.models.model import Model, contents_of
+class Source(NamedTuple):
+    model: Model
+    stored: Stored
+    cuts: list[str]  # the inner tensors that `--input` has made inputs
+
+
+def load(
+    path: Path, args: argparse.Namespace, signature: str | None, cuts: list[str] | None = None
+) -> Source:
+    """With only this signature, if one is named, and only the outputs that `--output` names.
+
+    `cuts` stand in for the names that `--input` gives.
+    """
+    from tfops.models import narrowing, signatures
+    from tfops.models.model import Model
     from tfops.models.reading import files, loading, serving
 
-    is_bare = args.output and not serving.declared(files.read(path, args.tags))
-    model = Model.load(path, args.tags, outputs=args.output if is_bare else None)
-    if signature is None and (is_bare or not args.output):
-        return model
-    with loading.blaming(path):
-        wanted = None if is_bare else args.output
-        return Model(narrowing.to_signature(contents_of(model), signature, wanted))
+    stored = files.read(path, args.tags)
+    offered = serving.declared(stored)
+    cuts = serving.inner_names(stored, [name for name, _ in args.input] if cuts is None else cuts)
+    only = signatures.choose(offered, signature, path) if offered and signature else None
+    outputs = None if offered else args.output
+    contents = loading.contents_of_file(stored, path, None, outputs, only, cuts)
+    if signature is not None or (offered and args.output):
+        with loading.blaming(path):
+            contents = narrowing.to_signature(contents, signature, args.output if offered else None)
+    return Source(Model(contents), stored, cuts)
+
+
+def warn_of_io(model: Model, path: Path, args: argparse.Namespace) -> None:
+    """Says which nodes reach outside the process, before any of them could run."""
+    from tfops.models import safety
+    from tfops.models.model import contents_of
+
+    def listed(names: list[str]) -> str:
+        more = f" and {len(names) - 10} more" if len(names) > 10 else ""
+        return ", ".join(map(repr, names[:10])) + more
+
+    if not args.allow_io and (names := safety.harmful_nodes(contents_of(model))):
+        warnings.warn(
+            f"{path} is run without {listed(names)}, which would write files, open sockets or "
+            "end the process; pass --allow-io if you trust the model",
+            stacklevel=1,
+        )
+    if names := safety.outside_readers(contents_of(model)):
+        warnings.warn(f"{path} may read files outside the model, in {listed(names)}", stacklevel=1)
 
 
 def feeds(path: Path | None) -> dict[str, object]:
-    import numpy as np
+    from tfops.schema import npz
 
-    if path is None:
-        return {}
-    try:
-        with np.load(path) as file:
-            return dict(file)
-    except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise FeedError(f"{path} is no .npz file of plain arrays: {error}") from None
+    return {} if path is None else dict(npz.read(path))

@@ -6,13 +6,12 @@ import argparse
 import functools
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import track
 
-from tfops.cli import model_options
+from tfops.cli import model_options, paths
 from tfops.errors import FeedError, GraphError, RunError
 from tfops.schema.text import printable
 
@@ -27,10 +26,10 @@ def main(argv: Sequence[str], prog: str) -> int:
         prog=prog,
         description="Freeze and simplify a model, and write it if it agrees with the original.",
     )
-    parser.add_argument("model", type=Path, metavar="MODEL", help=model_options.KINDS)
+    parser.add_argument("model", type=paths.path, metavar="MODEL", help=model_options.KINDS)
     parser.add_argument(
         "--out",
-        type=Path,
+        type=paths.path,
         required=True,
         metavar="PATH",
         help="a folder, or a .pb, .pbtxt or .json; with --tflite, also a .tflite",
@@ -62,8 +61,12 @@ class _Job:
     def run(self) -> int:
         from tfops.graphs import files
         from tfops.ir import passes
+        from tfops.models.writing import saving
 
         args = self._args
+        if args.out.suffix.lower() != ".tflite":
+            saving.require_place(args.out)
+        paths.require_model_place(args.out, [args.model, args.feeds])
         steps: list[Callable[[], None]] = [self._load, self._freeze, self._pass(passes.simplify)]
         if args.tflite:
             steps += [self._pass(passes.for_tflite), self._pass(passes.simplify), self._convert]
@@ -77,20 +80,30 @@ class _Job:
         if wrong := [name for name, found in self._checks.items() if not found.ok]:
             print(f"{self._checks[wrong[0]]}\nNothing was written.", file=sys.stderr)
             return 1
-        if args.out.suffix.lower() == ".tflite":
-            files.replace(args.out, [self._lite])
-        else:
-            self._model.save(args.out)
+        with paths.keeping_inputs(args.out, [args.model, args.feeds]) as original:
+            if args.out.suffix.lower() == ".tflite":
+                args.out.parent.mkdir(parents=True, exist_ok=True)
+                files.replace(args.out, [self._lite])
+            else:
+                self._model.save(args.out)
         print(printable(f"Wrote {args.out}"))
+        if original:
+            print(printable(f"The original is kept as {original}"))
         return 0
 
     def _load(self) -> None:
+        import tensorflow as tf
+
         from tfops.models import narrowing
+        from tfops.models.comparing.feeds import require_room
         from tfops.models.model import Model, contents_of
 
         self._feeds = model_options.feeds(self._args.feeds)
-        loaded = model_options.load(self._args.model, self._args, self._args.signature)
+        loaded = model_options.load(self._args.model, self._args, self._args.signature).model
+        model_options.warn_of_io(loaded, self._args.model, self._args)
         self._original = Model(narrowing.with_shapes(contents_of(loaded), dict(self._args.input)))
+        for key, shape in self._args.input:
+            require_room(key, shape, tf.int8)
         keys = {key for each in loaded.signatures.values() for key in each.inputs}
         if wrong := [key for key in self._feeds if not {key, f"{key}:0"} & keys]:
             raise FeedError(f"{wrong[0]!r} is no input; the inputs are {sorted(keys)}")
@@ -130,6 +143,7 @@ class _Job:
                     feeds,
                     signature=name,
                     tolerance=self._args.tolerance,
+                    allow_io=self._args.allow_io,
                     tflite=self._args.out.suffix.lower() == ".tflite",
                 )
             except RunError as error:

@@ -16,6 +16,7 @@ from collections.abc import Sequence
 from importlib import util
 from pathlib import Path
 
+from tfops.cli import paths
 from tfops.errors import ArgumentValueError
 
 _GENERATOR = "tfops.codegen.command"
@@ -26,7 +27,7 @@ def add_option(parser: argparse.ArgumentParser) -> None:
         "--ops",
         action="append",
         default=[],
-        type=Path,
+        type=paths.path,
         dest="own_ops",
         metavar="PATH",
         help="your own ops: a generated package, or an op library",

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
-from pathlib import Path
 
-from tfops.cli import model_options
+from tfops.cli import model_options, paths
 from tfops.schema.text import printable
 
 
@@ -15,8 +14,8 @@ def main(argv: Sequence[str], prog: str) -> int:
         prog=prog,
         description="Write a model as a typed Python package, whose build() gives its outputs.",
     )
-    parser.add_argument("model", type=Path, metavar="MODEL", help=model_options.KINDS)
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="new or empty")
+    parser.add_argument("model", type=paths.path, metavar="MODEL", help=model_options.KINDS)
+    parser.add_argument("--out", type=paths.path, required=True, metavar="DIR", help="new or empty")
     model_options.add(parser)
     args = parser.parse_args(argv)
     return model_options.run(prog, args, lambda: _write(args))
@@ -27,7 +26,8 @@ def _write(args: argparse.Namespace) -> int:
     from tfops.models.model import contents_of
     from tfops.models.source import package
 
-    contents = contents_of(model_options.load(args.model, args, args.signature))
+    paths.require_model_place(args.out, [args.model])
+    contents = contents_of(model_options.load(args.model, args, args.signature).model)
     package.write(narrowing.with_shapes(contents, dict(args.input)), None, args.out)
     print(printable(f"Wrote {args.out / '__init__.py'}"))
     return 0

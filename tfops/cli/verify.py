@@ -22,7 +22,7 @@ from rich.progress import track
 from rich.table import Table
 from rich.text import Text
 
-from tfops.cli import own_ops
+from tfops.cli import own_ops, paths
 from tfops.errors import ArgumentValueError, Error
 from tfops.verify import workers
 
@@ -44,17 +44,21 @@ def main(argv: Sequence[str], prog: str) -> int:
     )
     own_ops.add_option(parser)
     parser.add_argument(
-        "--feeds", type=Path, metavar="FILE", help="an .npz of inputs and attrs, for one op"
+        "--feeds", type=paths.path, metavar="FILE", help="an .npz of inputs and attrs, for one op"
     )
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     parser.add_argument("--jit", action="store_true", help="also compare XLA's results")
     parser.add_argument("--thorough", action="store_true", help="try every dtype with a kernel")
     parser.add_argument("--seed", type=_natural, default=0, metavar="N", help="of the inputs")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="write each op's verdict here")
+    parser.add_argument(
+        "--json", type=paths.path, metavar="FILE", help="write each op's verdict here"
+    )
     args = parser.parse_intermixed_args(argv)
     if args.json and (args.json.is_dir() or not args.json.parent.is_dir()):
         parser.error(f"--json: cannot write a file at {args.json}")
     try:
+        if args.json:
+            paths.require_report_place("--json", args.json, [args.feeds])
         verdicts = _verify(args, own_ops.folders(args.own_ops))
         if args.feeds and (verdict := next(iter(verdicts.values()))).status == "skip":
             raise ArgumentValueError(

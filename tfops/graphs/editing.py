@@ -9,9 +9,11 @@ import re
 from collections.abc import Container, Iterable, Mapping
 
 from tfops.graphs import graph_defs
-from tfops.graphs.graph_defs import Nodes
+from tfops.graphs.graph_defs import Edge, Nodes
 from tfops.graphs.library import Library, called_functions
+from tfops.runtime.registry import describe
 from tfops.schema.protos import AttrValue, FunctionDef, GraphDef, NodeDef
+from tfops.schema.traits import Trait
 
 _DIGEST = re.compile(r"_h[0-9a-f]{16}$")
 
@@ -24,6 +26,13 @@ def free_name(name: str, taken: Container[str]) -> str:
 def needed(nodes: Nodes, roots: Iterable[str]) -> Nodes:
     kept = graph_defs.reachable(roots, lambda name: nodes[name].needs)
     return {name: node for name, node in nodes.items() if name in kept}
+
+
+def origin(nodes: Nodes, edge: Edge) -> Edge:
+    """Follows a tensor back through Identity nodes."""
+    while describe(nodes[edge[0]].proto.op).has(Trait.IDENTITY):
+        edge = nodes[edge[0]].inputs[edge[1]]
+    return edge
 
 
 def renamed(nodes: Nodes, names: Mapping[str, str]) -> Nodes:

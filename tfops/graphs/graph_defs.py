@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfops.errors import ArgumentTypeError, GraphError
 from tfops.runtime.registry import describe
-from tfops.schema.protos import GraphDef, NodeDef
+from tfops.schema.protos import AttrValue, GraphDef, NodeDef
 from tfops.schema.traits import Trait
 
 Edge: TypeAlias = tuple[str, int]  # a node's name, and the index of one of its outputs
@@ -53,7 +53,9 @@ def new_node(
     op_type: str, inputs: Sequence[Edge], controls: Sequence[str] = (), **attrs: object
 ) -> Node:
     """An attr is an AttrValue, or a dict of its fields."""
-    return Node(NodeDef(op=op_type, attr=attrs), list(inputs), list(controls))
+    # Protobuf 5 takes no dict for a message that is a value of a map.
+    values = {key: AttrValue(**v) if isinstance(v, dict) else v for key, v in attrs.items()}
+    return Node(NodeDef(op=op_type, attr=values), list(inputs), list(controls))
 
 
 def passing_on(inputs: Sequence[Edge], dtypes: Sequence[int], controls: Sequence[str] = ()) -> Node:

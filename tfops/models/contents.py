@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from tfops.errors import GraphError
-from tfops.graphs import kernels
+from tfops.graphs import kernels, outside
 from tfops.ir import ConstantIr, GraphIr
 from tfops.ir.rewriting.rebuilding import light_node_def
 from tfops.runtime.registry import describe
@@ -35,6 +35,7 @@ class Contents:
     files: Mapping[str, bytes] = field(default_factory=dict)  # by paths like `assets/words.txt`
     tags: tuple[str, ...] = ("serve",)
     ops: tuple[OpDef, ...] = ()  # as the file defined those that were not known here
+    is_declared: bool = True  # whether the signatures are a file's own, and not worked out here
 
 
 def resource_of(name: str, node: NodeDef) -> Resource | None:
@@ -63,3 +64,12 @@ def require_no_callbacks(graph_def: GraphDef) -> None:
             raise GraphError(
                 f"{name!r} is a {node.op}: it calls Python code, which a model cannot hold"
             )
+
+
+def is_needed(setup: Setup, graph_def: GraphDef) -> bool:
+    """Whether the setup does more than fill tables and variables that the graph does not use."""
+    used = resources_in(node for _, node in kernels.all_nodes(graph_def))
+    return any(
+        resource_of(node.name, node) in used or outside.does(node, *outside.HARMFUL)
+        for _, node in kernels.all_nodes(setup.graph_def)
+    )

@@ -14,9 +14,10 @@ from tfops.ir import GraphIr
 from tfops.models import freezing, signatures, transforming
 from tfops.models.contents import Contents
 from tfops.models.reading import loading
-from tfops.models.running import Runner
+from tfops.models.running import Runner, loaded
 from tfops.models.signatures import Signature
 from tfops.models.writing import saving
+from tfops.sessions.session import Session
 from tfops.types import Array
 
 
@@ -77,7 +78,9 @@ class Model:
         chosen = offered[signatures.choose(offered, signature, "the model")]
         with self._lock:
             if (device, jit) not in self._runners:
-                self._runners[device, jit] = Runner(self._contents, device, jit)
+                model = loaded(self._contents)
+                session = Session(model.graph_def, device=device, jit=jit)
+                self._runners[device, jit] = Runner(model, session)
         return self._runners[device, jit].run(chosen, feeds)
 
     def freeze(self) -> Self:

@@ -37,7 +37,7 @@ def to_signature(contents: Contents, name: str | None, outputs: Sequence[str] | 
             signature.outputs[key].CopyFrom(whole.outputs[key])
     inputs, ends = (signatures.names_of(side) for side in (signature.inputs, signature.outputs))
     # An input with a default of its own keeps it.
-    fed = [tensor for tensor in inputs if needs_a_feed(contents.graph, tensor)]
+    fed = [tensor for tensor in inputs if needs_a_feed(contents.graph, tensor, inputs)]
     graph = contents.graph.extract(
         dict.fromkeys(fed), dict.fromkeys(ends + [t for t in inputs if t not in fed])
     )

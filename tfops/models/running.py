@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -18,37 +18,58 @@ from tfops.models.contents import Contents
 from tfops.models.reading.serving import unknown_ops
 from tfops.models.writing import assembly, saving
 from tfops.runtime.registry import describe
-from tfops.schema.protos import SignatureDef, TensorInfo
+from tfops.schema.protos import GraphDef, SignatureDef, TensorInfo
 from tfops.schema.traits import Trait
 from tfops.sessions import feeds as feeding
 from tfops.sessions.session import Session
 from tfops.types import Array
 
 
-class Runner:
-    def __init__(self, contents: Contents, device: str | None, jit: bool) -> None:
-        graph_def, about, restored = assembly.assemble(contents)
-        if unknown := unknown_ops(graph_def):
-            raise UnavailableOpError(
-                f"this TensorFlow lacks {', '.join(unknown)}; import the package that has it, "
-                "or use tf.load_op_library"
-            )
-        self._contents = contents
-        self._session = Session(graph_def, device=device, jit=jit)
-        self._session.graph.finalize()
-        self._optional: dict[str, bool] = {}
-        if restored:
-            values = {restored[name]: value.numpy() for name, value in contents.weights.items()}
-            self._session.run(about.saver_def.restore_op_name, values)
+class Loaded(NamedTuple):
+    """A graph, with the runs that bring a new session to the model's stored state."""
+
+    graph_def: GraphDef
+    startup: list[tuple[str, Mapping[str, object]]]  # a node to run, and its feeds
+    scratch: object = None  # holds the files that those read, for as long as it lives
+
+
+def loaded(contents: Contents) -> Loaded:
+    graph_def, about, restored = assembly.assemble(contents)
+    if unknown := unknown_ops(graph_def):
+        raise UnavailableOpError(
+            f"this TensorFlow lacks {', '.join(unknown)}; import the package that has it, "
+            "or use tf.load_op_library"
+        )
+    startup: list[tuple[str, Mapping[str, object]]] = []
+    if restored:
+        values = {restored[name]: value.numpy() for name, value in contents.weights.items()}
+        startup.append((about.saver_def.restore_op_name, values))
+    folder = None
+    if contents.setup:
+        paths = {}
         if contents.files:
-            self._folder = tempfile.TemporaryDirectory(prefix="tfops-")  # it goes with this object
-            saving.write_files(contents.files, self._folder.name)
-        if contents.setup:
+            folder = tempfile.TemporaryDirectory(prefix="tfops-")
+            saving.write_files(contents.files, folder.name)
             paths = {
-                asset.tensor_info.name: f"{self._folder.name}/assets/{asset.filename}"
+                asset.tensor_info.name: f"{folder.name}/assets/{asset.filename}"
                 for asset in about.asset_file_def
             }
-            self._session.run(about.collection_def["saved_model_main_op"].node_list.value[0], paths)
+        startup.append((about.collection_def["saved_model_main_op"].node_list.value[0], paths))
+    return Loaded(graph_def, startup, folder)
+
+
+class Runner:
+    def __init__(self, model: Loaded, session: Session) -> None:
+        """`session` is a new one, of the model's graph."""
+        self._model = model._replace(graph_def=None)  # the session has its own copy
+        self._session = session
+        session.graph.finalize()
+        self.start()
+
+    def start(self) -> None:
+        """Restores the variables and fills the tables."""
+        for target, feeds in self._model.startup:
+            self._session.run(self._session.graph.get_operation_by_name(target), feeds)
 
     def run(self, signature: SignatureDef, feeds: Mapping[str, object]) -> dict[str, Any]:
         outputs = sorted(signature.outputs.items())
@@ -68,7 +89,7 @@ class Runner:
         fed = {}
         for key in keys:
             names = signatures.names_in(signature.inputs[key])
-            if key not in given and not all(map(self._is_optional, names)):
+            if key not in given and self._needs_a_feed(names, signature):
                 raise FeedError(f"the input {key!r} needs a value; the inputs are {keys}")
             try:
                 parts = _parts(signature.inputs[key], given[key]) if key in given else ()
@@ -79,16 +100,37 @@ class Runner:
                 raise error.within(f"input {key!r}") from None
         return fed
 
-    def _is_optional(self, name: str) -> bool:
-        if name not in self._optional:
-            self._optional[name] = not needs_a_feed(self._contents.graph, name)
-        return self._optional[name]
+    def _needs_a_feed(self, names: list[str], signature: SignatureDef) -> bool:
+        graph = self._session.graph
+
+        def needs(name: str) -> list[str]:
+            op = graph.get_operation_by_name(name)
+            return [source.name for source in (*(x.op for x in op.inputs), *op.control_inputs)]
+
+        inputs = signatures.names_of(signature.inputs)
+        return _lacks_default(names, inputs, needs, lambda n: graph.get_operation_by_name(n).type)
 
 
-def needs_a_feed(graph: GraphIr, tensor: str) -> bool:
-    start = [graph.producer(graph.tensor(tensor)).name]
-    found = graph_defs.reachable(start, lambda n: needs(graph.node(n), index_of(graph).producers))
-    ops = (describe(graph.node(name).op_type) for name in found)
+def needs_a_feed(graph: GraphIr, tensor: str, inputs: Iterable[str]) -> bool:
+    """Whether an input has no default, not even one that is computed from the other `inputs`."""
+    return _lacks_default(
+        [f"{graph.producer(graph.tensor(tensor)).name}:0"],
+        inputs,
+        lambda name: needs(graph.node(name), index_of(graph).producers),
+        lambda name: graph.node(name).op_type,
+    )
+
+
+def _lacks_default(
+    tensors: Iterable[str],
+    inputs: Iterable[str],
+    needs: Callable[[str], Iterable[str]],
+    op_type: Callable[[str], str],
+) -> bool:
+    own = {graph_defs.edge(name)[0] for name in tensors}
+    others = {graph_defs.edge(name)[0] for name in inputs} - own
+    found = graph_defs.reachable(own, lambda name: () if name in others else needs(name))
+    ops = (describe(op_type(name)) for name in found - others)
     return any(op.has(Trait.PLACEHOLDER) and not op.has(Trait.HAS_DEFAULT) for op in ops)
 
 

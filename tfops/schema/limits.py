@@ -5,6 +5,7 @@ from tfops.errors import ArgumentValueError
 LIST_LENGTH = 100_000  # tensors in one list argument, such as the outputs of Unpack
 CONSTANT_BYTES = 2**31 - 1  # the most that a proto can hold
 GRAPH_BYTES = CONSTANT_BYTES - 2**20  # which leaves room for what is saved with a graph
+FEED_BYTES = 2**31  # of one input, whether it is drawn at random or read from an .npz file
 # A proto may list just a constant's first elements. The IR spells out the rest, unless that would
 # take more than this many bytes, and more than this many times the proto's size.
 SPELT_OUT_BYTES, SPELT_OUT_FACTOR = 2**24, 1000

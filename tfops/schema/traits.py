@@ -25,6 +25,14 @@ class Trait(enum.StrEnum):
     IN_PLACE = "writes to one of its inputs, although its OpDef calls it stateless"
     RANDOM = "draws random numbers, although its OpDef calls it stateless"
     USES_NETWORK = "opens sockets"
+    WRITES_FILES = "writes files; one in PATH_ATTRS does so only if that attr names a place"
+    READS_FILES = "reads files; one in PATH_ATTRS does so only if that attr names a place"
+    ENDS_PROCESS = "ends the process that runs it"
+    MAY_BLOCK = "may wait without end for another node, thread or process"
+    ANONYMOUS_RESOURCE = "makes a new resource each time that it runs"
+    UPDATES_VARIABLE = "is a step of an optimiser"
+    YIELDS_DATA = "takes the next element from a dataset or a queue"
+    SUMMARY = "makes a record for TensorBoard"
     PYTHON_CALLBACK = "calls Python code of the process that built it"
     ASKS_IF_INITIALISED = "tells whether a variable has a value"
     ASSIGNS = "gives a variable a whole new value"
@@ -35,6 +43,7 @@ class Trait(enum.StrEnum):
 
     ONLY_READS = "has state, but changes nothing that another node could see"
     COMMUTES = "takes its two operands in either order, although its OpDef does not say so"
+    BROADCASTS = "broadcasts its operands against each other, and works on each element alone"
     NEVER_FOLDED = "depends on where it runs, or marks a quantisation that converters look for"
 
     CALL = "runs its function once"
@@ -60,6 +69,21 @@ WRITTEN_INPUTS = {
     **dict.fromkeys(["SdcaOptimizer", "SdcaOptimizerV2"], "example_state_data"),
 }
 
+# The traits of the ops that reach outside the process. No pass runs such an op.
+OUTSIDE = (Trait.WRITES_FILES, Trait.READS_FILES, Trait.USES_NETWORK, Trait.ENDS_PROCESS)
+
+_DEBUG_WRITERS = "DebugIdentity DebugIdentityV2 DebugIdentityV3 DebugNanCount DebugNumericSummary"
+# For the ops that touch files only on request: the attr that asks for it, and a regular expression
+# for the values that do not. A debug URL may also name a socket.
+PATH_ATTRS = {
+    **dict.fromkeys(_DEBUG_WRITERS.split(), ("debug_urls", rb"")),
+    **dict.fromkeys(
+        ["DecodeProtoV2", "EncodeProto"], ("descriptor_source", rb"(?s)|local://|bytes://.*")
+    ),
+    "FixedUnigramCandidateSampler": ("vocab_file", rb""),
+    "PrintV2": ("output_stream", rb"stdout|stderr|log\(\w+\)"),
+}
+
 # Op names or globs, separated by spaces.
 _STOCK_OPS = {
     Trait.CONSTANT: "Const HostConst",
@@ -82,6 +106,33 @@ _STOCK_OPS = {
     Trait.UNNAMED_RESOURCE: "OneShotIterator",
     Trait.IN_PLACE: " ".join(WRITTEN_INPUTS),
     Trait.USES_NETWORK: "*Rpc* *DataService* RegisterDataset* DistributedSave *CheckPreemption",
+    Trait.WRITES_FILES: f"""
+        {_DEBUG_WRITERS} CacheDataset* CalibrationStatisticsSaver CreateSummary*Writer
+        *DatasetToTFRecord DistributedSave DumpTensor MergeV2Checkpoints PrintV2 Save SaveDataset*
+        SaveSlices SaveV2 SnapshotDataset SnapshotDatasetV2 WriteFile Write*Summary ImportEvent
+        CloseSummaryWriter FlushSummaryWriter StatsAggregatorSetSummaryWriter
+    """,
+    Trait.READS_FILES: """
+        *CSVDataset* DecodeProtoV2 DTensorRestoreV2 EncodeProto FixedLengthRecordDataset*
+        FixedUnigramCandidateSampler GenerateVocabRemapping ImmutableConst
+        InitializeTableFromTextFile* ListSnapshotChunksDataset *LMDBDataset LoadAndRemapMatrix
+        LoadDataset *MatchingFiles* ReaderRead* ReadFile RecordInput Restore RestoreSlice RestoreV2
+        Skipgram SnapshotChunkDataset SnapshotDatasetReader *SqlDataset TextLineDataset
+        TFRecordDataset*
+    """,
+    Trait.ENDS_PROCESS: "Abort",
+    Trait.MAY_BLOCK: """
+        *AccumulatorTakeGradient BarrierTakeMany Collective* *MapPeek *MapStage *MapUnstage*
+        MultiDeviceIteratorGetNextFromShard MutexLock QueueDequeue* QueueEnqueue* ReaderRead* Recv
+        _HostRecv _Recv *Sleep* Stage StagePeek Unbatch Unstage
+    """,
+    Trait.ANONYMOUS_RESOURCE: "Anonymous*",
+    Trait.UPDATES_VARIABLE: "Apply* ResourceApply* ResourceSparseApply* SparseApply*",
+    Trait.YIELDS_DATA: "IteratorGetNext IteratorGetNextSync QueueDequeue*",
+    Trait.SUMMARY: """
+        AudioSummary* HistogramSummary ImageSummary MergeSummary ScalarSummary TensorSummary*
+        Write*Summary
+    """,
     Trait.PYTHON_CALLBACK: "EagerPyFunc PyFunc PyFuncStateless",
     Trait.ASKS_IF_INITIALISED: "IsVariableInitialized VarIsInitializedOp",
     Trait.ASSIGNS: "Assign AssignVariableOp",
@@ -96,9 +147,15 @@ _STOCK_OPS = {
         _Arg
     """,
     Trait.COMMUTES: "Add Maximum Minimum",
+    Trait.BROADCASTS: """
+        Add AddV2 Atan2 Betainc Bitwise* ClipByValue Complex Div DivNoNan Equal FloorDiv FloorMod
+        Greater GreaterEqual Igamma IgammaGradA Igammac LeftShift Less LessEqual LogicalAnd
+        LogicalOr Maximum Minimum Mod Mul MulNoNan NextAfter NotEqual Polygamma Pow RealDiv
+        RightShift SelectV2 SquaredDifference StringJoin Sub TruncateDiv TruncateMod Xdivy Xlog1py
+        Xlogy Zeta
+    """,
     Trait.NEVER_FOLDED: """
-        Dequantize DeviceIndex FakeParam FakeQuant* ImmutableConst MatchingFiles Quantize* ReadFile
-        Uniform*uantize* Xla*
+        Dequantize DeviceIndex FakeParam FakeQuant* Quantize* Uniform*uantize* Xla*
     """,
     Trait.CALL: "PartitionedCall StatefulPartitionedCall",
     Trait.BRANCH: _BRANCH,

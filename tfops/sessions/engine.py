@@ -17,7 +17,6 @@ import tensorflow as tf
 from tfops.errors import GraphError
 from tfops.graphs import devices
 from tfops.runtime.registry import describe
-from tfops.runtime.tf import sessions
 from tfops.schema.traits import Trait
 from tfops.sessions import feeds
 from tfops.sessions.mirror import Mirror, TooLargeError
@@ -28,8 +27,16 @@ Element: TypeAlias = tf.Tensor | tf.Operation
 
 
 class Engine:
-    def __init__(self, graph: tf.Graph, device: str | None, jit: bool, target: str) -> None:
+    def __init__(
+        self,
+        graph: tf.Graph,
+        device: str | None,
+        jit: bool,
+        target: str,
+        config: tf.compat.v1.ConfigProto,
+    ) -> None:
         self.may_grow = True
+        self.timeout_ms = 0  # of each run; 0 is none
         self.mirror: Mirror | None = None
         self._graph = graph
         self._device = None if device is None else devices.parse_device(device)
@@ -40,7 +47,7 @@ class Engine:
         self._has_state = self._copy_feeds = False
         self._output_counts: dict[tf.Operation, int] = {}  # of the nodes that call functions
 
-        self._config = sessions.config()
+        self._config = config
         # An accelerator hands nodes that it has no kernel for to the CPU.
         is_accelerator = self._device is not None and self._device.device_type not in ("CPU", None)
         self._config.allow_soft_placement = is_accelerator
@@ -69,13 +76,22 @@ class Engine:
             self._check(wanted, fed)
             wanted = [self.mirror.counterpart(element) for element in wanted]
             fed = [(self.mirror.counterpart(tensor), value) for tensor, value in fed]
-        options = metadata and tf.compat.v1.RunOptions(output_partition_graphs=True)
+        options = None
+        if metadata or self.timeout_ms:
+            options = tf.compat.v1.RunOptions(
+                output_partition_graphs=bool(metadata), timeout_in_ms=self.timeout_ms
+            )
         if len(wanted) == 1:  # TensorFlow takes longer over a list
             return [self._session.run(wanted[0], dict(fed), options, metadata)]
         return list(self._session.run(wanted, dict(fed), options, metadata))
 
     def close(self) -> None:
         self._session.close()
+
+    def restart(self) -> None:
+        """Forgets all state: variables, tables, queues and random streams."""
+        self._session.close()
+        self._session = self._open(self.mirror.graph if self.mirror else self._graph)
 
     def _open(self, graph: tf.Graph) -> tf.compat.v1.Session:
         return tf.compat.v1.Session(self._target, graph, self._config)

@@ -75,7 +75,10 @@ class Session(sessions.SessionInterface):  # type: ignore[misc, valid-type]
         self._graph = graph
         self._closed = False
         self._named_sizes = NamedSizes()
-        self._engine = Engine(graph, device, jit, target)
+        self._engine = Engine(graph, device, jit, target, self._config(graph))
+
+    def _config(self, graph: tf.Graph) -> tf.compat.v1.ConfigProto:
+        return sessions.config()
 
     @property
     def graph(self) -> tf.Graph:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import zipfile
 from pathlib import Path
 
-import numpy as np
 import tensorflow as tf
 
 from tfops.errors import ArgumentValueError
 from tfops.runtime.registry import describe
+from tfops.schema import npz
 from tfops.verify.trial import Case
 
 
@@ -21,11 +20,7 @@ def read(path: Path, op_type: str, seed: int) -> Case:
         raise ArgumentValueError(
             f"{op_type} is lowered, so it needs a reference: see tfops.testing"
         )
-    try:
-        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
-            arrays = dict(file)
-    except (ValueError, zipfile.BadZipFile) as error:
-        raise ArgumentValueError(f"{path}: it is no .npz file of arrays: {error}") from None
+    arrays = npz.read(path)
     inputs, attrs = {arg.name: arg for arg in op.signature.inputs}, op.signature.passed_attrs
     if unknown := [name for name in arrays if name not in inputs and name not in attrs]:
         known = ", ".join([*inputs, *attrs])

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from tfops.graphs import devices
 from tfops.runtime.tf import execution
+from tfops.sessions.checking import full_precision, turn_off_optimisers
 from tfops.sessions.session import Session
 
 _KERNEL_TIMEOUT_MS = 20_000
@@ -50,9 +51,7 @@ def run_plainly(
     config = tf.compat.v1.ConfigProto(
         device_count={"GPU": 0}, operation_timeout_in_ms=_KERNEL_TIMEOUT_MS
     )
-    config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
-    with tf.compat.v1.Session(graph=graph, config=config) as session:
+    with tf.compat.v1.Session(graph=graph, config=turn_off_optimisers(config)) as session:
         return dict(session.run([dict(fetches), list(targets)], dict(feeds))[0])
 
 
@@ -63,19 +62,8 @@ def run_on(
     targets: Sequence[tf.Operation],
     feeds: Mapping[tf.Tensor, Any],
 ) -> dict[str, Any]:
-    with _full_precision(), Session(graph, device=target.device, jit=target.jit) as session:
+    with full_precision(), Session(graph, device=target.device, jit=target.jit) as session:
         return dict(session.run([dict(fetches), list(targets)], feeds)[0])
-
-
-@contextlib.contextmanager
-def _full_precision() -> Iterator[None]:
-    """With TF32, a GPU keeps only 10 bits of each float32 that it multiplies."""
-    was_on = tf.config.experimental.tensor_float_32_execution_enabled()
-    tf.config.experimental.enable_tensor_float_32_execution(False)
-    try:
-        yield
-    finally:
-        tf.config.experimental.enable_tensor_float_32_execution(was_on)
 
 
 class Traced:

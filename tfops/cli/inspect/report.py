@@ -2,13 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tfops.cli.inspect.survey import Survey
 from tfops.schema.text import printable
 
+_MOST_ROWS = 6  # of each section, for a training graph
+
 
 def lines(survey: Survey) -> Iterator[str]:
+    return _brief(survey) if survey.is_brief else _whole(survey)
+
+
+def _brief(survey: Survey) -> Iterator[str]:
+    def shortened(rows: Mapping[str, str]) -> list[Sequence[str]]:
+        more = [(f"and {len(rows) - _MOST_ROWS:,} more", "")] * (len(rows) > _MOST_ROWS)
+        return [*list(rows.items())[:_MOST_ROWS], *more]
+
+    yield from _section("Likely outputs", shortened(survey.outputs))
+    yield from _section("Inputs", shortened(survey.inputs))
+    yield from _section("Parameters", _parameters(survey))
+    yield "This is a training graph, shown without its optimiser, saver and summaries."
+    yield "--output NAME shows the nodes and shapes for one output, and --all shows everything."
+    yield ""
+
+
+def _whole(survey: Survey) -> Iterator[str]:
     steps = survey.steps.items()
     yield from _section("Shapes", [(n, s.op_type, ", ".join(s.outputs)) for n, s in steps])
     if survey.signatures:

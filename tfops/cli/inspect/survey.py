@@ -49,6 +49,7 @@ class Survey:
     shown: str | None  # the one that the rest is about
     parameters: dict[str, Amount]
     unknown_ops: list[str]
+    is_brief: bool  # whether it is of a training graph's forward pass, and must fit a screen
 
 
 class Amount(NamedTuple):
@@ -62,9 +63,10 @@ def survey(
     signature: str | None,
     wanted: list[str] | None,
     given: Mapping[str, Sequence[int | str | None]],
+    is_whole: bool = False,
 ) -> Survey:
     """`wanted` and `given` may use the keys of the signature."""
-    model = part(stored, signature, wanted)
+    model = part(stored, signature, wanted, list(given), is_whole)
     graph_def = model.graph_def
     shapes = infer(graph_def, {model.inputs.get(key, key): shape for key, shape in given.items()})
     nodes, library = graph_defs.read_nodes(graph_def.node), Library(graph_def.library.function)
@@ -110,6 +112,7 @@ def survey(
         model.signature,
         _parameters(graph_def),
         unknown_ops(graph_def),
+        model.is_guessed,
     )
 
 

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
 
-from tfops.graphs import graph_defs, lowering
+from tfops.graphs import graph_defs, kernels, lowering
 from tfops.ir import attr_values, records
 from tfops.ir.nodes import GraphData, index_of, library_of
 from tfops.ir.tensors import TensorIr
 from tfops.runtime.registry import describe
 from tfops.schema.attrs import Attr
-from tfops.schema.protos import GraphDef, NodeDef
+from tfops.schema.protos import GraphDef
 from tfops.shapes.static import known_of, stand_in
 
 
@@ -50,8 +49,7 @@ def to_graph_def(graph: GraphData, strip_defaults: bool) -> GraphDef:
     library = library_of(graph.functions)
     library.write(library.functions, result.library)
     lowering.lower_in_place(result, lambda name, dtype: stand_in(dtype, lowered_inputs[name]))
-    bodies = [function.node_def for function in result.library.function]
-    _drop_defaults(itertools.chain(result.node, *bodies), strip_defaults)
+    drop_defaults(result, strip_defaults)
     return result
 
 
@@ -67,10 +65,10 @@ def _aliases(graph: GraphData) -> dict[str, dict[int, TensorIr]]:
     return {name: tensors for name, tensors in named.items() if name in moved}
 
 
-def _drop_defaults(nodes: Iterable[NodeDef], all_of_them: bool) -> None:
+def drop_defaults(graph_def: GraphDef, all_of_them: bool = True) -> None:
     """Those of attrs that this TensorFlow lacks are always dropped."""
     droppable: dict[str, list[Attr]] = {}
-    for node in nodes:
+    for _, node in kernels.all_nodes(graph_def):
         if node.op not in droppable:
             op = describe(node.op)
             known = op.installed.attrs if op.installed else {}

@@ -89,7 +89,10 @@ def _fold_into(draft: Draft, linear: NodeIr, weights: Array, axes: tuple[int, ..
                 break
         chain.append(node)
         tensor = node.outputs[0]
-    if not steps or [step.op_type for step in steps] == ["BiasAdd"]:
+    # TensorFlow fuses a convolution with a BiasAdd, and without oneDNN that kernel has no groups.
+    is_plain_add = _may_have_groups(linear, weights)
+    finished = (["BiasAdd"], ["AddV2"]) if is_plain_add else (["BiasAdd"],)
+    if not steps or [step.op_type for step in steps] in finished:
         return
     dtype = weights.dtype
     by_axis = [size if axis in axes else 1 for axis, size in enumerate(weights.shape)]
@@ -112,8 +115,21 @@ def _fold_into(draft: Draft, linear: NodeIr, weights: Array, axes: tuple[int, ..
     if not shift.any():
         draft.forward(last, result)
         return
+    if is_plain_add:
+        by_channel = shift.reshape(-1, *[1] * (weights.ndim - 2) * is_first)
+        bias = draft.emit_constant(by_channel, tensor.dtype)
+        draft.replace(last, create("AddV2", result, bias, new_id=draft.new_id))
+        return
     bias, layout = draft.emit_constant(shift, tensor.dtype), "NCHW" if is_first else "NHWC"
     draft.replace(last, create("BiasAdd", result, bias, data_format=layout, new_id=draft.new_id))
+
+
+def _may_have_groups(node: NodeIr, weights: Array) -> bool:
+    """Whether it is a convolution whose input may have more channels than its kernel."""
+    if node.op_type not in ("Conv2D", "Conv3D"):
+        return False
+    shape = node.inputs[0].shape
+    return shape is None or bool(shape[1 if _is_channels_first(node) else -1] != weights.shape[-2])
 
 
 def _has_tail(node: NodeIr) -> bool:

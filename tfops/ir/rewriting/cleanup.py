@@ -14,7 +14,7 @@ from tfops.ir.rewriting import effects
 from tfops.ir.rewriting.rebuilding import G, light_node_def, rebuild
 from tfops.ir.tensors import TensorIr
 from tfops.runtime.registry import describe
-from tfops.schema.traits import Trait
+from tfops.schema.traits import OUTSIDE, Trait
 
 
 def prune(graph: G) -> G:
@@ -97,5 +97,6 @@ def _may_merge(record: Record) -> bool:
         or signature.has_ref
         or signature.function_attrs
         or op.has(Trait.PLACEHOLDER, Trait.OLD_CONTROL_FLOW, Trait.IN_PLACE, Trait.RANDOM)
+        or op.has(*OUTSIDE)
         or op.has_user_lowering  # which may draw random numbers, whatever the definition says
     )

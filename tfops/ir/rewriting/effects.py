@@ -9,7 +9,7 @@ from tfops.graphs.library import called_functions
 from tfops.ir.nodes import GraphData, NodeIr, index_of, needs
 from tfops.ir.rewriting.rebuilding import light_node_def
 from tfops.runtime.registry import describe
-from tfops.schema.traits import Trait
+from tfops.schema.traits import OUTSIDE, Trait
 
 _CALLERS = (Trait.CALL, Trait.BRANCH, Trait.LOOP)
 
@@ -51,7 +51,7 @@ class Effects:
             signature is None
             or signature.is_stateful
             or signature.inputs.has_ref
-            or op.has(Trait.IN_PLACE, Trait.RANDOM, Trait.PYTHON_CALLBACK)
+            or op.has(Trait.IN_PLACE, Trait.RANDOM, Trait.PYTHON_CALLBACK, *OUTSIDE)
             or op.has_user_lowering
         )
 

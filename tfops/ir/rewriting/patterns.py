@@ -74,6 +74,11 @@ def kind_of(node: NodeIr) -> str:
     return _ALIKE.get(node.op_type, node.op_type)
 
 
+def _has_batches(node: NodeIr) -> bool:
+    """Whether it is a product that may be of more than two matrices."""
+    return node.op_type != "MatMul" and any(len(x.shape or ()) != 2 for x in node.inputs)
+
+
 class Matcher:
     """After a failure, `reason` is that of the attempt that got furthest."""
 
@@ -95,7 +100,7 @@ class Matcher:
         return iter(())
 
     def _node(self, wanted: NodeIr, node: NodeIr, bound: Bound, depth: int) -> Iterator[Bound]:
-        if kind_of(wanted) != kind_of(node):
+        if kind_of(wanted) != kind_of(node) or (wanted.op_type == "MatMul" and _has_batches(node)):
             return self._fail(depth, f"{node.name!r} is {node.op_type}, not {wanted.op_type}")
         if not self._draft.may_change(node):
             return self._fail(depth + 1, why_it_stays(node))
@@ -168,7 +173,7 @@ def value_in(draft: Draft, tensor: TensorIr) -> Array | None:
 
 def _is_literal(literal: Array, value: Array, tensor: TensorIr, reader: NodeIr) -> bool:
     """A scalar also stands for an array of its value, if that broadcasts to no larger result."""
-    shape = reader.outputs[0].shape if reader.outputs else None
+    shape = reader.outputs[0].shape if describe(reader.op_type).has(Trait.BROADCASTS) else None
     others = [x.shape for x in reader.inputs if x != tensor]
     if literal.shape != value.shape and (literal.ndim or shape is None or shape not in others):
         return False

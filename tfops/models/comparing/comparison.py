@@ -89,15 +89,16 @@ def compare(
     shapes: feeding.Shapes | None = None,
     tolerance: float | None = None,
     seed: int = 0,
+    allow_io: bool = True,
 ) -> Comparison:
     """Runs `first` on the CPU; and `second`, or else the same model, in the way that is asked for.
 
     Inputs that `feeds` leaves out get seeded random values, of `shapes` where those are given.
     """
-    way = Way(device, jit, tflite)
+    way, plain = Way(device, jit, tflite, allow_io), Way("cpu", allow_io=allow_io)
     if not isinstance(first, Model) or not isinstance(second, Model | None):
         raise ArgumentTypeError("compare: expected Models, as from Model.load")
-    if second is None and not any(way):
+    if second is None and not (device or jit or tflite):
         raise ArgumentValueError("compare: give a second model, or `device`, `jit` or `tflite`")
     if tflite and (device or jit):
         raise ArgumentValueError("compare: TensorFlow Lite takes no `device` or `jit`")
@@ -113,7 +114,7 @@ def compare(
         _paired(own.outputs, theirs.outputs, "output"),
     )
     fed, expected = _first_run(
-        one, own, feeding.candidates(one.graph, own, feeds or {}, shapes or {}, seed)
+        plain, one, own, feeding.candidates(one.graph, own, feeds or {}, shapes or {}, seed)
     )
     passed = {inputs[key]: value for key, value in fed.items()}
     found = way.run(other, theirs, passed)
@@ -126,7 +127,7 @@ def compare(
     shared = _inner(other.graph, theirs, [outputs[key] for key in wrong])
     names = [n for n in mine if n in shared and _kind(one.graph, n) == _kind(other.graph, n)]
     try:
-        seen = _probe(Way("cpu"), one, own, fed, names), _probe(way, other, theirs, passed, names)
+        seen = _probe(plain, one, own, fed, names), _probe(way, other, theirs, passed, names)
     except Error:  # as where TensorFlow Lite has an op only while it is fused with others
         seen = [], []
     pairs = zip(names, *seen, strict=False)
@@ -138,13 +139,13 @@ def compare(
 
 
 def _first_run(
-    contents: Contents, signature: SignatureDef, choices: list[dict[str, object]]
+    way: Way, contents: Contents, signature: SignatureDef, choices: list[dict[str, object]]
 ) -> tuple[dict[str, object], dict[str, Any]]:
     """The first of these feeds on which the model runs, and its results."""
     failures = []
     for fed in choices:
         try:
-            return fed, Way("cpu").run(contents, signature, fed)
+            return fed, way.run(contents, signature, fed)
         except RunError as error:
             failures.append(error)
     raise failures[0]

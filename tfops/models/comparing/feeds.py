@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -12,7 +12,9 @@ import tensorflow as tf
 from tfops.errors import FeedError
 from tfops.graphs import graph_defs
 from tfops.ir import GraphIr, NodeIr
+from tfops.models.comparing.texts import WORDS, Texts
 from tfops.models.running import needs_a_feed
+from tfops.schema import limits
 from tfops.schema.protos import SignatureDef
 from tfops.shapes import InferShapesError
 from tfops.shapes.expr import SymExpr, evaluate
@@ -25,8 +27,6 @@ Shapes = Mapping[str, Sequence[int | str | None]]
 _BATCH = 2
 _SIZES = (16, 32, 64, 128, 224, 256, 12, 6, 3, 2, 1)  # tried in turn for all other open sizes
 _GATHERS = ("Gather", "GatherV2", "ResourceGather")
-_PARSERS = ("ParseExample", "ParseExampleV2")
-_WORDS = ["the", "a", "of", "and", "cat", "runs", "7", "é"]
 
 
 def candidates(
@@ -50,10 +50,12 @@ def candidates(
         for key in missing
         if key in shapes
         or graph.tensor(names[key]).shape
-        or (key not in signature.defaults and needs_a_feed(graph, names[key]))
+        or (key not in signature.defaults and needs_a_feed(graph, names[key], names.values()))
     ]
     if not missing:
         return [dict(given)]
+    for key, shape in shapes.items():
+        require_room(key, shape, graph.tensor(names[key]).dtype)
     stated = {names[k]: np.asarray(v).shape for k, v in given.items() if names[k]}
     try:
         found = infer(graph, stated | {names[key]: shapes[key] for key in shapes})
@@ -65,6 +67,7 @@ def candidates(
         for key in missing:
             known = found[names[key]].shape
             shape = [_BATCH] * rank if known is None else [evaluate(s, sizes) or 0 for s in known]
+            require_room(key, shape, graph.tensor(names[key]).dtype)
             made[key] = _random(random, graph, names[key], shape)
         results.append({**given, **made})
     return results
@@ -106,11 +109,9 @@ def _sizes(found: GraphShapes, inputs: list[str]) -> list[dict[str, int]]:
 def _random(random: np.random.Generator, graph: GraphIr, name: str, shape: list[int]) -> Array:
     dtype = graph.tensor(name).dtype
     if dtype == tf.string:
-        parsers = [node for node in _readers(graph, name) if node.op_type in _PARSERS]
+        maker = Texts(graph, _readers(graph, name))
         texts = [
-            _example(random, graph, parsers[0])
-            if parsers
-            else " ".join(random.choice(_WORDS, 5)).encode()
+            maker.draw(random, WORDS, lambda d, n: random.random(n).astype(d.as_numpy_dtype))
             for _ in range(int(np.prod(shape)))
         ]
         return np.array(texts, object).reshape(shape)
@@ -121,21 +122,14 @@ def _random(random: np.random.Generator, graph: GraphIr, name: str, shape: list[
     return np.asarray(random.integers(_limit(graph, name), size=shape), dtype.as_numpy_dtype)
 
 
-def _example(random: np.random.Generator, graph: GraphIr, parser: NodeIr) -> bytes:
-    """A tf.train.Example with the dense features that the node asks for."""
-    record: Any = parser.operation
-    constants = map(graph.constant, tf.nest.flatten(record.dense_keys))
-    keys = [key for value in constants if value is not None for key in value.flat]
-    example = tf.train.Example()
-    for key, shape, default in zip(keys, record.dense_shapes, record.dense_defaults, strict=False):
-        feature, count = example.features.feature[key], math.prod(size or 1 for size in shape or ())
-        if default.dtype == tf.string:
-            feature.bytes_list.value.extend(word.encode() for word in random.choice(_WORDS, count))
-        elif default.dtype == tf.int64:
-            feature.int64_list.value.extend(random.integers(2, size=count))
-        else:
-            feature.float_list.value.extend(random.random(count))
-    return bytes(example.SerializeToString())
+def require_room(key: str, shape: Sequence[object], dtype: tf.DType) -> None:
+    """Refuses an input that is too large to draw. Only the sizes that are numbers count."""
+    size = math.prod(n for n in shape if isinstance(n, int)) * dtype.size
+    if size > limits.FEED_BYTES:
+        raise FeedError(
+            f"the input {key!r} would take {size:,} bytes, and the limit is 2 GB; "
+            "give it smaller sizes with --input"
+        )
 
 
 def _readers(graph: GraphIr, name: str) -> list[NodeIr]:
@@ -146,7 +140,8 @@ def _readers(graph: GraphIr, name: str) -> list[NodeIr]:
         return [reader.name for tensor in whole for reader in graph.consumers(tensor)]
 
     start = graph.producer(graph.tensor(name)).name
-    return [graph.node(node) for node in sorted(graph_defs.reachable([start], onward))]
+    found = graph_defs.reachable([start], onward)
+    return [node for node in graph.nodes if node.name in found]
 
 
 def _limit(graph: GraphIr, name: str) -> int:

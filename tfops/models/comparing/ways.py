@@ -12,13 +12,14 @@ import numpy as np
 import tensorflow as tf
 
 from tfops.errors import GraphError, RunError
-from tfops.graphs import lite
-from tfops.models import signatures
+from tfops.graphs import lite, outside
+from tfops.models import safety, signatures
 from tfops.models.contents import Contents
-from tfops.models.running import Runner
+from tfops.models.running import Runner, loaded
 from tfops.models.writing import saving
 from tfops.runtime.tf import execution
 from tfops.schema.protos import SignatureDef
+from tfops.sessions.checking import CheckingSession
 
 
 class ConversionError(GraphError):
@@ -29,6 +30,7 @@ class Way(NamedTuple):
     device: str | None = None
     jit: bool = False
     tflite: bool = False
+    allow_io: bool = True
 
     def run(
         self, contents: Contents, signature: SignatureDef, feeds: Mapping[str, object]
@@ -37,11 +39,18 @@ class Way(NamedTuple):
         contents = dataclasses.replace(contents, signatures={signatures.DEFAULT: signature})
         if self.tflite:
             return _in_lite(contents, feeds)
-        return Runner(contents, self.device, self.jit).run(signature, feeds)
+        model = loaded(contents)
+        graph_def = model.graph_def if self.allow_io else outside.made_harmless(model.graph_def)
+        session = CheckingSession(graph_def, self.device, self.jit, is_optimised=True)
+        return Runner(model, session).run(signature, feeds)
 
 
 def converted(contents: Contents) -> bytes:
     """The model for TensorFlow Lite, with built-in ops only."""
+    if names := safety.harmful_nodes(contents):  # the converter would run some of them
+        raise ConversionError(
+            f"TensorFlow Lite cannot convert the model: it has no built-in op for {names[0]}"
+        )
     with tempfile.TemporaryDirectory(prefix="tfops-") as folder, execution.eager_mode():
         saving.save_folder(dataclasses.replace(contents, tags=("serve",)), folder)
         try:

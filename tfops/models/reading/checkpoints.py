@@ -17,6 +17,7 @@ from tfops.graphs import editing, graph_defs
 from tfops.graphs.graph_defs import Edge, Nodes
 from tfops.ir.tensors import ConstantIr, constant_of
 from tfops.models.contents import Resource, resource_of
+from tfops.models.reading import formats, locating
 from tfops.runtime.registry import describe
 from tfops.runtime.tf import execution
 from tfops.schema.protos import MetaGraphDef, TrackableObjectGraph, VariableDef
@@ -48,7 +49,7 @@ def analyse(nodes: Nodes, wanted: Container[Resource | None]) -> Restoring:
     restored: set[str] = set()
     ends = []
     for name, node in nodes.items():
-        op, sources = describe(node.proto.op), [_origin(nodes, edge) for edge in node.inputs]
+        op, sources = describe(node.proto.op), [editing.origin(nodes, edge) for edge in node.inputs]
         if op.has(Trait.RESTORES):
             keys, parts = (_strings(nodes, edge, name) for edge in sources[1:])
             listed = zip(keys, parts, node.proto.attr["dtypes"].list.type, strict=False)
@@ -62,7 +63,9 @@ def analyse(nodes: Nodes, wanted: Container[Resource | None]) -> Restoring:
         elif touched:
             ends.append(name)
     cut = {
-        name: node._replace(inputs=[_origin(nodes, edge) for edge in node.inputs], controls=[])
+        name: node._replace(
+            inputs=[editing.origin(nodes, edge) for edge in node.inputs], controls=[]
+        )
         for name, node in (nodes if ends else {}).items()
     }
     needed = graph_defs.reachable(ends, lambda n: [e[0] for e in cut[n].inputs if e not in entries])
@@ -85,14 +88,16 @@ def with_constants(restoring: Restoring, values: Mapping[Edge, ConstantIr]) -> N
     }
 
 
-def read(prefix: Path, entries: Mapping[K, Entry]) -> dict[K, ConstantIr]:
+def read(prefix: str, entries: Mapping[K, Entry]) -> dict[K, ConstantIr]:
     if not entries:
         return {}
-    if not (prefix.is_file() or Path(f"{prefix}.index").exists()):
+    if not (os.path.isfile(prefix) or os.path.exists(f"{prefix}.index")):
         raise ModelError(f"its variables are missing: there is no {prefix}.index")
+    for file in locating.checkpoint_files(prefix):
+        formats.refuse_pointer(file)
     listed = list(entries.values())
     values: list[ConstantIr] = []
-    with _plain(prefix) as plain, execution.eager_mode(), tf.device("/cpu:0"):
+    with plain_prefix(prefix) as plain, execution.eager_mode(), tf.device("/cpu:0"):
         for start in range(0, len(listed), _BATCH):
             keys, parts, dtypes = map(list, zip(*listed[start : start + _BATCH], strict=True))
             try:
@@ -106,7 +111,7 @@ def read(prefix: Path, entries: Mapping[K, Entry]) -> dict[K, ConstantIr]:
     return dict(zip(entries, values, strict=True))
 
 
-def untrained(about: MetaGraphDef, prefix: Path, entries: Mapping[str, Entry]) -> frozenset[str]:
+def untrained(about: MetaGraphDef, prefix: str, entries: Mapping[str, Entry]) -> frozenset[str]:
     """The variables, of those given by their nodes, that the file marks as not trainable."""
     if objects := about.object_graph_def.nodes:
         index = Entry(b"_CHECKPOINTABLE_OBJECT_GRAPH", b"", tf.string.as_datatype_enum)
@@ -125,20 +130,19 @@ def untrained(about: MetaGraphDef, prefix: Path, entries: Mapping[str, Entry]) -
 
 
 @contextlib.contextmanager
-def _plain(prefix: Path) -> Iterator[bytes]:
-    """TensorFlow reads the path as a pattern, so a folder like `run [1]` needs another name."""
-    if not glob.has_magic(os.fspath(prefix.parent)):
+def plain_prefix(prefix: str) -> Iterator[bytes]:
+    """Gives the checkpoint another name if TensorFlow would misread this one.
+
+    It takes a path like `run [1]/model` for a pattern, and `run/` for the folder itself.
+    """
+    if not (glob.has_magic(prefix) or os.path.isdir(prefix or os.curdir)):
         yield os.fsencode(prefix)
         return
     with tempfile.TemporaryDirectory() as scratch:
-        (link := Path(scratch, "checkpoint")).symlink_to(prefix.parent.resolve())
-        yield os.fsencode(link / prefix.name)
-
-
-def _origin(nodes: Nodes, edge: Edge) -> Edge:
-    while describe(nodes[edge[0]].proto.op).has(Trait.IDENTITY):
-        edge = nodes[edge[0]].inputs[edge[1]]
-    return edge
+        for file in locating.checkpoint_files(prefix):
+            suffix = file.name.removeprefix(os.path.basename(prefix))
+            Path(scratch, f"checkpoint{suffix}").symlink_to(file.resolve())
+        yield os.fsencode(Path(scratch, "checkpoint"))
 
 
 def _strings(nodes: Nodes, edge: Edge, reader: str) -> list[bytes]:

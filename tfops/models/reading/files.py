@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import os
 import re
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-import tensorflow as tf
 from google.protobuf import message, text_format
 
 from tfops.errors import ArgumentTypeError, Error, ModelError
 from tfops.ir import GraphIr
 from tfops.ir.convert import round_trip
+from tfops.models.reading import formats, locating
+from tfops.schema import limits
 from tfops.schema.protos import GraphDef, MetaGraphDef, SavedModel
 
-SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _KINDS = (GraphDef, SavedModel, MetaGraphDef)
 _FIRST_FIELD = re.compile(r"(?:\s|#[^\n]*\n)*+(\w*)")
 _BEFORE_JSON = b"\0\t\n\r \xef\xbb\xbf\xfe\xff"  # blanks and byte order marks, in any UTF
@@ -30,12 +31,9 @@ class Stored(NamedTuple):
     ends: tuple[str, ...] = ()  # the outputs and `^targets` of an IR file
 
     @property
-    def checkpoint(self) -> Path:
+    def checkpoint(self) -> str:
         """What the names of the checkpoint's files start with."""
-        if self.is_saved_model:
-            return self.path.parent / "variables" / "variables"
-        own = self.path.with_suffix("")
-        return own if own.is_file() or _index(own).exists() else _latest(self.path.parent) or own
+        return locating.checkpoint_prefix(self.path, self.is_saved_model)
 
 
 def read(path: str | os.PathLike[str], tags: str | Iterable[str] | None = None) -> Stored:
@@ -59,11 +57,11 @@ def read_all(path: str | os.PathLike[str]) -> list[Stored]:
     """One for each MetaGraph. Those that serve come first, and of them, that with fewest tags."""
     if not isinstance(path, str | os.PathLike):
         raise ArgumentTypeError(f"expected a model's path, got {type(path).__name__}")
-    file = _file_at(Path(path))
     try:
-        found = _parse(file.read_bytes(), file)
+        file = locating.graph_file(Path(path))
+        found = _parse(_content(file), file)
     except OSError as error:
-        raise ModelError(f"cannot read {file}: {error.strerror}") from None
+        raise ModelError(f"cannot read {error.filename or path}: {error.strerror}") from None
     if isinstance(found, GraphIr):
         ends = (*(name for name, _ in found.outputs), *(f"^{name}" for name in found.targets))
         return [Stored(file, round_trip.with_recorded_shapes(found), MetaGraphDef(), ends=ends)]
@@ -79,29 +77,14 @@ def read_all(path: str | os.PathLike[str]) -> list[Stored]:
     return [Stored(file, m.graph_def, m, True) for m in sorted(found.meta_graphs, key=rank)]
 
 
-def _file_at(path: Path) -> Path:
-    """Also takes a checkpoint's folder, or the start of its files' names."""
-    if not path.is_dir():
-        beside = Path(f"{path}.meta")
-        return beside if beside.is_file() and not path.exists() else path
-    found = [path / name for name in SAVED_MODEL_FILES if (path / name).exists()]
-    graphs = sorted(path.glob("*.meta"))
-    latest = [graph for graph in graphs if graph.with_suffix("") == _latest(path)]
-    if found or latest or len(graphs) == 1:
-        return (found or latest or graphs)[0]
-    hint = f"; choose one of {', '.join(graph.name for graph in graphs)}" if graphs else ""
-    raise ModelError(f"{path} is no SavedModel: it holds no saved_model.pb{hint}")
-
-
-def _index(prefix: Path) -> Path:
-    return Path(f"{prefix}.index")
-
-
-def _latest(folder: Path) -> Path | None:
-    """The file `checkpoint` names it, often by a path on the machine that wrote it."""
-    state = tf.train.get_checkpoint_state(os.fspath(folder))
-    named = state and folder / re.split(r"[/\\]", state.model_checkpoint_path)[-1]
-    return named if named and _index(named).exists() else None
+def _content(file: Path) -> bytes:
+    """Looks at the start first, so that a large file of another kind is refused at once."""
+    head = formats.head_of(file) if file.is_file() else b""
+    formats.refuse_foreign(file, head)
+    is_binary = b"\0" in head and head.lstrip(_BEFORE_JSON)[:1] != b"{"
+    if is_binary and (size := file.stat().st_size) > limits.CONSTANT_BYTES:
+        raise ModelError(f"{file} takes {size:,} bytes, and TensorFlow reads no graph of 2 GB")
+    return file.read_bytes()
 
 
 def _parse(data: bytes, file: Path) -> message.Message | GraphIr:
@@ -120,7 +103,7 @@ def _parse(data: bytes, file: Path) -> message.Message | GraphIr:
         text = data.decode("utf-8-sig")
         first = _FIRST_FIELD.findall(text[:100_000])[0]
         kind = next((k for k in _KINDS if first in k.DESCRIPTOR.fields_by_name), GraphDef)
-        if _is_whole(found := text_format.Parse(text, kind(), allow_unknown_field=True)):
+        if _is_whole(found := _from_text(text, kind, file)):
             return found
         cause = "it has no nodes, or some lack a name or an op"
     except UnicodeError:
@@ -128,6 +111,18 @@ def _parse(data: bytes, file: Path) -> message.Message | GraphIr:
     except (text_format.ParseError, RecursionError) as error:
         cause = f"it is truncated if it is binary; and as text, {str(error)[:200]}"
     raise ModelError(f"{file} is no SavedModel, GraphDef, MetaGraph or IR file: {cause}")
+
+
+def _from_text(text: str, kind: type[message.Message], file: Path) -> message.Message:
+    """A field that is not known may be a later TensorFlow's, or a misspelling."""
+    try:
+        return text_format.Parse(text, kind())
+    except text_format.ParseError as error:
+        found = text_format.Parse(text, kind(), allow_unknown_field=True)
+        if _is_whole(found):
+            skipped = "It is skipped, as is any other unknown field"
+            warnings.warn(f"{file}:{str(error)[:200]} {skipped}", stacklevel=2)
+        return found
 
 
 def _is_whole(found: message.Message) -> bool:

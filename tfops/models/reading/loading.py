@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from tfops.errors import ArgumentValueError, DTypeError, GraphError, ModelError
 from tfops.graphs import editing, graph_defs
@@ -14,7 +14,7 @@ from tfops.ir import GraphIr
 from tfops.ir.convert.capture import capture_whole
 from tfops.models import signatures
 from tfops.models.contents import Contents
-from tfops.models.reading import files
+from tfops.models.reading import files, tables
 from tfops.models.reading.serving import Names, declared, nodes_named, serving, unknown_ops
 from tfops.models.reading.state import state
 from tfops.schema.protos import GraphDef
@@ -23,9 +23,21 @@ from tfops.schema.protos import GraphDef
 def load(
     path: str | os.PathLike[str], tags: str | Iterable[str] | None, inputs: Names, outputs: Names
 ) -> Contents:
-    stored = files.read(path, tags)
+    return contents_of_file(files.read(path, tags), path, inputs, outputs)
+
+
+def contents_of_file(
+    stored: files.Stored,
+    path: object,
+    inputs: Names = None,
+    outputs: Names = None,
+    signature: str | None = None,
+    cuts: Sequence[str] = (),
+) -> Contents:
+    """`path` is for messages. See `serving` for the other arguments."""
     with blaming(path):
-        served = serving(stored, inputs, outputs)
+        tables.name_anonymous_tables(stored)
+        served = serving(stored, inputs, outputs, signature, cuts)
         ends = [*served.outputs, *(f"^{name}" for name in served.targets)]
         graph = GraphIr(*capture_whole(served.graph_def, ends))
         offered = {
@@ -35,10 +47,13 @@ def load(
         weights, untrained, setup, assets = state(stored, served)
     unknown = {*unknown_ops(served.graph_def), *(unknown_ops(setup.graph_def) if setup else ())}
     if unknown:
-        warnings.warn(f"{path}: {about_unknown_ops(unknown)}", stacklevel=3)
+        warnings.warn(f"{path}: {about_unknown_ops(unknown)}", stacklevel=4)
     ops = tuple(op for name, op in served.library.ops.items() if name in unknown)
     tags = tuple(stored.about.meta_info_def.tags) or ("serve",)
-    return Contents(graph, offered, weights, untrained, setup, assets, tags, ops)
+    if "__saved_model_train_op" in stored.about.signature_def:
+        warnings.warn(f"{path}: its training op is no signature, and is left out", stacklevel=4)
+    has_keys = bool(declared(stored)) and inputs is None and outputs is None
+    return Contents(graph, offered, weights, untrained, setup, assets, tags, ops, has_keys)
 
 
 def about_unknown_ops(names: Iterable[str]) -> str:

@@ -44,8 +44,13 @@ def declared(stored: Stored) -> Signatures:
     return {n: SignatureDef.FromString(s.SerializeToString()) for n, s in found if n[:2] != "__"}
 
 
-def serving(stored: Stored, inputs: Names, outputs: Names, only: str | None = None) -> Serving:
-    """Given `inputs` or `outputs`, it has one signature, of those. `only` names one to keep."""
+def serving(
+    stored: Stored, inputs: Names, outputs: Names, only: str | None = None, cuts: Sequence[str] = ()
+) -> Serving:
+    """Given `inputs` or `outputs`, it has one signature, of those. `only` names one to keep.
+
+    The inner tensors in `cuts` become inputs, in place of what they are made from.
+    """
     library = Library.of(stored.graph_def.library, stored.about.meta_info_def.stripped_op_list.op)
     whole = graph_defs.read_nodes(stored.graph_def.node)
     offered = {n: s for n, s in declared(stored).items() if only in (None, n)}
@@ -65,6 +70,9 @@ def serving(stored: Stored, inputs: Names, outputs: Names, only: str | None = No
         offered = {signatures.DEFAULT: _signature(nodes, inputs, outputs)}
         roots = [name for side in _sides(offered[signatures.DEFAULT]) for name in side]
         nodes = editing.needed(nodes, [*nodes_named(roots, nodes), *targets])
+    if cuts:
+        name = signatures.choose(offered, None, "it")
+        offered, is_declared = {name: _cut(offered[name], _by_key(cuts, "inputs"), nodes)}, False
     nodes = _with_placeholders(_with_types(nodes, offered, library), offered, library, stored)
     roots = [name for each in offered.values() for side in _sides(each) for name in side]
     nodes = editing.needed(nodes, [*nodes_named(roots, nodes), *targets])
@@ -148,6 +156,37 @@ def _reached(nodes: Nodes, inputs: Sequence[str], outputs: Sequence[str]) -> set
 
     computed = (name for name in outputs if graph_defs.edge(name) not in fed)
     return graph_defs.reachable(nodes_named(computed, nodes), needs)
+
+
+# Cutting at inner tensors.
+
+
+def inner_names(stored: Stored, names: Iterable[str]) -> list[str]:
+    """Returns those of the names that stand for no input of the file."""
+    offered = declared(stored).values()
+    known = {name for each in offered for name in (*each.inputs, *_sides(each)[0])}
+    known.update(n.name for n in stored.graph_def.node if describe(n.op).has(Trait.PLACEHOLDER))
+    return [name for name in names if not {name, f"{name}:0", name.removesuffix(":0")} & known]
+
+
+def _cut(signature: SignatureDef, inner: Mapping[str, str], nodes: Nodes) -> SignatureDef:
+    if wrong := [key for key, name in inner.items() if graph_defs.edge(name)[0] not in nodes]:
+        raise GraphError(
+            f"{wrong[0]!r} is no input, and no tensor that the outputs need; its inputs are "
+            + ", ".join(repr(key.removesuffix(":0")) for key in sorted(signature.inputs))
+        )
+    inputs, outputs = _sides(signature)
+    reached = _reached(nodes, [*inputs, *inner.values()], outputs)
+    read = {edge for name in reached for edge in nodes[name].inputs}
+    read.update(map(graph_defs.edge, outputs))
+    for key, info in list(signature.inputs.items()):
+        edges = map(graph_defs.edge, signatures.names_in(info))
+        if not any(edge in read or edge[0] in reached for edge in edges):
+            del signature.inputs[key]
+            signature.defaults.pop(key, None)
+    for key, name in inner.items():
+        signature.inputs[key].name = name
+    return signature
 
 
 # What the signatures tell about the graph.

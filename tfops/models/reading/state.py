@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,15 +12,13 @@ from tfops.errors import ModelError
 from tfops.graphs import editing, graph_defs, inlining
 from tfops.graphs.graph_defs import Nodes
 from tfops.ir import ConstantIr
-from tfops.models.contents import Setup, resource_of, resources_in
-from tfops.models.reading import checkpoints
+from tfops.models.contents import Resource, Setup, resource_of, resources_in
+from tfops.models.reading import checkpoints, formats, locating, tables
 from tfops.models.reading.files import Stored
 from tfops.models.reading.serving import Serving, nodes_named
 from tfops.runtime.registry import describe
 from tfops.schema.protos import AssetFileDef
 from tfops.schema.traits import Trait
-
-_ASSET_FOLDERS = ("assets", "assets.extra")
 
 
 class State(NamedTuple):
@@ -30,27 +30,29 @@ class State(NamedTuple):
 
 def state(stored: Stored, serving: Serving) -> State:
     whole, library = serving.whole, serving.library
-    assets, files = _assets(stored), _files(stored)
-    if missing := [name for name in assets.values() if f"assets/{name}" not in files]:
-        raise ModelError(
-            f"its asset {missing[0]!r} is missing from {stored.path.parent / 'assets'}"
-        )
-    ends = _initialisers(stored, serving)
+    assets = assets_of(stored)
+    files = _files(stored, assets.values())
+    ends = initialisers(stored) or _table_fillers(stored, serving)
     nodes = inlining.inline(editing.needed(whole, nodes_named([*ends, *assets], whole)), library)
 
     used = {node.name: node for node in serving.graph_def.node}
     used = {name: node.proto for name, node in nodes.items()} | used
     resources = {name: resource_of(name, proto) for name, proto in used.items()}
     restorer = [stored.about.saver_def.restore_op_name] * stored.about.HasField("saver_def")
-    restoring = checkpoints.analyse(
-        inlining.inline(editing.needed(whole, nodes_named(restorer, whole)), library),
-        set(resources.values()),
-    )
+    restorers = inlining.inline(editing.needed(whole, nodes_named(restorer, whole)), library)
+    tables.require_named(serving.graph_def.node, nodes | restorers)
+    restoring = checkpoints.analyse(restorers, set(resources.values()))
     entries = {n: restoring.variables[r] for n, r in resources.items() if r in restoring.variables}
-    prefix = stored.checkpoint if entries or restoring.entries else stored.path
+    prefix = stored.checkpoint if entries or restoring.entries else ""
     weights = checkpoints.read(prefix, entries)
     others = checkpoints.with_constants(restoring, checkpoints.read(prefix, restoring.entries))
-    nodes = _after(nodes, others, restoring.ends) | others
+    nodes = tables.with_hidden_ranks(_after(nodes, others, restoring.ends) | others)
+    if assigned := _constant_assignments(nodes, assets):
+        for node, (resource, value) in assigned.items():
+            if names := [name for name in weights if resources[name] == resource]:
+                weights.update(dict.fromkeys(names, value))
+                nodes[node] = graph_defs.new_node("NoOp", [])
+        nodes = editing.needed(nodes, nodes_named([*ends, *restoring.ends, *assets], nodes))
 
     setup = None
     if assets or not all(describe(node.proto.op).has(Trait.INERT) for node in nodes.values()):
@@ -61,26 +63,54 @@ def state(stored: Stored, serving: Serving) -> State:
     return State(weights, checkpoints.untrained(stored.about, prefix, entries), setup, files)
 
 
-def _initialisers(stored: Stored, serving: Serving) -> list[str]:
-    """The nodes that TensorFlow's loaders run. A bare graph names none, but may have tables."""
-    about, whole = stored.about, serving.whole
+def initialisers(stored: Stored) -> list[str]:
+    """Names the nodes that TensorFlow's loaders run after they restore the variables."""
+    about = stored.about
     if own := about.signature_def.get("__saved_model_init_op"):
         return [graph_defs.edge(info.name)[0] for info in own.outputs.values()]
-    for key in ("saved_model_main_op", "legacy_init_op"):
+    # Without the first two, `tf.saved_model.load` falls back on the third.
+    for key in ("saved_model_main_op", "legacy_init_op", "table_initializer")[
+        : 2 + stored.is_saved_model
+    ]:
         if key in about.collection_def:
             return [graph_defs.edge(n)[0] for n in about.collection_def[key].node_list.value]
-    tables = set(resources_in(serving.graph_def.node).values())
+    return []
+
+
+def _table_fillers(stored: Stored, serving: Serving) -> list[str]:
+    """A bare graph names no initialisers, but may have tables."""
+    whole, used = serving.whole, set(resources_in(serving.graph_def.node).values())
     served = {node.name for node in serving.graph_def.node} - set(serving.targets)
 
     def fills_a_table(name: str) -> bool:
         node = whole[name]
-        if not describe(node.proto.op).has(Trait.FILLS_TABLE) or node.inputs[0][0] not in tables:
+        if not describe(node.proto.op).has(Trait.FILLS_TABLE) or node.inputs[0][0] not in used:
             return False
         ops = (describe(each.proto.op) for each in editing.needed(whole, [name]).values())
         return not any(op.has(Trait.RESTORES, Trait.PLACEHOLDER) for op in ops)
 
     is_ours = (name for name in whole if name not in served or serving.targets)
     return [] if stored.is_saved_model else list(filter(fills_a_table, is_ours))
+
+
+def _constant_assignments(
+    nodes: Nodes, assets: Iterable[str]
+) -> dict[str, tuple[Resource | None, ConstantIr]]:
+    """Finds the nodes that only give a variable a constant, which then is its real value.
+
+    An init op may run the variables' initialisers, after the checkpoint has been restored.
+    """
+    fed = {graph_defs.edge(name)[0] for name in assets}
+    readers = Counter(source for node in nodes.values() for source, _ in node.inputs)
+    found = {}
+    for name, node in nodes.items():
+        if describe(node.proto.op).has(Trait.ASSIGNS) and not (node.controls or readers[name]):
+            variable, source = (edge[0] for edge in node.inputs)
+            is_constant = describe(nodes[source].proto.op).has(Trait.CONSTANT) and source not in fed
+            if is_constant and readers[variable] == 1 and not nodes[source].controls:
+                value = ConstantIr.of(nodes[source].proto.attr["value"].tensor)
+                found[name] = resource_of(variable, nodes[variable].proto), value
+    return found
 
 
 def _after(nodes: Nodes, earlier: Nodes, ends: list[str]) -> Nodes:
@@ -98,7 +128,8 @@ def _after(nodes: Nodes, earlier: Nodes, ends: list[str]) -> Nodes:
     }
 
 
-def _assets(stored: Stored) -> Mapping[str, str]:
+def assets_of(stored: Stored) -> Mapping[str, str]:
+    """Returns the name of the asset whose path each tensor is fed."""
     about = stored.about
     listed = about.collection_def.get("saved_model_assets")
     old = (
@@ -108,12 +139,34 @@ def _assets(stored: Stored) -> Mapping[str, str]:
     return {asset.tensor_info.name: Path(asset.filename).as_posix() for asset in found}
 
 
-def _files(stored: Stored) -> dict[str, bytes]:
+def _files(stored: Stored, assets: Iterable[str]) -> dict[str, bytes]:
     """They are read now, so that the model outlives its folder."""
+    if not stored.is_saved_model:
+        return {}
     folder = stored.path.parent
-    names = _ASSET_FOLDERS if stored.is_saved_model else ()
-    paths = [path for name in names for path in sorted((folder / name).rglob("*"))]
+    paths = dict.fromkeys(locating.asset_files(folder))
+    for name in assets:  # one may be in a linked folder, which the search does not enter
+        path = folder / "assets" / name
+        if Path(name).is_absolute() or ".." in Path(name).parts or not path.is_file():
+            raise ModelError(f"its asset {name!r} is missing from {folder / 'assets'}")
+        paths[path] = None
+    _warn_of_links(stored, [*paths, *locating.checkpoint_files(stored.checkpoint)])
     try:
-        return {p.relative_to(folder).as_posix(): p.read_bytes() for p in paths if p.is_file()}
+        for path in paths:
+            formats.refuse_pointer(path)
+        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
     except OSError as error:
         raise ModelError(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def _warn_of_links(stored: Stored, paths: list[Path]) -> None:
+    """A link could pull a private file into what is saved. In a cache, every file is a link."""
+    home = stored.path.parent.resolve()
+    linked = [path for path in [stored.path, *paths] if not path.resolve().is_relative_to(home)]
+    for path in linked if len(linked) <= len(paths) else ():
+        if path != stored.path:
+            warnings.warn(
+                f"{path} is a link to {path.resolve()}, outside the model; that file's content "
+                "becomes part of any copy",
+                stacklevel=2,
+            )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
@@ -88,6 +89,7 @@ class Body:
         self._operands: dict[int, str] = {}  # a tensor, or an Inst that stands for one
         self._accessors: dict[int, str] = {}  # what then gives the tensor itself
         self._insts: dict[str, str] = {}
+        self._optional: dict[str, Callable[[str], list[str]]] = {}
         self._awaited = {name for node in graph.nodes for name in node.control_inputs}
         self._ends = {tensor.id for _, tensor in graph.outputs}
 
@@ -95,6 +97,13 @@ class Body:
         name = self._graph.producer(tensor).name
         self._operands[tensor.id] = self._insts[name] = text or self.names.identifier(name)
         return self._operands[tensor.id]
+
+    def name_optional_input(
+        self, tensor: TensorIr, text: str, statement: Callable[[str], list[str]]
+    ) -> None:
+        """`statement` is given the expression for the default, once that has been computed."""
+        self._optional[self._graph.producer(tensor).name] = statement
+        self.name_input(tensor, text)
 
     def is_unfed(self, placeholder: TensorIr) -> bool:
         return placeholder.id not in self._operands and not self._graph.producer(placeholder).inputs
@@ -112,7 +121,9 @@ class Body:
         for node in self._graph.nodes:
             is_named = node.name in self._insts
             is_literal = self._value(node) is not None and node.name not in self._awaited
-            if not is_named and not (is_literal and not node.control_inputs):
+            if node.name in self._optional:
+                lines += self._optional[node.name](self.tensor(node.inputs[0]))
+            elif not is_named and not (is_literal and not node.control_inputs):
                 lines += self._statement(node)
         return lines
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 import contextlib
 import dataclasses
-import shutil
+import functools
 import uuid
 from pathlib import Path
 
-import numpy as np
+import tensorflow as tf
 
 from tfops.errors import GraphError, ModelError
 from tfops.graphs import graph_defs
@@ -19,10 +19,12 @@ from tfops.ir.nodes import index_of
 from tfops.ir.passes import no_ops
 from tfops.ir.rewriting import everywhere
 from tfops.models import freezing, signatures, transforming
-from tfops.models.contents import Contents, require_no_callbacks, resources_in
+from tfops.models.contents import Contents, is_needed, require_no_callbacks
+from tfops.models.running import needs_a_feed
 from tfops.models.source.bodies import Body, Module, is_small, require_bindings
 from tfops.models.source.text import INDENT, bracketed, literal
-from tfops.models.writing import saving
+from tfops.models.writing import folders, saving
+from tfops.schema import npz
 from tfops.schema.protos import SignatureDef
 
 # What the package may need, by the name that shows that it does.
@@ -45,6 +47,21 @@ def packed_weight(name: str) -> Tensor:
     proto = tf.make_tensor_proto(0)
     proto.ParseFromString(weights()[name].tobytes())
     return tfops.constant(tf.make_ndarray(proto), tf.as_dtype(proto.dtype))
+''',
+    "with_own_streams": '''
+def with_own_streams(inputs: dict[str, tuple[Any, Any]]) -> dict[str, Tensor]:
+    """Runs `build` as a graph: eager ops with equal seeds share a random stream."""
+    given = {key: typed(*pair) for key, pair in inputs.items() if pair[0] is not None}
+    specs = (tf.TensorSpec([None] * len(x.shape), x.dtype) for x in given.values())
+    return dict(traced_build(tuple(given), tuple(specs))(*given.values()))
+
+
+@functools.cache
+def traced_build(keys: tuple[str, ...], specs: tuple[Any, ...]) -> Any:
+    def call(*values: Any) -> dict[str, Tensor]:
+        return build(**dict(zip(keys, values, strict=True)))
+
+    return tf.function(call, autograph=False).get_concrete_function(*specs)
 ''',
     "weight": """
 def weight(name: str) -> Tensor:
@@ -95,7 +112,7 @@ def write(contents: Contents, signature: str | None, folder: Path) -> None:
     if composite := [k for s in (chosen.inputs, chosen.outputs) for k in s if not s[k].name]:
         raise GraphError(f"{composite[0]!r} is sparse or ragged; name the tensors that you want")
     defaults = _defaults(contents.graph, chosen)
-    contents = _only(contents, chosen)
+    contents = _only(contents, chosen, defaults)
     with contextlib.suppress(GraphError):  # variables that are written stay variables
         contents = freezing.frozen(contents)
     module = Module(f"tfops_{uuid.uuid4().hex[:8]}")
@@ -103,21 +120,15 @@ def write(contents: Contents, signature: str | None, folder: Path) -> None:
     parts = [_build(module, contents.graph, chosen, defaults, has_state)]
     parts += [_setup(module, contents)] if has_state else []
     text = _joined([*parts, *module.definitions])
-    draft = folder.resolve().with_name(f".tfops-{uuid.uuid4().hex}")
-    try:
-        draft.mkdir(parents=True)
-        (draft / "__init__.py").write_text(text, "ascii")
-        (draft / "py.typed").touch()
-        if module.arrays:
-            np.savez(draft / "weights.npz", **module.arrays)  # type: ignore[arg-type]
-        saving.write_files(contents.files if contents.setup else {}, str(draft))
-        draft.replace(folder.resolve())
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    written = {"__init__.py": text.encode("ascii"), "py.typed": b""}
+    written |= {"weights.npz": npz.to_bytes(module.arrays)} if module.arrays else {}
+    written |= contents.files if contents.setup else {}
+    with folders.replacing(folder) as draft:
+        saving.write_files(written, draft)
 
 
 def _defaults(graph: GraphIr, signature: SignatureDef) -> dict[str, str]:
-    """Those that a short literal can give. An input with any other must be passed."""
+    """Those that a short literal can give. Any other that the graph computes stays in it."""
     found = {key: ConstantIr.of(value) for key, value in signature.defaults.items()}
     for key, info in signature.inputs.items():
         source = graph.producer(graph.tensor(info.name))
@@ -126,13 +137,19 @@ def _defaults(graph: GraphIr, signature: SignatureDef) -> dict[str, str]:
     return {key: literal(value.numpy().tolist()) for key, value in found.items() if is_small(value)}
 
 
-def _only(contents: Contents, signature: SignatureDef) -> Contents:
-    """What this signature needs, in which each of its inputs is a plain placeholder."""
+def _only(contents: Contents, signature: SignatureDef, defaults: dict[str, str]) -> Contents:
+    """What this signature needs. An input is a plain placeholder, unless it needs its default."""
     inputs, outputs = (signatures.names_of(side) for side in (signature.inputs, signature.outputs))
-    graph = contents.graph.extract(dict.fromkeys(inputs), dict.fromkeys(outputs))
+    computed = [
+        info.name
+        for key, info in sorted(signature.inputs.items())
+        if key not in defaults and info.name in contents.graph.inputs
+        if not needs_a_feed(contents.graph, info.name, inputs)
+    ]
+    plain = [name for name in inputs if name not in computed]
+    graph = contents.graph.extract(dict.fromkeys(plain), dict.fromkeys([*outputs, *computed]))
     alone = dataclasses.replace(contents, signatures={signatures.DEFAULT: signature})
-    used = resources_in(graph.to_graph_def().node).keys()
-    if contents.setup and used.isdisjoint(resources_in(contents.setup.graph_def.node)):
+    if contents.setup and not is_needed(contents.setup, graph.to_graph_def()):
         alone = dataclasses.replace(alone, setup=None)
     return transforming.with_graph(alone, graph)
 
@@ -158,31 +175,61 @@ def _build(
     lines = [f"{INDENT}if tf.compat.v1.executing_eagerly_outside_functions():"] * has_state
     lines += [f"{INDENT * 2}prepare()"] * has_state
     read = {t for node in graph.nodes for t in node.inputs} | {t for _, t in graph.outputs}
-    for key in keys:
-        tensor = graph.tensor(signature.inputs[key].name)
-        name = body.name_input(tensor, key if is_plain else body.names.identifier(key))
-        if tensor in read:
-            given = key if is_plain else f"inputs[{literal(key)}]"
-            if key in defaults:
-                given = (
-                    f"{defaults[key]} if {key} is None else {key}"
-                    if is_plain
-                    else f"inputs.get({literal(key)}, {defaults[key]})"
-                )
-            lines += bracketed(f"{name} = typed(", [given, literal(tensor.dtype)], ")", 1)
+    tensors = {key: graph.tensor(signature.inputs[key].name) for key in keys}
+    optional = {key for key in keys if key in defaults or graph.producer(tensors[key]).inputs}
+    passed = {
+        key: key
+        if is_plain
+        else f"inputs.get({literal(key)})"
+        if key in optional
+        else f"inputs[{literal(key)}]"
+        for key in keys
+    }
+    if _has_seeds(graph):
+        pairs = [f"{literal(k)}: ({passed[k]}, {literal(tensors[k].dtype)})" for k in keys]
+        lines += [f"{INDENT}if tf.executing_eagerly():"]
+        given = body.names.identifier("given")
+        lines += bracketed(f"{given}: dict[str, tuple[Any, Any]] = {{", pairs, "}", 2)
+        lines += [f"{INDENT * 2}return with_own_streams({given})"]
+    for key, tensor in tensors.items():
+        name = key if is_plain else body.names.identifier(key)
+        choose = functools.partial(_input_statement, name, key, is_plain, tensor.dtype)
+        if key in optional and key not in defaults:
+            body.name_optional_input(tensor, name, choose)
+        else:
+            body.name_input(tensor, name)
+            lines += choose(defaults.get(key)) if tensor in read else []
     if left := [name for name, tensor in graph.inputs.items() if body.is_unfed(tensor)]:
         raise GraphError(f"the signature does not feed {left[0]!r}")
     lines += body.statements()
     outputs = sorted(signature.outputs.items())
     results = [f"{literal(key)}: {body.tensor(graph.tensor(info.name))}" for key, info in outputs]
     named = (
-        ["*", *(f"{key}: Operand{' | None = None' * (key in defaults)}" for key in keys)]
+        ["*", *(f"{key}: Operand{' | None = None' * (key in optional)}" for key in keys)]
         if keys
         else []
     )
     parameters = named if is_plain else ["**inputs: Operand"]
     head = bracketed("def build(", parameters, ") -> dict[str, Tensor]:", 0)
     return head + lines + bracketed("return {", results, "}", 1)
+
+
+def _input_statement(
+    name: str, key: str, is_plain: bool, dtype: tf.DType, default: str | None
+) -> list[str]:
+    if default is None:
+        given = key if is_plain else f"inputs[{literal(key)}]"
+    elif is_plain:
+        given = f"{default} if {key} is None else {key}"
+    else:
+        given = f"inputs.get({literal(key)}, {default})"
+    return bracketed(f"{name} = typed(", [given, literal(dtype)], ")", 1)
+
+
+def _has_seeds(graph: GraphIr) -> bool:
+    nodes = (node for each in (graph, *(f.graph for f in graph.functions)) for node in each.nodes)
+    seeds = (getattr(node.operation, key, 0) for node in nodes for key in ("seed", "seed2"))
+    return any(isinstance(seed, int) and seed for seed in seeds)  # a stateless op's is a tensor
 
 
 def _setup(module: Module, contents: Contents) -> list[str]:

@@ -20,7 +20,7 @@ _LONGEST = 30  # of a name
 _NOISE = {"readvariableop", "redundant", "resource"}  # in the names that tracing makes up
 _RESERVED = {*keyword.kwlist, *dir(builtins), "l", "ops", "np", "tf", "tfops", "functools"}
 _RESERVED |= {"build", "inputs", "prepare", "setup", "weight", "weights", "packed_weight"}
-_RESERVED |= {"after", "asset", "traced", "typed"}
+_RESERVED |= {"after", "asset", "traced", "typed", "traced_build", "with_own_streams"}
 
 
 class Names:

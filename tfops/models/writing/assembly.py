@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfops.graphs import editing, graph_defs
+from tfops.graphs import editing, graph_defs, kernels
 from tfops.graphs.graph_defs import Node, Nodes, new_node
-from tfops.graphs.library import Library
-from tfops.ir.convert import round_trip
+from tfops.graphs.library import Library, called_functions
+from tfops.ir import ConstantIr, GraphIr
+from tfops.ir.convert import export, round_trip
 from tfops.models.contents import Contents, Setup, require_no_callbacks, resource_of, resources_in
 from tfops.runtime.registry import describe
-from tfops.schema.protos import AttrValue, GraphDef, MetaGraphDef, SaverDef, VariableDef
+from tfops.runtime.tf import op_registry
+from tfops.schema.protos import AttrValue, GraphDef, MetaGraphDef, NodeDef, SaverDef, VariableDef
 from tfops.schema.traits import Trait
 
 
@@ -30,14 +33,50 @@ def assemble(contents: Contents, keys: Mapping[str, str] | None = None) -> Assem
     info = about.meta_info_def
     info.tags.extend(contents.tags)
     info.tensorflow_version = tf.__version__
-    info.stripped_op_list.op.extend(contents.ops)
+    info.tensorflow_git_version = tf.version.GIT_VERSION
     _read_references(graph_def, about)
+    if not contents.is_declared:
+        _add_defaults(contents.graph, about)
     if contents.setup:
         require_no_callbacks(contents.setup.graph_def)
         _add_setup(graph_def, about, contents.setup)
     keys = keys or {name: name for name in contents.weights}
     restored = _add_saver(graph_def, about, contents, keys) if contents.weights else {}
     return Assembly(graph_def, about, restored)
+
+
+def prepare_for_other_tools(graph_def: GraphDef, about: MetaGraphDef, contents: Contents) -> None:
+    """Adds what TensorFlow's own writer adds, and what a session alone would not need."""
+    names = {node.name for node in graph_def.node}
+    for node in list(graph_def.node):  # `convert_variables_to_constants` looks for these reads
+        read = f"{node.name}/Read/ReadVariableOp"
+        if describe(node.op).has(Trait.VARIABLE) and _is_resource(node) and read not in names:
+            dtype = node.attr["dtype"]
+            _add(graph_def, {read: new_node("ReadVariableOp", [(node.name, 0)], dtype=dtype)})
+    for asset in about.asset_file_def:  # where runtimes before 1.13 look
+        about.collection_def["saved_model_assets"].any_list.value.add().Pack(asset)
+    # An older runtime refuses an attr that it does not know, even at its default.
+    export.drop_defaults(graph_def)
+    about.meta_info_def.stripped_default_attrs = True
+    unknown = {op.name: op for op in contents.ops}
+    for op_type in sorted({node.op for _, node in kernels.all_nodes(graph_def)}):
+        if definition := unknown.get(op_type) or op_registry.op_def(op_type):
+            about.meta_info_def.stripped_op_list.op.append(definition)
+
+
+def _is_resource(variable: NodeDef) -> bool:
+    return Library().output_dtypes(variable) == [tf.resource]
+
+
+def _add_defaults(graph: GraphIr, about: MetaGraphDef) -> None:
+    """Those who call a signature must give each input for which it states no default."""
+    for signature in about.signature_def.values():
+        for key, info in signature.inputs.items():
+            source = graph.producer(graph.tensor(info.name)) if info.name else None
+            if source and describe(source.op_type).has(Trait.HAS_DEFAULT):
+                value = graph.constant(source.inputs[0])
+                if value is not None and key not in signature.defaults:
+                    ConstantIr.of(value, source.inputs[0].dtype).write(signature.defaults[key])
 
 
 def serving_graph(contents: Contents) -> GraphDef:
@@ -97,9 +136,15 @@ def _add_setup(graph_def: GraphDef, about: MetaGraphDef, setup: Setup) -> None:
     own = {function.signature.name for function in graph_def.library.function}
     library.write(library.functions.keys() - own, graph_def.library)
     about.collection_def["saved_model_main_op"].node_list.value.append(names[setup.target])
+    for name, node in nodes.items():  # TensorFlow.js's converter looks only here
+        called = (
+            library.functions[f].node_def for f in library.used_by(called_functions([node.proto]))
+        )
+        if any(describe(n.op).has(Trait.FILLS_TABLE) for n in chain([node.proto], *called)):
+            about.collection_def["table_initializer"].node_list.value.append(names[name])
     for tensor, file in setup.assets.items():
         name, index = graph_defs.edge(tensor)
-        about.asset_file_def.add(tensor_info={"name": f"{names[name]}:{index}"}, filename=file)
+        about.asset_file_def.add(filename=file).tensor_info.name = f"{names[name]}:{index}"
 
 
 def _add_saver(
@@ -116,7 +161,7 @@ def _add_saver(
     for index, (name, enum) in enumerate(zip(keys, dtypes, strict=True)):
         value, assignment = f"{scope}/read_{index}", f"{scope}/assign_{index}"
         inputs, dtype = [(name, 0), (f"{scope}/restore", index)], AttrValue(type=enum)
-        is_resource = Library().output_dtypes(protos[name]) == [tf.resource]
+        is_resource = _is_resource(protos[name])
         if is_resource:
             nodes[value] = new_node("ReadVariableOp", inputs[:1], dtype=dtype)
             nodes[assignment] = new_node("AssignVariableOp", inputs, dtype=dtype)

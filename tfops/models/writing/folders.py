@@ -6,21 +6,24 @@ import contextlib
 import ctypes
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 import tensorflow as tf
 
-from tfops.models.reading.files import SAVED_MODEL_FILES
+from tfops.models.reading.locating import PARTS, SAVED_MODEL_FILES, holds_model
 
-# What belongs to a model that is replaced. Anything else in its folder stays.
-_PARTS = (*SAVED_MODEL_FILES, "variables", "assets", "debug", "fingerprint.pb", "keras_metadata.pb")
+# What belongs to a model that is replaced. Anything else in its folder stays. TensorFlow Serving
+# would apply the last two to the new model.
+REPLACED = (
+    *PARTS,
+    "assets",
+    "assets.extra/saved_model_config.pb",
+    "assets.extra/tf_serving_warmup_requests",
+)
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
-
-
-def holds_model(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in SAVED_MODEL_FILES)
 
 
 @contextlib.contextmanager
@@ -30,15 +33,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[str]:
         yield os.fspath(path)
         return
     target = Path(path).resolve()
-    is_new = not target.exists()
-    may_swap = (
-        holds_model(target)
-        and os.access(target.parent, os.W_OK)
-        and not (target.is_mount() or Path.cwd().is_relative_to(target))
-    )
-    scratch = (target.parent if is_new or may_swap else target) / f".tfops-{uuid.uuid4().hex}"
-    draft = scratch / "new"
-    try:
+    with contextlib.ExitStack() as stack:
+        is_new = not target.exists()
+        if not is_new:
+            stack.enter_context(_locked(target))
+        scratch = (target.parent if is_new or _may_swap(target) else target) / scratch_name()
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        draft = scratch / "new"
         tf.io.gfile.makedirs(os.fspath(draft))
         yield os.fspath(draft)
         files = sorted(file for file in draft.rglob("*") if file.is_file())
@@ -46,11 +47,47 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[str]:
             with file.open("ab") as opened:
                 os.fsync(opened.fileno())
         if is_new:
-            draft.rename(target)
-        elif not (may_swap and _swap(draft, target)):
+            try:
+                draft.rename(target)
+                return
+            except OSError:
+                if not target.is_dir():
+                    raise
+            stack.enter_context(_locked(target))  # another save has come first
+        if not (_may_swap(target) and _swap(draft, target)):
             _move_in([file.relative_to(draft) for file in files], draft, target, scratch / "old")
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def scratch_name() -> str:
+    return f".tfops-{uuid.uuid4().hex}"
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Has other saves to this folder wait, in any process, where its file system can lock."""
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
+    while True:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            with contextlib.suppress(OSError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            if os.path.samestat(os.fstat(descriptor), folder.stat()):  # or it was swapped meanwhile
+                yield
+                return
+        finally:
+            os.close(descriptor)
+
+
+def _may_swap(target: Path) -> bool:
+    return (
+        holds_model(target)
+        and os.access(target.parent, os.W_OK)
+        and not (target.is_mount() or Path.cwd().is_relative_to(target))
+    )
 
 
 def _swap(draft: Path, target: Path) -> bool:
@@ -63,12 +100,15 @@ def _swap(draft: Path, target: Path) -> bool:
         if not os.path.lexists(place):
             os.link(source, place)
 
+    old = {target / name for name in REPLACED}
+    if (extra := target / "assets.extra").is_dir() and old.issuperset(extra.iterdir()):
+        old.add(extra)
     try:
         shutil.copytree(
             target,
             draft,
             symlinks=True,
-            ignore=lambda folder, _: _PARTS if Path(folder) == target else (),
+            ignore=lambda folder, names: [n for n in names if Path(folder, n) in old],
             copy_function=link,
             dirs_exist_ok=True,
         )
@@ -80,7 +120,7 @@ def _swap(draft: Path, target: Path) -> bool:
 def _move_in(files: list[Path], draft: Path, target: Path, old: Path) -> None:
     """The graph goes first and comes last, so that it never stands beside other weights."""
     files.sort(key=lambda file: str(file) in SAVED_MODEL_FILES)
-    replaced = [*map(Path, _PARTS), *files] if holds_model(target) else files
+    replaced = [*map(Path, REPLACED), *files] if holds_model(target) else files
     moves = [(target / name, old / name) for name in replaced]
     moves += [(draft / name, target / name) for name in files]
     done = []

@@ -12,26 +12,50 @@ from google.protobuf import text_format
 
 from tfops.errors import ModelError
 from tfops.graphs import files
+from tfops.ir.convert import export
 from tfops.models import signatures
-from tfops.models.contents import Contents, resources_in
-from tfops.models.reading.files import SAVED_MODEL_FILES
+from tfops.models.contents import Contents, is_needed, resources_in
+from tfops.models.reading import locating
 from tfops.models.writing import assembly, folders
 from tfops.runtime.calls import failures
-from tfops.runtime.tf import execution
+from tfops.runtime.tf import execution, fingerprints
 from tfops.schema import limits
 from tfops.schema.protos import GraphDef, MetaGraphDef, SavedModel
 
+_FILE_SUFFIXES = (".pb", ".pbtxt", ".json")
+# A folder with such a name would pass for a file of another format.
+_FOREIGN_SUFFIXES = """
+    .bin .ckpt .engine .gguf .gz .h5 .hdf5 .keras .lite .meta .mlmodel .mlpackage .npy .npz .onnx
+    .pkl .pt .pth .safetensors .tar .tflite .tgz .zip
+""".split()  # noqa: SIM905
+
 
 def save(contents: Contents, path: Path) -> None:
-    if path.name in SAVED_MODEL_FILES:
-        raise ModelError(f"{path} is part of a SavedModel; give the folder instead")
-    if path.suffix.lower() in (".pb", ".pbtxt", ".json") and not path.is_dir():
+    require_place(path)
+    if is_single_file(path):
         _save_file(contents, path)
-        return
-    others = sorted(p.name for p in path.glob("[!.]*")) if path.is_dir() else []
-    if others and not folders.holds_model(path):
-        raise ModelError(f"{path} holds {others[0]!r} and no model; choose a new or empty folder")
-    save_folder(contents, path)
+    else:
+        save_folder(contents, path)
+
+
+def is_single_file(path: Path) -> bool:
+    return path.suffix.lower() in _FILE_SUFFIXES and not path.is_dir()
+
+
+def require_place(path: Path) -> None:
+    """Raises a ModelError if no model can be saved at this path."""
+    if path.name in locating.SAVED_MODEL_FILES:
+        raise ModelError(f"{path} is part of a SavedModel; give the folder instead")
+    if path.is_dir():
+        others = sorted(each.name for each in path.glob("[!.]*"))
+        if others and not locating.holds_model(path):
+            problem = f"{path} holds {others[0]!r} and no model"
+            raise ModelError(f"{problem}; choose a new or empty folder")
+    elif path.suffix.lower() in _FOREIGN_SUFFIXES:
+        raise ModelError(
+            f"{path}: tfops writes no {path.suffix} model here. It writes a SavedModel folder, a "
+            ".pb, a .pbtxt or an IR .json, and `tfops optimize --tflite` also writes a .tflite"
+        )
 
 
 def save_folder(
@@ -40,6 +64,7 @@ def save_folder(
     """`keys` are those of the variables in the checkpoint, by default their names."""
     keys = keys or {name: name for name in contents.weights}
     graph_def, about, _ = assembly.assemble(contents, keys)
+    assembly.prepare_for_other_tools(graph_def, about, contents)
     head = SavedModel(saved_model_schema_version=1).SerializeToString()
     rest, size = about.SerializeToString(deterministic=True), _size(graph_def)
     inner = rest + _field(MetaGraphDef.GRAPH_DEF_FIELD_NUMBER, size)
@@ -53,6 +78,7 @@ def save_folder(
                 file.write(head)
                 for chunk in _chunks(graph_def):
                     file.write(chunk)
+            fingerprints.write(folder)
     except tf.errors.OpError as error:
         raise failures.run_error(error, f"cannot write {path}: {error.message}") from None
 
@@ -82,11 +108,16 @@ def _save_file(contents: Contents, path: Path) -> None:
         raise ModelError(
             f"{path} cannot hold the variable {name!r}; freeze the model, or save it as a folder"
         )
-    if contents.setup or contents.files:
-        made = resources_in(contents.setup.graph_def.node if contents.setup else ())
-        name = next(iter([*contents.files, *made.values()]), "its initializer")
-        raise ModelError(f"{path} cannot hold {name!r}; save the model as a folder")
-    graph_def = assembly.serving_graph(contents)
+    graph_def, setup = assembly.serving_graph(contents), contents.setup
+    kept = contents.files.keys() - {
+        f"assets/{name}" for name in (setup.assets.values() if setup else ())
+    }
+    if setup and is_needed(setup, graph_def):
+        held = [*contents.files, *resources_in(setup.graph_def.node).values(), "its initializer"]
+        raise ModelError(f"{path} cannot hold {held[0]!r}; save the model as a folder")
+    if kept:
+        raise ModelError(f"{path} cannot hold {min(kept)!r}; save the model as a folder")
+    export.drop_defaults(graph_def)
     _size(graph_def)
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix.lower() == ".json":

@@ -1,0 +1,80 @@
+"""Says which of a model's nodes reach outside the process."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import tensorflow as tf
+
+from tfops.graphs import editing, graph_defs, kernels, outside
+from tfops.graphs.graph_defs import Nodes
+from tfops.graphs.library import Library
+from tfops.ir.nodes import library_of
+from tfops.models.contents import Contents, Resource, resource_of
+from tfops.runtime.registry import describe
+from tfops.schema.protos import GraphDef
+from tfops.schema.traits import OUTSIDE, Trait
+
+
+def harmful_nodes(contents: Contents) -> list[str]:
+    """Names the nodes that write files, open sockets or end the process, in the setup too."""
+    return [
+        name for graph_def in _graph_defs(contents) for name in outside.harmful_nodes(graph_def)
+    ]
+
+
+def outside_readers(contents: Contents) -> list[str]:
+    """Names the nodes that read files, but for those that read only the model's own assets."""
+    setup = contents.setup
+    assets = {graph_defs.edge(name)[0] for name in setup.assets} if setup else set()
+    holders = _holders(graph_defs.read_nodes(setup.graph_def.node), assets) if setup else set()
+    found = []
+    for graph_def in _graph_defs(contents):
+        nodes, library = graph_defs.read_nodes(graph_def.node), Library.of(graph_def.library)
+        own = assets if setup and graph_def is setup.graph_def else set()
+        own = own | {n for n, node in nodes.items() if resource_of(n, node.proto) in holders}
+        found += [
+            name
+            for name, node in kernels.all_nodes(graph_def)
+            if outside.does(node, Trait.READS_FILES)
+            if name not in nodes or not _reads_only(name, own, nodes, library)
+        ]
+    return found
+
+
+def _graph_defs(contents: Contents) -> Iterator[GraphDef]:
+    """The graph is exported only if it has such an op, since that copies its weights."""
+    graph = contents.graph
+    functions = library_of(graph.functions).functions.values()
+    used = {n.op_type for n in graph.nodes} | {n.op for f in functions for n in f.node_def}
+    if any(describe(op_type).has(*OUTSIDE) for op_type in used):
+        yield graph.to_graph_def()
+    if contents.setup:
+        yield contents.setup.graph_def
+
+
+def _holders(nodes: Nodes, assets: set[str]) -> set[Resource | None]:
+    """The variables that the setup gives the path of an asset."""
+    sources = (
+        [editing.origin(nodes, edge)[0] for edge in node.inputs]
+        for node in nodes.values()
+        if describe(node.proto.op).has(Trait.ASSIGNS)
+    )
+    return {resource_of(n, nodes[n].proto) for n, value in sources if value in assets} - {None}
+
+
+def _reads_only(reader: str, own: set[str], nodes: Nodes, library: Library) -> bool:
+    """Whether its first string input is the path of an asset, as it is or from a variable."""
+    for name, index in nodes[reader].inputs:
+        if library.output_dtypes(nodes[name].proto)[index:][:1] != [tf.string]:
+            continue
+        if resource_of(name, nodes[name].proto) and name not in own:
+            continue  # the oldest tables have strings for handles
+        while name not in own and describe(nodes[name].proto.op).has(
+            Trait.IDENTITY, Trait.ONLY_READS
+        ):
+            if not nodes[name].inputs:
+                return False
+            name, index = nodes[name].inputs[index]
+        return name in own
+    return False
