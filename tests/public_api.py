@@ -48,7 +48,7 @@ def lines():
             names = module.__all__
         for name in sorted(names):
             yield from describe(f"{module.__name__}.{name}", getattr(module, name))
-    for command in ("compare", "generate", "inspect", "optimize", "show", "source", "verify"):
+    for command in cli._COMMANDS:
         with contextlib.redirect_stdout(io.StringIO()) as text, contextlib.suppress(SystemExit):
             cli.main([command, "--help"])
         flags = set(re.findall(r"\[(--[\w-]+)", text.getvalue()))

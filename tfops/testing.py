@@ -1,4 +1,4 @@
-"""The comparisons of `tfops verify`, for your own test suite. They run in the calling process."""
+"""Assertions for your own test suite. They run in the calling process."""
 
 from __future__ import annotations
 
@@ -12,6 +12,12 @@ import tensorflow as tf
 from tfops import autograph
 from tfops.errors import ArgumentValueError
 from tfops.extensions.reference import NumpyCase
+from tfops.models import live
+from tfops.models.comparing import comparison
+from tfops.models.comparing.backends import SessionBackend, Settings
+from tfops.models.comparing.eager import EagerFunction
+from tfops.models.comparing.gradients import is_gradient
+from tfops.models.comparing.planning import Options
 from tfops.runtime import packages, registry
 from tfops.runtime.insts.inst import Input, Inst, signature_of
 from tfops.types import Array
@@ -21,7 +27,7 @@ from tfops.verify.proof import Mode
 from tfops.verify.running import RefusedError, Target
 from tfops.verify.trial import Case
 
-__all__ = ["MismatchError", "assert_call_matches", "assert_op_matches"]
+__all__ = ["MismatchError", "assert_call_matches", "assert_function_matches", "assert_op_matches"]
 
 
 @autograph.leave_alone
@@ -85,6 +91,52 @@ def assert_call_matches(
     except RefusedError as refusal:
         cause = str(refusal).partition(": ")[2]
         raise MismatchError(f"TensorFlow does not run this call: {cause}") from refusal
+
+
+@autograph.leave_alone
+def assert_function_matches(
+    function: Callable[..., object],
+    /,
+    *inputs: object,
+    reference: Callable[..., object],
+    gradients: bool = True,
+    tolerance: float | None = None,
+) -> None:
+    """Holds a block that is written with `ops.*` to a TensorFlow or NumPy function.
+
+    Args:
+        function: It is traced, and run as a graph.
+        inputs: An array is used as it is. For a `tf.TensorSpec`, `tfops.compare` searches the
+            values and the open sizes for a counterexample.
+        reference: It is called eagerly with the same inputs. A NumPy function gets float64.
+        gradients: Whether to compare those of the float inputs too. The reference's come from a
+            tape, or from differences away from kinks.
+        tolerance: In place of the default for the function's dtypes.
+
+    Raises:
+        MismatchError: They differ, or no gradient of the reference could be measured.
+
+    >>> assert_function_matches(ops.relu, tf.TensorSpec([None]), reference=lambda x: x.clip(0))
+    """
+    given = {f"input_{index}": value for index, value in enumerate(inputs)}
+    contents = live.from_function(lambda *tensors: function(*tensors), given)
+    feeds = {key: x for key, x in given.items() if not isinstance(x, tf.TensorSpec)}
+    found = comparison.compared(
+        EagerFunction(reference, list(given), contents.signatures),
+        SessionBackend(contents, Settings()),
+        Options(feeds, tolerance=tolerance, gradients=gradients),
+    )
+    if not found.ok:
+        shown = (
+            f"{key} = {np.array2string(x, threshold=40)}" for key, x in (found.feeds or {}).items()
+        )
+        raise MismatchError(
+            "\n".join(["The reference is first, and the function second.", str(found), *shown])
+        )
+    if unknown := [key for key in found.unproved if is_gradient(key)]:
+        raise MismatchError(
+            f"the reference's {unknown[0]} cannot be measured at these inputs; pass gradients=False"
+        )
 
 
 def _target(device: str, jit: bool) -> Target:

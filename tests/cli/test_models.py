@@ -18,7 +18,9 @@ from tests.support import ROOT
 from tfops import Model, ir, ops
 from tfops.graphs import kernels
 from tfops.ir import passes
-from tfops.models.comparing import feeds as feeding
+from tfops.models.comparing.backends import SessionBackend, Settings
+from tfops.models.comparing.comparison import run_once
+from tfops.models.comparing.planning import Options
 from tfops.models.model import contents_of
 
 
@@ -31,23 +33,25 @@ def network(activation):
     return lambda x: tf.nn.softmax(tf.identity(activation(tf.exp(x, "first"), name="second")) * 3)
 
 
-def test_compare_finds_where_two_models_part(tmp_path, command):
+def test_compare_finds_where_two_models_diverge(tmp_path, command):
     first = saved(tmp_path / "a.json", network(tf.tanh))
     second = saved(tmp_path / "b.json", network(tf.sigmoid))
     assert command("compare", first, first) == (
         0,
-        "y:0: float32[2, 2], error 0.0e+00 They agree within the tolerance of 0.0001.",
+        "y:0: float32[2, 2], error 0.0e+00, agrees They agree within the tolerance of 0.0001. "
+        "No difference was found in 40 trials.",
     )
     status, text = command("compare", first, second, "--input", "x=5,2", "--json", tmp_path / "r")
-    assert status == 1 and "float32[5, 2]" in text and "first part at second (Tanh)" in text
+    assert status == 1 and "float32[5, 2]" in text and "first diverge at second (Tanh)" in text
     report = json.loads((tmp_path / "r").read_text())
     assert (report["ok"], report["first_node"]) == (False, "second")
     np.savez(tmp_path / "feeds.npz", x=X)
     expected = [Model.load(path).run({"x": X})["y:0"] for path in (first, second)]
     text = command("compare", first, second, "--feeds", tmp_path / "feeds.npz", "--json")[1]
-    error = np.abs(expected[0] - expected[1]).max() / expected[0].max()
-    assert json.loads(text)["outputs"]["y:0"]["error"] == pytest.approx(error)
-    assert command("compare", first, second, "--tolerance", "1")[0] == 0
+    typical = np.quantile(expected[0], 0.9, method="nearest")
+    error = np.max(np.abs(expected[0] - expected[1]) / (expected[0] + typical))
+    assert json.loads(text)["outputs"]["y:0"]["error"] == pytest.approx(error, 1e-3)
+    assert command("compare", first, second, "--tolerance", "2")[0] == 0
     assert command("compare", first, second, "--output", "first")[0] == 0
 
 
@@ -209,8 +213,8 @@ def check_sources(cases, folder, command):
         status, text = command("source", path, "--out", folder / f"model{index}", *options)
         assert status == 0, text
         model, build = Model.load(path), imported(folder / f"model{index}").build
-        definition = contents_of(model).signatures[signature or "serving_default"]
-        feeds = feeding.candidates(model.graph, definition, {}, {}, 0)[0]
+        backend = SessionBackend(contents_of(model), Settings())
+        feeds = run_once(backend, Options(signature=signature or "serving_default"))[0]
         call = functools.partial(build, **feeds)
         for way in (call, tf.function(lambda call=call: call(), autograph=False)):
             found = way()
@@ -261,3 +265,20 @@ def test_source_names_an_op_with_no_binding(tmp_path, command):
     (tmp_path / "m.pb").write_bytes(graph_def.SerializeToString())
     status, text = command("source", tmp_path / "m.pb", "--out", tmp_path / "out")
     assert status == 2 and "is a LabExp, which has no binding" in text
+
+
+def test_every_model_that_others_wrote_goes_through_the_commands(outside, tmp_path, command):
+    """But for the one that is pinned to a GPU, which is only inspected."""
+    options = {
+        "fsrcnn_checkpoint": ["--input", "IteratorGetNext:0=1,h,w,1", "--output", "NCHW_output"],
+        "kws_lstm": ["/LSTM_S.pb"],
+        "mtcnn": ["/mtcnn.pb", "--input", "input=h,w,3"],
+    }
+    for path in sorted(set(outside.iterdir()) - {outside / "README.md"}):
+        flags, out = options.get(path.name, []), tmp_path / path.stem
+        model = f"{path}{flags.pop(0)}" if flags and flags[0][0] == "/" else path
+        runs = [["optimize", model, "--out", out], ["compare", model, out]]
+        for arguments in [["inspect", model], *runs * (path.name != "half_plus_two_gpu")]:
+            few = ["--trials", "4"] * (arguments[0] != "inspect")
+            status, text = command(*arguments, *flags, *few)
+            assert status == 0 and "as tfops reads it" not in text, (arguments, text[-1000:])

@@ -12,7 +12,7 @@ LAYERS = [
     ["errors", "autograph", "dtypes"],
     ["schema"],
     ["types"],
-    ["runtime"],
+    ["judge", "runtime"],
     ["ops", "graphs"],
     ["shapes"],
     ["sessions"],

@@ -11,13 +11,11 @@ from tfops.cli import quiet
 
 # Each module has `main(argv, prog) -> exit status`.
 _COMMANDS = {
-    "compare": (
-        "tfops.cli.compare",
-        "run two models, or one in two ways, and find where they part",
-    ),
+    "compare": ("tfops.cli.compare", "search for inputs on which two models differ"),
     "generate": ("tfops.codegen.command", "write typed bindings for TensorFlow's ops, or your own"),
     "inspect": ("tfops.cli.inspect.command", "show a model's inputs, outputs and symbolic shapes"),
     "optimize": ("tfops.cli.optimize", "freeze and simplify a model, and check the result"),
+    "run": ("tfops.cli.run", "run a model once, and record its results"),
     "show": ("tfops.cli.show", "describe an op and its binding, or search for one"),
     "source": ("tfops.cli.source", "write a model as a Python package"),
     "verify": ("tfops.cli.verify", "run the bindings against TensorFlow's own results"),

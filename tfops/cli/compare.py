@@ -3,85 +3,92 @@
 from __future__ import annotations
 
 import argparse
-import dataclasses
-import json
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfops.cli import model_options, paths
+from tfops.schema.text import printable
 
 if TYPE_CHECKING:
-    from tfops.models.comparing.comparison import Comparison
+    from tfops.models.comparing.comparison import Comparison, Progress
+
+_STDOUT = Path("-")
 
 
 def main(argv: Sequence[str], prog: str) -> int:
     parser = argparse.ArgumentParser(
         prog=prog,
-        description="Run two models, or one in two ways, and show where they part. "
-        "The first runs on the CPU.",
+        description="Search for inputs on which two models differ, or one model run in two ways. "
+        "The first runs on the CPU, as TensorFlow itself loads it.",
     )
     parser.add_argument("first", type=paths.path, metavar="FIRST", help=model_options.KINDS)
     parser.add_argument(
-        "second", type=paths.path, metavar="SECOND", nargs="?", help="(default: FIRST)"
+        "second", type=paths.path, metavar="SECOND", nargs="?", help="or a .tflite (default: FIRST)"
     )
     parser.add_argument("--device", help="for the second, such as gpu")
     parser.add_argument("--jit", action="store_true", help="compile the second with XLA")
     parser.add_argument("--tflite", action="store_true", help="run it in TensorFlow Lite")
-    parser.add_argument("--seed", type=int, default=0, help="of the random feeds")
     parser.add_argument(
-        "--json",
-        type=paths.path,
-        metavar="FILE",
-        nargs="?",
-        const=Path("-"),
-        help="write the report",
+        "--expect", type=paths.path, metavar="FILE.npz", help="recorded results, in place of SECOND"
+    )
+    parser.add_argument("--gradients", action="store_true", help="of the float inputs too")
+    parser.add_argument(
+        "--json", type=paths.path, metavar="FILE", nargs="?", const=_STDOUT, help="write the report"
     )
     model_options.add(parser)
-    model_options.add_feeds(parser)
+    model_options.add_search(parser)
     args = parser.parse_args(argv)
-    if not (args.second or args.device or args.jit or args.tflite):
-        parser.error("give a second model, or --device, --jit or --tflite")
-    if args.seed < 0:
-        parser.error("--seed cannot be negative")
-    return model_options.run(prog, args, lambda: _compare(args))
+    has_second = args.second or args.device or args.jit or args.tflite
+    if not (has_second or args.expect):
+        parser.error("give a second model, or --device, --jit, --tflite or --expect")
+    if has_second and args.expect:
+        parser.error("--expect takes the place of a second model")
+    return model_options.run(prog, args, lambda: _report(args, prog, argv))
 
 
-def _compare(args: argparse.Namespace) -> int:
+def _report(args: argparse.Namespace, prog: str, argv: Sequence[str]) -> int:
+    from tfops.cli import searching
     from tfops.graphs import files
-    from tfops.models.comparing.comparison import compare
+    from tfops.models.comparing import report
 
-    if args.json not in (None, Path("-")):
-        paths.require_report_place("--json", args.json, [args.first, args.second, args.feeds])
-    chosen = args.signature if args.output else None
-    first, _, cuts = model_options.load(args.first, args, chosen)
-    second = args.second and model_options.load(args.second, args, chosen, cuts).model
+    read = [args.first, args.second, args.feeds, args.expect]
+    for flag, path in (("--json", args.json), ("--save-feeds", args.save_feeds)):
+        if path not in (None, _STDOUT):
+            paths.require_report_place(flag, path, read)
+    with searching.progress("Loading") as progress:
+        found = _compare(args, progress)
+    repeat = searching.save_counterexample(found, args, prog, argv)
+    as_json = report.as_json(found, repeat=repeat)
+    print(as_json if args.json == _STDOUT else found)
+    if repeat and args.json != _STDOUT:
+        print(printable(f"To repeat it: {repeat}"))
+    if args.json not in (None, _STDOUT):
+        files.replace(args.json, [as_json.encode(), b"\n"])
+    return 0 if searching.passes(found, args) else 1
+
+
+def _compare(args: argparse.Namespace, progress: Progress) -> Comparison:
+    from tfops.cli import searching
+    from tfops.models.comparing import comparison
+    from tfops.models.comparing.backends import SessionBackend, Settings
+    from tfops.models.model import contents_of
+    from tfops.models.reading import formats
+    from tfops.schema import npz
+
+    options, chosen = searching.options(args), args.signature if args.output else None
+    first, stored, cuts = model_options.load(args.first, args, args.signature)
     model_options.warn_of_io(first, args.first, args)
-    if second:
+    reference = SessionBackend(contents_of(first), Settings(allow_io=args.allow_io), stored)
+    if args.expect:
+        return comparison.against_record(reference, npz.read(args.expect), options)
+    second = args.second or first
+    if args.second and not formats.is_tflite(args.second):
+        second = model_options.load(
+            args.second, args, chosen or (args.signature if cuts else None), cuts
+        ).model
         model_options.warn_of_io(second, args.second, args)
-    found = compare(
-        first,
-        second,
-        model_options.feeds(args.feeds),
-        device=args.device,
-        jit=args.jit,
-        tflite=args.tflite,
-        signature=args.signature,
-        shapes=dict(args.input),
-        tolerance=args.tolerance,
-        seed=args.seed,
-        allow_io=args.allow_io,
+    other = comparison.backend_for(
+        second, Settings(args.device, args.jit, args.allow_io), args.tflite
     )
-    print(_as_json(found) if args.json == Path("-") else found)
-    if args.json not in (None, Path("-")):
-        files.replace(args.json, [_as_json(found).encode(), b"\n"])
-    return 0 if found.ok else 1
-
-
-def _as_json(found: Comparison) -> str:
-    """JSON has no infinity, so such an error is null."""
-    report = {"ok": found.ok, **dataclasses.asdict(found)}
-    for output in report["outputs"].values():
-        output["error"] = output["error"] if math.isfinite(output["error"]) else None
-    return json.dumps(report, indent=2)
+    return comparison.compared(reference, other, options, progress)

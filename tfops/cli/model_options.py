@@ -41,17 +41,55 @@ def add(parser: argparse.ArgumentParser) -> None:
 
 def add_feeds(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--feeds",
-        type=paths.path,
-        metavar="FILE.npz",
-        help="inputs by key; others are seeded and random",
+        "--feeds", type=paths.path, metavar="FILE.npz", help="inputs by key; the others are drawn"
     )
     parser.add_argument(
-        "--tolerance", type=float, metavar="X", help="of the largest magnitude (default: by dtype)"
+        "--range",
+        action="append",
+        default=[],
+        type=_range,
+        metavar="NAME=LOW,HIGH",
+        help="confine a drawn input, such as x=0,255",
     )
+    parser.add_argument("--seed", type=_at_least(0), default=0, help="of the drawn inputs")
     parser.add_argument(
         "--allow-io", action="store_true", help="also run nodes that write files or open sockets"
     )
+
+
+def add_search(parser: argparse.ArgumentParser) -> None:
+    add_feeds(parser)
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        metavar="X",
+        help="of an element's magnitude plus the output's typical one (default: by dtype)",
+    )
+    parser.add_argument(
+        "--trials", type=_at_least(1), metavar="N", help="(default: 20, or fewer for a large model)"
+    )
+    parser.add_argument("--strict", action="store_true", help="fail if an output is unproved")
+    parser.add_argument(
+        "--save-feeds", type=paths.path, metavar="FILE.npz", help="write the inputs that differ"
+    )
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"it cannot be {'negative' if not least else text}")
+        return int(text)
+
+    return number
+
+
+def _range(text: str) -> tuple[str, tuple[float, float]]:
+    name, _, bounds = text.rpartition("=")
+    with contextlib.suppress(ValueError):
+        low, high = map(float, bounds.split(","))
+        if name:
+            return name, (low, high)
+    raise argparse.ArgumentTypeError(f"{text!r} is not like x=0,255")
 
 
 def _input(text: str) -> tuple[str, list[int | str | None]]:
@@ -68,7 +106,7 @@ def _input(text: str) -> tuple[str, list[int | str | None]]:
 
 def run(prog: str, args: argparse.Namespace, work: Callable[[], int]) -> int:
     """The exit status of `work`. Its warnings and errors are printed as a command's."""
-    from tfops.models.comparing.ways import ConversionError
+    from tfops.models.comparing.lite import ConversionError
 
     try:
         with _warnings_as(prog):

@@ -93,14 +93,14 @@ def _contents(
 ) -> Contents:
     stored = [node for node in graph.nodes if describe(node.op_type).has(Trait.VARIABLE)]
     with session.graph.as_default():
-        reads = {node.name: _read(session.graph, node) for node in stored}
+        reads = {node.name: read(session.graph, node) for node in stored}
     values = session.run(reads)
-    weights = {name: ConstantIr.of(values[name], read.dtype) for name, read in reads.items()}
+    weights = {name: ConstantIr.of(values[name], x.dtype) for name, x in reads.items()}
     signature = signatures.described(signatures.of_names(sources, results), graph, None)
     return Contents(graph, {signatures.DEFAULT: signature}, weights)
 
 
-def _read(graph: tf.Graph, node: NodeIr) -> tf.Tensor:
+def read(graph: tf.Graph, node: NodeIr) -> tf.Tensor:
     """Every `tf.Variable` has a plain read already, so that a finalized graph will do."""
     op = graph.get_operation_by_name(node.name)
     [handle] = op.outputs

@@ -10,8 +10,9 @@ from types import MappingProxyType
 from typing import Any, Self
 
 from tfops.errors import ArgumentTypeError, Error
+from tfops.graphs.graph_defs import GraphSource
 from tfops.ir import GraphIr
-from tfops.models import freezing, signatures, transforming
+from tfops.models import freezing, live, signatures, transforming
 from tfops.models.contents import Contents
 from tfops.models.reading import loading
 from tfops.models.running import Runner, loaded
@@ -22,7 +23,11 @@ from tfops.types import Array
 
 
 class Model:
-    """Immutable: `freeze` and `transform` return new ones. Make one with `Model.load`."""
+    """A graph with its signatures, weights, tables and assets.
+
+    Make one with `load`, `from_function` or `from_graph`. It never changes: `freeze` and
+    `transform` return new ones.
+    """
 
     def __init__(self, contents: Contents) -> None:
         if not isinstance(contents, Contents):
@@ -46,6 +51,51 @@ class Model:
         default to the placeholders and to what nothing reads.
         """
         return cls(loading.load(path, tags, inputs, outputs))
+
+    @classmethod
+    def from_function(cls, function: Callable[..., object], /, **inputs: object) -> Self:
+        """Traces a function, a `tf.function` or a Keras model, with its variables' present values.
+
+        Args:
+            function: It gets the inputs by name, or in order if it has no such parameters. If it
+                returns a dict, those are the outputs' keys; otherwise `output_0` and so on.
+            inputs: A `tf.TensorSpec` or an example array for each input, by key.
+
+        Raises:
+            GraphError: The function uses a table, which only a saved model can hold.
+
+        >>> model = Model.from_function(tf.nn.relu, x=tf.TensorSpec([None]))
+        >>> model.run({"x": [-1.0, 2.0]})["output_0"].tolist()
+        [0.0, 2.0]
+        """
+        try:
+            return cls(live.from_function(function, inputs))
+        except Error as error:
+            raise error.within("from_function") from None
+
+    @classmethod
+    def from_graph(
+        cls,
+        graph: GraphSource,
+        inputs: live.Side = None,
+        outputs: live.Side = None,
+        session: object = None,
+    ) -> Self:
+        """Makes a model of a `tf.Graph`, a GraphDef or a GraphIr.
+
+        Args:
+            graph: Only what the outputs need is taken from it.
+            inputs: Tensors, Insts or names, in a list or by key. By default, the placeholders.
+            outputs: The same. By default, what nothing reads.
+            session: A `tfops.Session`, or one of TensorFlow's, that holds the variables' values.
+
+        Raises:
+            GraphError: The graph has a variable, and there is no session.
+        """
+        try:
+            return cls(live.from_graph(graph, inputs, outputs, session))
+        except Error as error:
+            raise error.within("from_graph") from None
 
     @property
     def graph(self) -> GraphIr:

@@ -45,7 +45,7 @@ def _freeze(function: ConcreteFunction) -> GraphDef:
     ends = [*function.inputs, *function.outputs]
     roots = [*(t.op.name for t in ends), *(op.name for op in function.graph.control_outputs)]
     nodes = inlining.inline(editing.needed(nodes, roots), library)
-    labels, values = _captured(function, nodes)
+    labels, values = captured(function, nodes)
     values |= _own_variables(nodes, graph_def)
     require_room(values)
     for name in values.keys() - labels.keys():
@@ -59,7 +59,7 @@ def _freeze(function: ConcreteFunction) -> GraphDef:
     return result
 
 
-def _captured(
+def captured(
     function: ConcreteFunction, nodes: Nodes
 ) -> tuple[dict[str, str], dict[str, ConstantIr]]:
     """The names of the variables, and the values of all that it captures, by their placeholders."""
@@ -69,8 +69,8 @@ def _captured(
         raise GraphError(
             "the function's variables are gone; keep the model that owns them in a name"
         ) from None
-    captured = function.captured_inputs
-    if any(map(variables.graphs_of, used)) or not all(hasattr(t, "numpy") for t in captured):
+    outers = function.captured_inputs
+    if any(map(variables.graphs_of, used)) or not all(hasattr(t, "numpy") for t in outers):
         raise GraphError(
             "the function's variables or tensors are in a tf.Graph, so only a session has their "
             "values; use export_saved_model"
@@ -78,7 +78,7 @@ def _captured(
     parts = [part for variable in used for part in getattr(variable, "values", [variable])]
     known = {id(part.handle): part for part in parts}
     labels, values = {}, {}
-    for outer, inner in zip(captured[::-1], function.inputs[::-1], strict=False):
+    for outer, inner in zip(outers[::-1], function.inputs[::-1], strict=False):
         name, variable = inner.op.name, known.get(id(outer))
         if outer.dtype == tf.resource:
             dtype = variables.dtype_behind(outer) if variable is None else variable.dtype
@@ -86,7 +86,7 @@ def _captured(
                 reader = next((n for n, node in nodes.items() if (name, 0) in node.inputs), name)
                 raise GraphError(
                     f"{reader!r} uses a resource that is no variable, such as a table, which a "
-                    "GraphDef cannot hold; save the function, and use tfops.Model"
+                    "GraphDef cannot hold; save the function, and use tfops.Model.load"
                 )
             labels[name] = name if variable is None else variable.name.removesuffix(":0")
             outer = tf.raw_ops.ReadVariableOp(resource=outer, dtype=dtype)

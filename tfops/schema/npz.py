@@ -13,7 +13,9 @@ import numpy as np
 import numpy.typing as npt
 
 from tfops.errors import FeedError
-from tfops.schema import limits
+from tfops.schema import limits, text
+
+_STRING_FIELDS = ("length", "data")  # of an array of strings that may end in zero bytes
 
 
 def read(path: Path) -> dict[str, npt.NDArray[Any]]:
@@ -36,7 +38,23 @@ def _member(archive: zipfile.ZipFile, name: str) -> npt.NDArray[Any]:
         if (size := math.prod(shape) * dtype.itemsize) > limits.FEED_BYTES:
             raise ValueError(f"{name} claims {size:,} bytes, and the limit is 2 GB")
         file.seek(0)
-        return npy.read_array(file)
+        array = npy.read_array(file)
+    if array.dtype.names != _STRING_FIELDS:
+        return array
+    strings = [data.ljust(length, b"\0") for length, data in array.ravel().tolist()]
+    return np.array(strings, object).reshape(array.shape)
+
+
+def _storable(array: npt.NDArray[Any]) -> npt.NDArray[Any]:
+    """The format has no strings of any length and no bfloat16, and pickles are not safe to read."""
+    if array.dtype != object:
+        return array if array.dtype.kind != "V" else array.astype(np.float32)
+    strings = [text.to_bytes(each) for each in array.ravel()]
+    fixed = np.array(strings, bytes)
+    if not any(each.endswith(b"\0") for each in strings):  # which NumPy would drop
+        return fixed.reshape(array.shape)
+    fields = list(zip(_STRING_FIELDS, (np.int64, fixed.dtype), strict=True))
+    return np.array([(len(each), each) for each in strings], fields).reshape(array.shape)
 
 
 def to_bytes(arrays: Mapping[str, npt.NDArray[Any]]) -> bytes:
@@ -45,5 +63,5 @@ def to_bytes(arrays: Mapping[str, npt.NDArray[Any]]) -> bytes:
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-                np.lib.format.write_array(file, array, allow_pickle=False)
+                np.lib.format.write_array(file, _storable(array), allow_pickle=False)
     return buffer.getvalue()

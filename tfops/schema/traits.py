@@ -37,6 +37,7 @@ class Trait(enum.StrEnum):
     ASKS_IF_INITIALISED = "tells whether a variable has a value"
     ASSIGNS = "gives a variable a whole new value"
     FILLS_TABLE = "gives a lookup table its entries"
+    MUTABLE_TABLE = "is the handle of a lookup table that runs may change"
     SAVES = "writes tensors to a checkpoint"
     RESTORES = "reads tensors from a checkpoint"
     PASSES_REFERENCE = "yields the reference that it is given"
@@ -44,6 +45,10 @@ class Trait(enum.StrEnum):
     ONLY_READS = "has state, but changes nothing that another node could see"
     COMMUTES = "takes its two operands in either order, although its OpDef does not say so"
     BROADCASTS = "broadcasts its operands against each other, and works on each element alone"
+    CLAMPS = "yields the larger or the smaller of its operands"
+    GATHERS = "takes slices of its first input, at the indices in its second"
+    READS_SHAPE = "depends only on the shapes of its inputs"
+    PER_RUN_STATE = "has state, but none that outlasts a run"
     NEVER_FOLDED = "depends on where it runs, or marks a quantisation that converters look for"
 
     CALL = "runs its function once"
@@ -137,6 +142,7 @@ _STOCK_OPS = {
     Trait.ASKS_IF_INITIALISED: "IsVariableInitialized VarIsInitializedOp",
     Trait.ASSIGNS: "Assign AssignVariableOp",
     Trait.FILLS_TABLE: "InitializeTable* LookupTableImport*",
+    Trait.MUTABLE_TABLE: "Mutable*Table*V2",
     Trait.SAVES: "Save SaveSlices SaveV2",
     Trait.RESTORES: "RestoreV2",
     Trait.PASSES_REFERENCE: "RefIdentity",
@@ -154,6 +160,10 @@ _STOCK_OPS = {
         RightShift SelectV2 SquaredDifference StringJoin Sub TruncateDiv TruncateMod Xdivy Xlog1py
         Xlogy Zeta
     """,
+    Trait.CLAMPS: "ClipByValue Maximum Minimum",
+    Trait.GATHERS: "Gather GatherV2 ResourceGather",
+    Trait.READS_SHAPE: "OnesLike Rank Shape ShapeN Size ZerosLike",
+    Trait.PER_RUN_STATE: "Stack* TensorArray*",
     Trait.NEVER_FOLDED: """
         Dequantize DeviceIndex FakeParam FakeQuant* Quantize* Uniform*uantize* Xla*
     """,

@@ -70,7 +70,7 @@ class Mirror:
         if self._device is not None:
             own = tf.DeviceSpec.from_string(node.device)
             node.device = self._device.make_merged_spec(own).to_string()
-        if self._jit:
+        if self._jit and "_XlaCompile" not in node.attr:
             node.attr["_XlaCompile"].CopyFrom(AttrValue(b=True))
         if "_class" in node.attr:  # an import cannot colocate with a node that is already there
             groups = node.attr["_class"].list.s

@@ -6,22 +6,15 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
+from tfops.judge import errors, tolerance
 from tfops.types import Array
 
-# For results that another implementation computed: the error allowed, relative to the largest
-# expected magnitude. The same kernel on the same inputs gets a hundredth of it.
-_TOLERANCES = {"float64": 1e-9, "complex128": 1e-9, "float32": 1e-4, "complex64": 1e-4,
-               "float16": 1e-2, "bfloat16": 5e-2}  # fmt: skip
+_LEAST_TYPICAL = 0.1  # the inputs of a case are of about this size, so its rounding is too
 
 
 class MismatchError(AssertionError):
     """A binding differs from its reference."""
-
-
-def tolerance(dtype: npt.DTypeLike) -> float:
-    return _TOLERANCES.get(np.dtype(dtype).name, 0.0)
 
 
 def same_results(
@@ -55,9 +48,8 @@ def same_array(label: str, got: object, wanted: object, allowed: float | None) -
     if allowed is None:
         return
     if allowed:
-        wide, exact = got.astype(complex), wanted.astype(complex)
-        scale = np.abs(exact[np.isfinite(exact)]).max(initial=0.1)
-        wrong = ~np.isclose(wide, exact, 0, allowed * scale, equal_nan=True)
+        exact = wanted if tolerance(wanted.dtype) else wanted.astype(float)
+        wrong = np.asarray(errors(exact, got, _LEAST_TYPICAL) > allowed)
     else:
         both_nan = np.asarray(got != got) & np.asarray(wanted != wanted)
         wrong = np.asarray(got != wanted) & ~both_nan

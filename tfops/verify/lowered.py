@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfops import judge
 from tfops.errors import Error
 from tfops.extensions import reference
 from tfops.extensions.reference import NumpyCase, RandomCase
@@ -186,10 +187,10 @@ class _Check:
         return found
 
     def _compare(self, actual: Mapping[str, Any], tensors: Mapping[str, tf.Tensor]) -> None:
-        coarsest = max((compare.tolerance(x.dtype) for x in self.floats), default=0.0)
+        coarsest = max((judge.tolerance(x.dtype) for x in self.floats), default=0.0)
         for label, tensor in tensors.items():
             kind, index = label.split()[0], int(label.split()[1])
-            allowed = compare.tolerance(tensor.dtype.as_numpy_dtype)
+            allowed = judge.tolerance(tensor.dtype.as_numpy_dtype)
             # Differences are themselves inexact.
             allowed = allowed and max(allowed, coarsest, 1e-6 if kind == "gradient" else 0)
             shape = (self._expected if kind == "output" else self.floats)[index].shape

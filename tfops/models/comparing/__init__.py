@@ -1,1 +1,5 @@
-"""The `comparison` of two models, on given or random `feeds`, in each of the `ways` to run one."""
+"""`compare`: a search for inputs on which two models differ.
+
+`comparison` pairs the signatures and runs a `search` of each. That takes `feeds`, drawn from
+`families` of values at several `sizes`, runs them on two `backends`, and gives a `report`.
+"""

@@ -1,125 +1,220 @@
-"""Seeded random feeds, of sizes at which the graph can run."""
+"""Draws the inputs of one signature for each trial."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
 from tfops.errors import FeedError
-from tfops.graphs import graph_defs
-from tfops.ir import GraphIr, NodeIr
+from tfops.models import signatures
+from tfops.models.comparing import families
+from tfops.models.comparing.analysis import Analysis
+from tfops.models.comparing.families import UNIT, Family, Source
+from tfops.models.comparing.sizes import Choice, Sizes
 from tfops.models.comparing.texts import WORDS, Texts
 from tfops.models.running import needs_a_feed
 from tfops.schema import limits
 from tfops.schema.protos import SignatureDef
-from tfops.shapes import InferShapesError
-from tfops.shapes.expr import SymExpr, evaluate
-from tfops.shapes.graph import GraphShapes, infer
 from tfops.types import Array
 
-T = TypeVar("T")
-Shapes = Mapping[str, Sequence[int | str | None]]
+Shapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
+Ranges: TypeAlias = Mapping[str, tuple[float, float]]
 
-_BATCH = 2
-_SIZES = (16, 32, 64, 128, 224, 256, 12, 6, 3, 2, 1)  # tried in turn for all other open sizes
-_GATHERS = ("Gather", "GatherV2", "ResourceGather")
-
-
-def candidates(
-    graph: GraphIr, signature: SignatureDef, given: Mapping[str, object], shapes: Shapes, seed: int
-) -> list[dict[str, object]]:
-    """With a random value for each input that is not given, but for scalars with a default.
-
-    Inference does not see all that a graph needs, so there are several choices of sizes to try.
-    """
-    keys = sorted(signature.inputs)
-    given, shapes = _by_key(given, keys), _by_key(shapes, keys)
-    if wrong := [key.removesuffix(":0") for key in (*given, *shapes) if key not in keys]:
-        raise FeedError(f"{wrong[0]!r} is no input; the inputs are {keys}")
-    names = {key: signature.inputs[key].name for key in keys}
-    missing = [key for key in keys if key not in given]
-    if composite := [key for key in missing if not names[key]]:
-        raise FeedError(f"the input {composite[0]!r} is sparse or ragged; give it a value")
-    # A scalar with a default is most often a switch, such as a dropout rate.
-    missing = [
-        key
-        for key in missing
-        if key in shapes
-        or graph.tensor(names[key]).shape
-        or (key not in signature.defaults and needs_a_feed(graph, names[key], names.values()))
-    ]
-    if not missing:
-        return [dict(given)]
-    for key, shape in shapes.items():
-        require_room(key, shape, graph.tensor(names[key]).dtype)
-    stated = {names[k]: np.asarray(v).shape for k, v in given.items() if names[k]}
-    try:
-        found = infer(graph, stated | {names[key]: shapes[key] for key in shapes})
-    except InferShapesError as error:
-        raise FeedError(f"the inputs do not fit the graph: {error}") from None
-    results = []
-    for rank, sizes in enumerate(_sizes(found, [names[key] for key in missing])):
-        random, made = np.random.default_rng(seed), {}
-        for key in missing:
-            known = found[names[key]].shape
-            shape = [_BATCH] * rank if known is None else [evaluate(s, sizes) or 0 for s in known]
-            require_room(key, shape, graph.tensor(names[key]).dtype)
-            made[key] = _random(random, graph, names[key], shape)
-        results.append({**given, **made})
-    return results
+# Where an input sets a size, a wild value could use up the memory.
+_SMALL_FLOATS, _SMALL_INTEGERS = (0.5, 0.9), (0, 8)
+_ODD_WORDS = (b"", b" ", b"The", b"CAT", b"a,b", b"it's", b"-1.5", "Éß猫".encode())
 
 
-def _by_key(values: Mapping[str, T], keys: list[str]) -> dict[str, T]:
-    """A key that is a tensor's name may lack its `:0`."""
-    return {key if key in keys else f"{key}:0": value for key, value in values.items()}
+class Trial(NamedTuple):
+    feeds: dict[str, Any]
+    family: Family | None  # None if nothing was drawn
+    sizes: Choice
+
+    @property
+    def is_generic(self) -> bool:
+        """Whether its values meet ties and thresholds only by chance."""
+        return self.family is not None and not self.family.is_exact
+
+    def __str__(self) -> str:
+        shapes = (f"{key} {list(getattr(x, 'shape', ()))}" for key, x in self.feeds.items())
+        return "; ".join([self.family.name if self.family else "as given", *shapes])
 
 
-def _sizes(found: GraphShapes, inputs: list[str]) -> list[dict[str, int]]:
-    """With a small batch, and with all alike; if it can, so that nothing fails or is emptied."""
-    axes = [(axis, size) for name in inputs for axis, size in enumerate(found[name].shape or ())]
-    symbols = {s: axis for axis, size in axes if isinstance(size, SymExpr) for s in size.symbols}
-    fixed = {
-        next(iter(c.left.symbols)): c.right
-        for c in found.conditions
-        if c.relation in ("equals", "broadcasts_with") and isinstance(c.right, int)
-        if isinstance(c.left, SymExpr) and c.left == SymExpr(next(iter(c.left.symbols)))
-    }
-    open_sizes = {s for x in found.values() for s in x.shape or () if isinstance(s, SymExpr)}
-    choices = [
-        [
-            {symbol: size if axis else batch or size for symbol, axis in symbols.items()} | fixed
-            for batch in batches
-            for size in _SIZES
-        ]
-        for batches in ([_BATCH, 1], [0])
-    ]
-
-    def works(values: dict[str, int]) -> bool:
-        counts = (evaluate(size, values) for size in open_sizes)
-        is_met = all(condition.holds(values) is not False for condition in found.conditions)
-        return is_met and all(count is None or count > 0 for count in counts)
-
-    return [next(filter(works, each), each[0]) for each in choices]
+@dataclass(frozen=True)
+class _Input:
+    tensor: str
+    dtype: tf.DType
+    is_optional: bool
+    bounds: tuple[float, float] | None  # both inclusive
+    texts: Texts | None
 
 
-def _random(random: np.random.Generator, graph: GraphIr, name: str, shape: list[int]) -> Array:
-    dtype = graph.tensor(name).dtype
-    if dtype == tf.string:
-        maker = Texts(graph, _readers(graph, name))
-        texts = [
-            maker.draw(random, WORDS, lambda d, n: random.random(n).astype(d.as_numpy_dtype))
-            for _ in range(int(np.prod(shape)))
-        ]
-        return np.array(texts, object).reshape(shape)
-    if dtype.is_floating or dtype.is_complex:
-        return np.asarray(random.random(shape), dtype.as_numpy_dtype)
-    if not (dtype.is_integer or dtype == tf.bool):
-        raise FeedError(f"there are no random values of {dtype.name}; give {name!r} one")
-    return np.asarray(random.integers(_limit(graph, name), size=shape), dtype.as_numpy_dtype)
+class Drawer:
+    """Gives each trial its feeds. It learns from the first model which sizes can run."""
+
+    def __init__(
+        self,
+        analysis: Analysis,
+        signature: SignatureDef,
+        given: Mapping[str, object],
+        ranges: Ranges,
+        left_alone: set[str],
+        needed: set[str],
+    ) -> None:
+        """The optional inputs `left_alone` are never drawn, and the `needed` ones always are."""
+        self._given = dict(given)
+        self._analysis = analysis
+        self._ranges = ranges
+        self._safe: Choice | None = None  # the first shapes on which the model ran
+        self.small: list[str] = []  # the inputs that are kept small, since they set sizes
+        names = signatures.names_of(signature.inputs)
+        missing = {k: i for k, i in sorted(signature.inputs.items()) if k not in given}
+        if composite := [key for key, info in missing.items() if not info.name]:
+            raise FeedError(f"the input {composite[0]!r} is sparse or ragged; give it a value")
+        optional = {
+            key
+            for key, info in missing.items()
+            if key in signature.defaults or not needs_a_feed(analysis.graph, info.name, names)
+        } - needed
+        is_fed = bool(given) and optional.issuperset(missing) and optional.isdisjoint(ranges)
+        self._inputs = {
+            key: self._input(key, info.name, key in optional)
+            for key, info in missing.items()
+            if not (is_fed or (key in optional and key in left_alone))
+        }
+
+    @property
+    def draws(self) -> bool:
+        """Whether any input is left to draw."""
+        return bool(self._inputs)
+
+    def prepare(
+        self,
+        sizes: Sizes,
+        seed: int,
+        constants: Sequence[float],
+        words: Sequence[bytes],
+        is_lossy: bool,
+    ) -> Choice:
+        """Returns the plainest shapes. If `is_lossy`, floats with no range stay in [0, 1)."""
+        self._random = np.random.default_rng(seed)
+        self._sources = {key: Source(self._random, constants) for key in self._inputs}
+        self._words, self._is_lossy = words, is_lossy
+        tensors = [each.tensor for each in self._inputs.values()]
+        self._plain, self._varied = sizes.choices(tensors, self._random)
+        for key, each in self._inputs.items():
+            require_room(key, self._plain[0][each.tensor], each.dtype)
+        return self._plain[0]
+
+    def attempts(self, number: int) -> Iterator[Trial]:
+        """Yields feeds for this trial, each tamer than the last, until the caller takes one."""
+        if not self._inputs:
+            yield Trial(self._given, None, {})
+            return
+        order = families.ORDER
+        family = order[number % len(order)]
+        chosen = dict.fromkeys(self._inputs, family)
+        if number >= len(order) and len(chosen) > 1:  # each input from a family of its own
+            chosen = {key: order[self._random.integers(len(order))] for key in chosen}
+        if self._safe is None:
+            for sizes in self._plain:
+                yield self._trial(number, chosen, sizes)
+            return
+        choices = [self._safe, *self._varied]
+        if (sizes := choices[(number + number // len(order)) % len(choices)]) != self._safe:
+            yield self._trial(number, chosen, sizes)
+        yield self._trial(number, chosen, self._safe)
+        if len(chosen) > 1:  # one input may take only some values, as a length does
+            floats = [key for key, each in self._inputs.items() if each.dtype.is_floating]
+            for keys in dict.fromkeys([tuple(floats), (list(chosen)[number % len(chosen)],)]):
+                tamed = {key: chosen[key] if key in keys else UNIT for key in chosen}
+                yield self._trial(number, tamed, self._safe)
+
+    def accept(self, trial: Trial) -> None:
+        """Notes that the first model ran on this trial."""
+        self._safe = self._safe or trial.sizes
+
+    def _input(self, key: str, name: str, is_optional: bool) -> _Input:
+        dtype, bounds = self._analysis.graph.tensor(name).dtype, self._ranges.get(key)
+        if dtype == tf.string:
+            readers = self._analysis.readers(name, through_floats=False)
+            return _Input(name, dtype, is_optional, bounds, Texts(self._analysis.graph, readers))
+        if not (dtype.is_floating or dtype.is_complex or dtype.is_integer or dtype == tf.bool):
+            raise FeedError(f"there are no random values of {dtype.name}; give {name!r} one")
+        if bounds is None and dtype != tf.bool and self._analysis.decides_sizes(name):
+            bounds = _SMALL_INTEGERS if dtype.is_integer else _SMALL_FLOATS
+            self.small.append(key)
+        if dtype.is_integer and (rows := self._analysis.rows(name)):
+            low, high = bounds or (0, rows - 1)
+            bounds = (max(low, 0), min(high, rows - 1)) if low < rows and high >= 0 else bounds
+        return _Input(name, dtype, is_optional, bounds, None)
+
+    def _trial(self, number: int, chosen: Mapping[str, Family], sizes: Choice) -> Trial:
+        feeds, used, switches = dict(self._given), [], 0
+        for key, each in self._inputs.items():
+            shape, family = sizes[each.tensor], chosen[key]
+            if self._is_lossy and key not in self._ranges:
+                family = UNIT
+            if each.is_optional and number % 3 == 0:
+                continue
+            if each.dtype == tf.bool and not each.bounds and math.prod(shape) == 1 and number < 16:
+                values = np.array(number >> switches & 1, bool)  # every mix of four switches
+                switches += 1
+            else:
+                values = self._values(key, family, math.prod(shape))
+                used.append(family)
+            feeds[key] = values.reshape(shape)
+        name = (
+            " and ".join(dict.fromkeys(family.name for family in used)) or "switches and defaults"
+        )
+        return Trial(feeds, Family(name, UNIT.draw, any(f.is_exact for f in used)), sizes)
+
+    def _values(self, key: str, family: Family, count: int) -> Array:
+        each = self._inputs[key]
+        if not each.texts:
+            return self._numbers(key, family, each.dtype, count)
+        words: Sequence[bytes] = WORDS if family is UNIT else (*WORDS, *_ODD_WORDS)
+        if self._words and family is not UNIT and self._random.random() < 0.7:
+            words = (*self._words, *WORDS[:2])
+
+        def numbers(dtype: tf.DType, count: int) -> Array:
+            return self._numbers(key, family, dtype, count)
+
+        return np.array(
+            [each.texts.draw(self._random, words, numbers) for _ in range(count)], object
+        )
+
+    def _numbers(self, key: str, family: Family, dtype: tf.DType, count: int) -> Array:
+        source, bounds, random = self._sources[key], self._inputs[key].bounds, self._random
+        if dtype == tf.bool:
+            if bounds:
+                return random.integers(bounds[0] > 0, 1 + (bounds[1] >= 1), count).astype(bool)
+            return random.random(count) < (
+                0.5 if family is UNIT else random.choice([0, 0.5, 0.5, 1])
+            )
+        values = family.draw(source, count)
+        if dtype.is_integer:
+            least, most = float(dtype.min), float(dtype.max)
+            usual = (0, 255 if dtype == tf.uint8 else 1) if family is UNIT else (least, most)
+            low, high = bounds or usual
+            low, high = math.ceil(max(low, least, -(2**62))), math.floor(min(high, most, 2**62))
+            values = np.round(values).astype(np.int64)
+            is_outside = (values < low) | (values > high) | (family is UNIT)
+            values = np.where(is_outside, random.integers(low, high, count, endpoint=True), values)
+        elif bounds:
+            inside = np.clip(values, *bounds) if family.is_exact else random.uniform(*bounds, count)
+            is_outside = (values < bounds[0]) | (values > bounds[1]) | (family is UNIT)
+            values = np.where(is_outside, inside, values)
+        if dtype.is_complex:
+            values = values + 1j * random.permutation(values)
+        elif dtype == tf.float16:
+            values = np.clip(values, -6e4, 6e4)
+        return np.asarray(values, dtype.as_numpy_dtype)
 
 
 def require_room(key: str, shape: Sequence[object], dtype: tf.DType) -> None:
@@ -130,36 +225,3 @@ def require_room(key: str, shape: Sequence[object], dtype: tf.DType) -> None:
             f"the input {key!r} would take {size:,} bytes, and the limit is 2 GB; "
             "give it smaller sizes with --input"
         )
-
-
-def _readers(graph: GraphIr, name: str) -> list[NodeIr]:
-    """Of the input, and of all that is made from it before any floats are."""
-
-    def onward(node: str) -> list[str]:
-        whole = (t for t in graph.node(node).outputs if not t.dtype.is_floating)
-        return [reader.name for tensor in whole for reader in graph.consumers(tensor)]
-
-    start = graph.producer(graph.tensor(name)).name
-    found = graph_defs.reachable([start], onward)
-    return [node for node in graph.nodes if node.name in found]
-
-
-def _limit(graph: GraphIr, name: str) -> int:
-    """Integers may be indices: into the embeddings that they reach, if there are any."""
-    dtype = graph.tensor(name).dtype
-    tables = [
-        node.inputs[0].variable_shape or node.inputs[0].symbolic.static_shape
-        for node in _readers(graph, name)
-        if node.op_type in _GATHERS
-        if node.outputs[0].dtype.is_floating
-    ]
-    rows = [shape[0] for shape in tables if shape and shape[0]]
-    return (
-        2
-        if dtype == tf.bool
-        else min(
-            [*rows, np.iinfo(dtype.as_numpy_dtype).max]
-            if rows
-            else [256 if dtype == tf.uint8 else 2]
-        )
-    )

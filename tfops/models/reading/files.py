@@ -63,8 +63,7 @@ def read_all(path: str | os.PathLike[str]) -> list[Stored]:
     except OSError as error:
         raise ModelError(f"cannot read {error.filename or path}: {error.strerror}") from None
     if isinstance(found, GraphIr):
-        ends = (*(name for name, _ in found.outputs), *(f"^{name}" for name in found.targets))
-        return [Stored(file, round_trip.with_recorded_shapes(found), MetaGraphDef(), ends=ends)]
+        return [of_ir(file, found)]
     if isinstance(found, GraphDef):
         return [Stored(file, found, MetaGraphDef())]
     if isinstance(found, MetaGraphDef):
@@ -75,6 +74,11 @@ def read_all(path: str | os.PathLike[str]) -> list[Stored]:
         return len(tags) if "serve" in tags else float("inf")
 
     return [Stored(file, m.graph_def, m, True) for m in sorted(found.meta_graphs, key=rank)]
+
+
+def of_ir(file: Path, graph: GraphIr) -> Stored:
+    ends = (*(name for name, _ in graph.outputs), *(f"^{name}" for name in graph.targets))
+    return Stored(file, round_trip.with_recorded_shapes(graph), MetaGraphDef(), ends=ends)
 
 
 def _content(file: Path) -> bytes:

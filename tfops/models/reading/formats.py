@@ -10,6 +10,7 @@ from tfops.errors import ModelError
 
 _HEAD_BYTES = 4096
 _LFS_POINTER = b"version https://git-lfs"
+_TFLITE = rb".{4}TFL3"
 _EXPORT = "load it with keras.saving.load_model, and write a SavedModel with model.export(folder)"
 _NO_CONVERTER = "tfops converts no other formats, so give the TensorFlow model that it came from"
 
@@ -31,7 +32,7 @@ _FORMATS = [
     Format(rb"PK\x03\x04", "a zip archive", "unzip it, and give the model's folder"),
     Format(rb"\x1f\x8b|.{257}ustar", "a gzip or tar archive", "unpack it, and give the model"),
     Format(
-        rb".{4}TFL3",
+        _TFLITE,
         "a TensorFlow Lite model",
         "give the model that it was converted from; `tfops compare` takes this one as the second",
     ),
@@ -55,6 +56,10 @@ def head_of(file: Path) -> bytes:
 
 def recognised(head: bytes) -> Format | None:
     return next((each for each in _FORMATS if re.match(each.start, head, re.DOTALL)), None)
+
+
+def is_tflite(path: Path) -> bool:
+    return path.is_file() and bool(re.match(_TFLITE, head_of(path), re.DOTALL))
 
 
 def refuse_foreign(file: Path, head: bytes) -> None:

@@ -1,0 +1,173 @@
+"""Converts a model for TensorFlow Lite, and runs the result as one side of a comparison."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+import tempfile
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfops import judge
+from tfops.errors import FeedError, GraphError, ModelError, RunError
+from tfops.graphs import lite
+from tfops.models import safety, signatures
+from tfops.models.comparing.analysis import Analysis
+from tfops.models.comparing.backends import Backend, Feeds, Outcome, Results
+from tfops.models.contents import Contents
+from tfops.models.writing import saving
+from tfops.runtime.tf import execution
+from tfops.schema.protos import SignatureDef
+from tfops.types import Array
+
+Details = Mapping[str, Any]  # of a tensor, as the interpreter gives them
+
+# TensorFlow's own kernels, which a file may bring, and for which there is no way to leave one out.
+_SELECT_OP = re.compile(rb"Flex([A-Z]\w+)\0")
+
+
+class ConversionError(GraphError):
+    """TensorFlow Lite cannot take the model with its built-in ops."""
+
+
+def converted(contents: Contents) -> bytes:
+    """Returns the model for TensorFlow Lite, with built-in ops only."""
+    if names := safety.harmful_nodes(contents):  # the converter would run some of them
+        raise ConversionError(
+            f"TensorFlow Lite cannot convert the model: it has no built-in op for {names[0]}"
+        )
+    with tempfile.TemporaryDirectory(prefix="tfops-") as folder, execution.eager_mode():
+        saving.save_folder(dataclasses.replace(contents, tags=("serve",)), folder)
+        try:
+            return bytes(tf.lite.TFLiteConverter.from_saved_model(folder).convert())
+        except Exception as error:  # its own class has no public name
+            nodes = ", ".join(lite.culprits(error))
+            cause = f"it has no built-in op for {nodes}" if nodes else lite.summary(error)
+            raise ConversionError(f"TensorFlow Lite cannot convert the model: {cause}") from None
+
+
+def select_ops(content: bytes) -> set[str]:
+    """Names the ops for which the file calls TensorFlow's own kernels."""
+    return {name.decode() for name in _SELECT_OP.findall(content)}
+
+
+class LiteFile(Backend):
+    """A converted model. One from before signatures has its tensors' names for keys."""
+
+    takes_defaults = False
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+        self._interpreter = interpreter = self._opened()
+        self._sides: dict[str, tuple[dict[str, Details], dict[str, Details]]] = {}
+        for name in (offered := interpreter.get_signature_list()):
+            runner = interpreter.get_signature_runner(name)
+            self._sides[name] = runner.get_input_details(), runner.get_output_details()
+        if not offered:
+            sides = interpreter.get_input_details(), interpreter.get_output_details()
+            inputs, outputs = ({each["name"]: each for each in side} for side in sides)
+            self._sides[signatures.DEFAULT] = inputs, outputs
+        self.is_declared = bool(offered)
+        self.signatures = {name: _signature(*sides) for name, sides in self._sides.items()}
+        tensors = interpreter.get_tensor_details()
+        if any(each["quantization_parameters"]["scales"].size for each in tensors):
+            self.tolerance = judge.TOLERANCES["quantised"]
+        elif any(each["dtype"] == np.float16 for each in tensors):
+            self.tolerance = judge.TOLERANCES["float16"]
+
+    def run(self, signature: str, feeds: Feeds, twice: bool = False) -> Outcome:
+        try:
+            self._interpreter = self._opened()  # which also resets its variables
+            results = self._results(signature, feeds)
+            return Outcome(results, self._results(signature, feeds) if twice else None)
+        except FeedError:
+            raise
+        except (RuntimeError, ValueError) as error:
+            raise RunError(f"in TensorFlow Lite: {lite.summary(error)}") from None
+
+    def _opened(self) -> Any:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # it recommends another package
+                return tf.lite.Interpreter(model_content=self._content)
+        except (RuntimeError, ValueError) as error:
+            raise ModelError(f"TensorFlow Lite cannot read it: {lite.summary(error)}") from None
+
+    def _results(self, signature: str, feeds: Feeds) -> Results:
+        inputs, outputs = self._sides[signature]
+        if missing := sorted(inputs.keys() - feeds.keys()):
+            raise FeedError(f"the input {missing[0]!r} of the TensorFlow Lite model needs a value")
+        arrays = {key: _quantised(feeds[key], details) for key, details in inputs.items()}
+        if self.is_declared:
+            found = self._interpreter.get_signature_runner(signature)(**arrays)
+        else:
+            for key, array in arrays.items():
+                self._interpreter.resize_tensor_input(inputs[key]["index"], array.shape)
+            self._interpreter.allocate_tensors()
+            for key, array in arrays.items():
+                self._interpreter.set_tensor(inputs[key]["index"], array)
+            self._interpreter.invoke()
+            found = {key: self._interpreter.get_tensor(d["index"]) for key, d in outputs.items()}
+        return {key: [_dequantised(found[key], details)] for key, details in outputs.items()}
+
+
+class LiteBackend(Backend):
+    """A model that is converted when it first runs, for the inputs that it is then given."""
+
+    varies_defaults = False
+
+    def __init__(self, contents: Contents) -> None:
+        self.signatures = contents.signatures
+        self.is_declared = contents.is_declared
+        self.analysis = Analysis(contents.graph)
+        self._contents = contents
+        self._files: dict[bytes, LiteFile] = {}
+
+    def run(self, signature: str, feeds: Feeds, twice: bool = False) -> Outcome:
+        own = self.signatures[signature]
+        if not all(info.name for info in (*own.inputs.values(), *own.outputs.values())):
+            raise ConversionError("TensorFlow Lite takes no sparse or ragged inputs or outputs")
+        file = self._file(own, feeds, {key: info.name for key, info in own.outputs.items()})
+        return file.run(signatures.DEFAULT, feeds, twice)
+
+    def probe(self, signature: str, feeds: Feeds, tensors: Sequence[str]) -> Results:
+        outputs = {f"t{index}": name for index, name in enumerate(tensors)}
+        file = self._file(self.signatures[signature], feeds, outputs)
+        return {outputs[k]: v for k, v in file.run(signatures.DEFAULT, feeds).results.items()}
+
+    def _file(self, signature: SignatureDef, feeds: Feeds, outputs: Mapping[str, str]) -> LiteFile:
+        """The converter takes an unknown rank for a scalar's, so it is told that of the feed."""
+        inputs = {key: signature.inputs[key].name for key in feeds}
+        fed = signatures.described(signatures.of_names(inputs, outputs), self._contents.graph, None)
+        for key, info in fed.inputs.items():
+            if info.tensor_shape.unknown_rank:
+                info.tensor_shape.CopyFrom(tf.TensorShape([None] * np.ndim(feeds[key])).as_proto())
+        if (form := fed.SerializeToString(deterministic=True)) not in self._files:
+            alone = dataclasses.replace(self._contents, signatures={signatures.DEFAULT: fed})
+            self._files[form] = LiteFile(converted(alone))
+        return self._files[form]
+
+
+def _signature(inputs: Mapping[str, Details], outputs: Mapping[str, Details]) -> SignatureDef:
+    result = signatures.of_names(*({k: d["name"] for k, d in s.items()} for s in (inputs, outputs)))
+    for key, details in inputs.items():
+        sizes = [None if size < 0 else int(size) for size in details["shape_signature"]]
+        result.inputs[key].tensor_shape.CopyFrom(tf.TensorShape(sizes or None).as_proto())
+    return result
+
+
+def _quantised(value: object, details: Details) -> Array:
+    (scale, zero), dtype, array = details["quantization"], details["dtype"], np.asarray(value)
+    if scale and array.dtype.kind == "f":
+        array = np.clip(np.round(array / scale + zero), np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return np.asarray(array, dtype)
+
+
+def _dequantised(value: Any, details: Details) -> Array:
+    (scale, zero), array = details["quantization"], np.asarray(value)
+    if array.dtype.kind == "S":
+        return array.astype(object)
+    return np.asarray((array.astype(np.float32) - zero) * np.float32(scale)) if scale else array
