@@ -18,6 +18,8 @@ NAMES = [
     "ir",
     "models",
     "simplifying",
+    "comparing",
+    "faults",
     "vision",
 ]
 

@@ -93,7 +93,7 @@ def are_chance_jumps(
 def nudged(values: Array, steps: int) -> Array:
     """Moves each float up, or down, by between 1 and `steps` units in the last place.
 
-    Zeros stay, and equal values stay equal, so that ties remain.
+    Zeros stay, and equal values stay equal, so that ties remain. A 16-bit float moves by one unit.
     """
     if values.dtype.kind == "c":
         moved = nudged(values.real.copy(), steps) + 1j * nudged(values.imag.copy(), steps)
@@ -102,7 +102,9 @@ def nudged(values: Array, steps: int) -> Array:
         return values
     bits = np.array(values).view(f"i{values.dtype.itemsize}")
     mixed = bits.astype(np.uint64).reshape(-1) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)
-    count = 1 + mixed.astype(np.int64).reshape(bits.shape) % abs(steps)
+    count = 1 + mixed.astype(np.int64).reshape(bits.shape) % (
+        abs(steps) if bits.itemsize > 2 else 1
+    )
     change = np.where((bits < 0) == (steps < 0), count, -count)
     with np.errstate(all="ignore"):
         moved = np.asarray(bits + change).astype(bits.dtype).view(values.dtype)

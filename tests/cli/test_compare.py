@@ -144,6 +144,11 @@ def test_a_default_is_tried_and_so_are_other_values(tmp_path, command):
         return graph_file(tmp_path / f"{default}{factor}.pb", switched)
 
     first = build(False, 2)
+    needy = graph_file(
+        tmp_path / "needy.pb", lambda x: tf.where(v1.placeholder(tf.bool, [], "flag"), x * 2, x)
+    )
+    status, text = command("compare", first, needy)
+    assert status == 1 and "'flag:0' needs a value" in text
     assert [command("compare", first, build(*each))[0] for each in [(True, 2), (False, 3)]] == [
         1,
         1,

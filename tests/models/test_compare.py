@@ -94,6 +94,12 @@ FAULTS = {
         lambda x: tf.nn.conv2d(x, KERNEL, 2, [[0, 0], [0, 1], [0, 1], [0, 0]]),
         IMAGES,
     ),
+    "after strides": (
+        lambda x: tf.reduce_mean(x[:, ::32, ::32], [1, 2]),
+        lambda x: tf.reduce_sum(x[:, ::32, ::32], [1, 2]),
+        IMAGES,
+    ),
+    "in float16": (lambda x: x * 2, lambda x: x * 2.1, tf.TensorSpec([None, 8], tf.float16)),
     "rounding": (tf.round, lambda x: tf.floor(x + 0.5)),
     "sign of zero": (tf.sign, lambda x: tf.where(x >= 0, 1.0, -1.0)),
     "modulo": (lambda x: x % 2.0, lambda x: tf.raw_ops.Mod(x=x, y=2.0)),

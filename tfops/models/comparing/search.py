@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfops import judge
-from tfops.errors import Error, RunError
+from tfops.errors import Error, FeedError, RunError
 from tfops.graphs import graph_defs
 from tfops.ir import NodeIr
 from tfops.models import signatures
@@ -157,7 +157,10 @@ class Search:
             self._has_slope[key] |= is_judged and bool(np.isfinite(expected.results[key][0]).any())
         try:
             found = self._second.run(self._theirs, self._passed(trial.feeds), self._runs_twice)
-        except RunError as error:
+        except (RunError, FeedError) as error:
+            # To need an input that is optional in the first is a difference. To refuse one is not.
+            if not isinstance(error, RunError) and self._pair.inputs.keys() <= trial.feeds.keys():
+                raise
             cause = " ".join(str(error).split())[:300]
             for key in self._pair.outputs:
                 self._referee.record(

@@ -17,7 +17,8 @@ Choice = dict[str, list[int]]  # a shape for each input's tensor
 _BATCH = 2
 _SIZES = (16, 32, 64, 128, 224, 256, 12, 6, 3, 2, 1)  # tried in turn for all other open sizes
 _RANKS = (2, 0, 1, 4, 3)  # tried in turn for an input that states none
-_VARIANTS = 5
+_SHAPES_OF_ANY_RANK = ([3, 5], [7], [1, 4], [2, 3, 4], [5, 6])  # one for each varied choice
+_MOST_ROOMY_VALUES = 2**19
 
 
 def _symbols(*sizes: Size | None) -> set[str]:
@@ -54,20 +55,31 @@ class Sizes:
         }
         fixed, groups = self._constraints(axes)
 
-        def first_that_works(batches: Iterable[int]) -> dict[str, int]:
-            options = [
+        def options(batches: Iterable[int]) -> list[dict[str, int]]:
+            return [
                 {symbol: size if axis else batch or size for symbol, axis in axes.items()} | fixed
                 for batch in batches
                 for size in _SIZES
             ]
-            return next(filter(self._works, options), options[0])
 
-        base, alike = first_that_works([_BATCH, 1]), first_that_works([0])
+        base, alike = (
+            next(filter(self._works, each), each[0]) for each in map(options, ([_BATCH, 1], [0]))
+        )
         plain = [self._shapes(inputs, base, [_BATCH] * rank) for rank in _RANKS]
         plain.append(self._shapes(inputs, alike, [_BATCH] * _RANKS[0]))
+        # After several strides a small image is one pixel, and then a mean is also a sum.
+        roomy = (
+            values
+            for values in options([_BATCH, 1])
+            if sum(map(math.prod, self._shapes(inputs, values, []).values())) <= _MOST_ROOMY_VALUES
+            if self._works(values, least=2)
+        )
+        # The first axis may be a height, and no batch.
+        is_cheap = sum(map(math.prod, plain[-1].values())) <= _MOST_ROOMY_VALUES // 32
+        starts = [base, large := next(roomy, base), base, large, alike if is_cheap else base]
         varied = [
-            self._shapes(inputs, self._varied(base, groups, axes, turn, random), shape)
-            for turn, shape in enumerate([[3, 5], [7], [1, 4], [2, 3, 4], [5, 6]][:_VARIANTS])
+            self._shapes(inputs, self._varied(starts[turn], groups, axes, turn, random), shape)
+            for turn, shape in enumerate(_SHAPES_OF_ANY_RANK)
         ]
         return _distinct(plain), _distinct(varied)
 
@@ -125,12 +137,12 @@ class Sizes:
             values = next(filter(self._works, changed), values)
         return values
 
-    def _works(self, values: Mapping[str, int]) -> bool:
-        """Whether no condition fails, and no tensor is emptied."""
+    def _works(self, values: Mapping[str, int], least: int = 1) -> bool:
+        """Whether no condition fails, and no size that depends on these falls below `least`."""
         conditions = (condition for symbol in values for condition in self._conditions[symbol])
         counts = (evaluate(size, values) for symbol in values for size in self._sizes[symbol])
         is_met = all(condition.holds(values) is not False for condition in conditions)
-        return is_met and all(count is None or count > 0 for count in counts)
+        return is_met and all(count is None or count >= least for count in counts)
 
     def _shapes(self, inputs: Sequence[str], values: Mapping[str, int], other: list[int]) -> Choice:
         known = {name: self._found[name].shape for name in inputs}

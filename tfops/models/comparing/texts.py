@@ -69,9 +69,14 @@ class _Draw:
     def example(self) -> bytes:
         """A tf.train.Example with the features that the node asks for."""
         record, example = self._record, tf.train.Example()
-        counts = [math.prod(size or 1 for size in shape or ()) for shape in record.dense_shapes]
-        dtypes = [default.dtype for default in record.dense_defaults]
-        wanted = [*zip(self._keys(record.dense_keys), dtypes, counts, strict=False)]
+        dense = zip(
+            self._keys(record.dense_keys), record.dense_shapes, record.dense_defaults, strict=False
+        )
+        wanted = [
+            (key, default.dtype, math.prod(size or 1 for size in shape or ()))
+            for key, shape, default in dense
+            if 0 in (default.shape or ()) or self._random.random() < 0.75  # or it has its default
+        ]
         sparse = zip(self._keys(record.sparse_keys), record.sparse_types, strict=False)
         for key, dtype, count in wanted + [(key, dtype, 2) for key, dtype in sparse]:
             feature = example.features.feature[key]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -17,9 +17,10 @@ from tfops.models.comparing.feeds import Trial
 from tfops.models.comparing.report import Difference, Element
 from tfops.types import Array
 
-Nearby = list[tuple[Array, Array]]
-
 _NUDGES = (2, 3, 5)  # the most units in the last place, for each pair of runs
+# A model that first adds a large number to its input rounds such a nudge away. These are for
+# explaining an error of at least _JUMP, which a smooth model does not make of them.
+_LARGE_NUDGES, _JUMP = (64, 256), 1e-2
 _RARE = 1e-3  # the share of elements that may jump by chance, where inputs are meant to hit ties
 # Of an output's typical magnitude for ordinary inputs, the share below which that never falls.
 # Otherwise `1 - sigmoid(x)` would differ from `sigmoid(-x)` wherever both are nearly zero.
@@ -94,7 +95,9 @@ class Referee:
         errors = errors_with(0)
         # A tolerance of zero asks for equal bits.
         is_open = errors.max() > limit and (limit or not is_float)
-        for runs in nearby.growing(key, index, expected) if is_open else ():
+        runs = []
+        for pair in nearby.pairs(key, index, expected, _NUDGES) if is_open else ():
+            runs.append(pair)
             errors = errors_with(judge.wobble(expected, runs))
             is_off = errors > limit
             may_be_chance = trial.is_generic or (trial.family and is_off.mean() <= _RARE)
@@ -102,6 +105,12 @@ class Referee:
                 errors[is_off & judge.are_chance_jumps(expected, found, is_off, runs)] = 0
             if errors.max() <= limit:
                 break
+        if is_open and trial.is_generic and errors.max() > max(limit, _JUMP):
+            runs, is_off = [*nearby.pairs(key, index, expected, _LARGE_NUDGES)], errors > limit
+            if nearby.changes_shape(key, index, expected) or (
+                runs and judge.are_chance_jumps(expected, found, is_off, runs)
+            ):
+                errors[is_off] = 0
         error = float(errors.max() if is_float else errors.mean())
         if error <= limit:
             return Difference(error, True, own, limit)
@@ -119,19 +128,20 @@ class _Neighbours:
         self._rerun = rerun
         self._runs: dict[int, Results] = {}
         arrays = (value for value in feeds.values() if isinstance(value, np.ndarray))
-        self._steps = _NUDGES if any(judge.tolerance(x.dtype) for x in arrays) else ()
+        self._has_floats = any(judge.tolerance(x.dtype) for x in arrays)
 
-    def growing(self, key: str, index: int, like: Array) -> Iterator[Nearby]:
-        """Yields ever longer lists of pairs of results, for one array."""
-        pairs: Nearby = []
-        for steps in self._steps:
+    def pairs(
+        self, key: str, index: int, like: Array, nudges: Sequence[int]
+    ) -> Iterator[tuple[Array, Array]]:
+        """Yields one array's values for each nudge, up and down, if they have its shape."""
+        for steps in nudges if self._has_floats else ():
             up, down = (self._part(key, index, sign * steps) for sign in (1, -1))
             if up is not None and down is not None and up.shape == down.shape == like.shape:
-                pairs.append((up, down))
-                yield pairs
+                yield up, down
 
     def changes_shape(self, key: str, index: int, like: Array) -> bool:
-        parts = (self._part(key, index, sign * n) for n in self._steps for sign in (1, -1))
+        nudges = (*_NUDGES, *_LARGE_NUDGES) if self._has_floats else ()
+        parts = (self._part(key, index, sign * steps) for steps in nudges for sign in (1, -1))
         return any(part is not None and part.shape != like.shape for part in parts)
 
     def _part(self, key: str, index: int, steps: int) -> Array | None:

@@ -44,6 +44,9 @@ def likely_outputs(nodes: Nodes, library: Library) -> list[str]:
         ):
             left_out.add(name)
             continue
+        if op.has(Trait.READS_SHAPE):
+            data[name], weights[name] = frozenset(), frozenset()
+            continue
         used = [weights.get(source, frozenset()) for source, _ in node.inputs]
         weights[name] = frozenset([name] * op.has(Trait.VARIABLE)).union(*used)
         data[name] = frozenset().union(*map(data_of, node.inputs))
@@ -76,7 +79,7 @@ def likely_outputs(nodes: Nodes, library: Library) -> list[str]:
         name
         for name, node in forward.items()
         if name not in read and data[name] and weights[name]
-        if library.output_dtypes(node.proto)[:1] not in ([], [tf.resource], [tf.variant])
+        if library.output_dtypes(node.proto)[:1] not in ([], [tf.resource], [tf.variant], [tf.bool])
         if not _follows_switch(name, nodes)
     ]
     ranked = [

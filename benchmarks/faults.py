@@ -1,0 +1,154 @@
+"""`tfops.compare` as a fault finder: what it finds, and the false alarms that it raises."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import keras
+import numpy as np
+
+import tfops
+from benchmarks.mutants import mutants
+from benchmarks.timing import Result
+from tfops import Model
+from tfops.ir.passes import simplify
+from tfops.models import signatures
+from tfops.models.comparing.backends import SessionBackend, Settings
+from tfops.models.comparing.comparison import run_once
+from tfops.models.comparing.planning import Options
+from tfops.models.model import contents_of
+
+PER_MODEL = 26
+SEEDS = 10
+# The file of each model in TFOPS_MODELS, with its inputs and outputs where it has no signature.
+OUTSIDE = {
+    "counter": None,
+    "half_plus_two": None,
+    "half_plus_two_tf2": None,
+    "regression_checkpoint": (["X:0"], ["pred:0"]),
+    "lstm.pb": (None, ["output:0"]),
+    "fsrcnn_checkpoint": (["IteratorGetNext:0"], ["NCHW_output:0"]),
+    "kws_lstm/LSTM_S.pb": (None, ["labels_softmax:0"]),
+    "mtcnn/mtcnn.pb": (None, ["box:0", "prob:0", "landmarks:0"]),
+}
+
+# Mutants that change no result, by a regular expression for the node and its change. These
+# labels are a model's, from reading each survivor.
+HARMLESS = {
+    r"while/add_1 .* (becomes Sub|is dropped)|while/Less(_1)? .* LessEqual|(Less/y|Max/input) ": (
+        "a Keras loop has two counters with the same bound, and either one ends it"
+    ),
+    r"strided_slice(_\d)?/stack_1 ": "a slice that drops its axis ignores its end",
+    r"lstm/strided_slice_3/stack ": "the first of a list of one is its last",
+    r"functional/gru/gru_cell/": "Keras runs the cell once before the loop, only for its shape",
+    r"functional/embedding/add ": "it serves negative ids, and a vocabulary gives none",
+    r"attention(_\d)?/key/Reshape ": "a softmax cancels the bias of the keys",
+    r"goes from -2.37267e\+38": "the mask is as good as infinite either way",
+    r"moments/(Mean_2|Square_1|variance) ": "it corrects the variance by a mean that is zero",
+    r"(conv2d_[246]/convolution|add_(1|12)/Conv2D) .* padding": "a 1x1 kernel needs no padding",
+    r"max_pooling2d(_\d)?/MaxPool2d .* padding": "the model runs only on even sizes",
+    r"batch_paddings/sub .* swapped": "a number and its negative are equal modulo 2",
+    r"Repeat_1/ExpandDims/dim ": "the tiled elements end up in the same order",
+}
+
+
+def keras_models(folder: Path) -> Iterator[tuple[str, Model]]:
+    """Those of the tests. No weight is left at 0 or 1, as a new model's biases and norms are."""
+    zoo = importlib.import_module("tests.models.zoo")  # the tests have no annotations
+    for name, make in {**zoo.KERAS, "encoder_decoder": zoo.keras_models.encoder_decoder}.items():
+        keras.backend.clear_session()
+        keras.utils.set_random_seed(0)
+        model, random = make(), np.random.default_rng(0)
+        for weight in model.weights:
+            if weight.dtype == "float32" and np.ptp(weight.numpy()) == 0:
+                weight.assign(weight + random.uniform(0.05, 0.3, weight.shape).astype("f"))
+        model.export(folder / name, verbose=False)
+        yield name, Model.load(folder / name)
+
+
+def all_models(folder: Path) -> Iterator[tuple[str, Model]]:
+    yield from keras_models(folder)
+    for name, ends in OUTSIDE.items() if "TFOPS_MODELS" in os.environ else ():
+        path = Path(os.environ["TFOPS_MODELS"], name)
+        yield Path(name).parts[0], Model.load(path, None, *ends or ())
+
+
+def simplified(model: Model) -> Model:
+    with contextlib.suppress(tfops.GraphError):
+        model = model.freeze()
+    return model.transform(simplify)
+
+
+def single_draw_differs(first: Model, second: Model) -> bool:
+    """One draw from [0, 1) for the default signature, judged by its largest magnitude."""
+    name = signatures.DEFAULT if signatures.DEFAULT in first.signatures else min(first.signatures)
+    own, other = (SessionBackend(contents_of(each), Settings()) for each in (first, second))
+    other.limit(20)
+    feeds, expected = run_once(own, Options(signature=name))
+    found = other.run(name, feeds).results
+    for [a], [b] in ((expected[key], found[key]) for key in expected):
+        if a.shape != b.shape or (a.dtype.kind != "f" and not np.array_equal(a, b)):
+            return True
+        if a.dtype.kind == "f" and a.size:
+            scale = np.abs(a[np.isfinite(a)]).max(initial=0) or 1
+            if not np.allclose(a, b, 0, 1e-4 * scale, equal_nan=True):
+                return True
+    return False
+
+
+def faults(models: dict[str, Model]) -> Iterator[Result]:
+    """A mutant that fails on its first input would be found by anyone, and does not count."""
+    counts: Counter[str] = Counter()
+    for name, whole in models.items():
+        model, taken = simplified(whole), 0
+        for mutant in mutants(model, 0):
+            if taken == PER_MODEL:
+                break
+            try:
+                is_found_at_once = single_draw_differs(model, mutant.model)
+            except tfops.Error:
+                continue
+            taken += 1
+            found = tfops.compare(model, mutant.model)
+            reasons = (why for pattern, why in HARMLESS.items() if re.search(pattern, mutant.where))
+            reason = next(reasons, None) if found.ok else None
+            counts.update(["harmless"] if reason else ["faults"])
+            counts.update(
+                ["search"] * (not found.ok) + ["single"] * (is_found_at_once and not reason)
+            )
+            if found.ok:
+                print(f"  {name}: {mutant.where}: {reason or 'MISSED'}", flush=True)
+    total, detail = counts["faults"], f"{counts['harmless']} of them change nothing"
+    yield Result(
+        f"Mutants of {len(models)} models", total + counts["harmless"], "", 300, True, detail
+    )
+    detail = f"{counts['search']} of {total}; one draw from [0, 1) finds {counts['single']}"
+    yield Result(
+        "Share of the others that are found", counts["search"] / total, "", 0.95, True, detail
+    )
+
+
+def false_alarms(models: dict[str, Model]) -> Iterator[Result]:
+    alarms = runs = 0
+    for name, model in models.items():
+        for way, second in (("simplified", simplified(model)), ("XLA", None)):
+            for seed in range(SEEDS):
+                found = tfops.compare(model, second, jit=second is None, seed=seed)
+                runs, alarms = runs + 1, alarms + (not found.ok)
+                if not found.ok:
+                    print(f"  alarm for {name}, {way}, seed {seed}: {found}", flush=True)
+    yield Result("False alarms", alarms, "", 0, False, f"in {runs} comparisons")
+
+
+def results() -> Iterator[Result]:
+    with tempfile.TemporaryDirectory() as scratch:
+        models = dict(all_models(Path(scratch)))
+    yield from faults(models)
+    yield from false_alarms(models)
