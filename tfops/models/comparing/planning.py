@@ -29,7 +29,7 @@ from tfops.shapes.graph import infer
 T = TypeVar("T")
 
 _TRIALS, _FEWEST_TRIALS = 20, 6
-_VALUES = 10**9  # that all the trials of a large model may compute
+_VALUES = 2 * 10**9  # that all the trials of a large model may compute
 _FEW_VALUES = 8  # inputs with no more than these get twice the trials, as each covers so little
 _MOST_CONSTANTS = 48
 
