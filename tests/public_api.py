@@ -26,7 +26,8 @@ def describe(name, value):
     if not getattr(value, "__module__", "").startswith("tfops") or not callable(value):
         yield name
     elif not inspect.isclass(value):
-        yield name + (parameters(value) if inspect.isfunction(value) else "")
+        is_called = inspect.isfunction(value) or isinstance(value, ir.Pass | ir.Pipeline)
+        yield name + (parameters(value) if is_called else "")
     else:
         ours = [base for base in value.__mro__ if base.__module__.startswith("tfops")]
         caught_as = [b.__name__ for b in value.__mro__[1:-3] if issubclass(value, Exception)]

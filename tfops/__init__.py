@@ -8,17 +8,20 @@ import importlib
 
 from tfops import autograph, dtypes
 
+__version__ = "0.1.0"
+
 _HOMES = {
     "tfops.dtypes": " ".join(dtypes.__all__),
     "tfops.errors": """
-        ArgumentTypeError ArgumentValueError DeviceError DTypeError Error FeedError GraphError
-        ModelError NoNodeError RunError SessionError ShapeError UnavailableFeatureError
-        UnavailableOpError
+        ArgumentTypeError ArgumentValueError DeviceError DifferenceError DTypeError Error
+        FeedError GraphError ModelError NoNodeError RunError SessionError ShapeError
+        UnavailableFeatureError UnavailableOpError
     """,
     "tfops.graphs.kernels": "nodes_without_kernel",
     "tfops.graphs.lowering": "lower",
     "tfops.models.traced": "freeze",
-    "tfops.models.comparing.comparison": "Comparison Difference compare",
+    "tfops.models.comparing.api": "compare",
+    "tfops.models.comparing.report": "Comparison Difference",
     "tfops.models.model": "Model",
     "tfops.models.reading.loading": "load_graph_def",
     "tfops.models.signatures": "Signature",

@@ -4,6 +4,7 @@ from tfops.errors import (
     ArgumentTypeError as ArgumentTypeError,
     ArgumentValueError as ArgumentValueError,
     DeviceError as DeviceError,
+    DifferenceError as DifferenceError,
     DTypeError as DTypeError,
     Error as Error,
     FeedError as FeedError,
@@ -19,11 +20,8 @@ from tfops.errors import (
 from tfops.extensions.vision.upsample_pair import UpsampleNearest2dOp as UpsampleNearest2dOp
 from tfops.graphs.kernels import nodes_without_kernel as nodes_without_kernel
 from tfops.graphs.lowering import lower as lower
-from tfops.models.comparing.comparison import (
-    Comparison as Comparison,
-    Difference as Difference,
-    compare as compare,
-)
+from tfops.models.comparing.api import compare as compare
+from tfops.models.comparing.report import Comparison as Comparison, Difference as Difference
 from tfops.models.exporting import export_saved_model as export_saved_model
 from tfops.models.model import Model as Model
 from tfops.models.reading.loading import load_graph_def as load_graph_def
@@ -37,3 +35,5 @@ from tfops.runtime.lowering.gradients import with_gradient as with_gradient
 from tfops.runtime.lowering.registering import lowers as lowers
 from tfops.sessions.session import Session as Session, run as run
 from tfops.types import DType as DType, DTypeLike as DTypeLike, Output as Output
+
+__version__: str

@@ -1,6 +1,6 @@
 """Every error that tfops raises. Each is also the built-in exception that a caller would expect."""
 
-from typing import Self
+from typing import Any, Self
 
 
 class Error(Exception):
@@ -56,6 +56,12 @@ class FeedError(Error, ValueError):
 
 class ModelError(Error, ValueError):
     """A file holds no model or IR that can be read, or a model does not fit its file."""
+
+
+class DifferenceError(GraphError):
+    """An optimised model differs from its original. Its `comparison` says how."""
+
+    comparison: Any = None
 
 
 class DeviceError(Error, ValueError):

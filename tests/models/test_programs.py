@@ -26,6 +26,7 @@ def run_example(name):
         ("resnet50.py", "Largest difference from Keras"),
         ("train.py", "After resuming"),
         ("own_rule.py", "They agree within"),
+        ("own_pass.py", "6 products before, 3 after"),
         ("export.py", "in TensorFlow Lite"),
         ("read_graph.py", "Conv2D [3, 3, 3, 8], strides (1, 2, 2, 1), SAME -> [1, (x[1] + 1) // 2"),
     ],

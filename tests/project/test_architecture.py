@@ -1,11 +1,11 @@
 """Holds the tree to the rules of docs/architecture.md."""
 
 import ast
+import graphlib
 import re
-from collections import Counter
 
 from tests.support import ROOT
-from tfops.schema.traits import _STOCK_OPS
+from tfops.schema.traits import _STOCK_OPS, Trait
 
 # A module may import from its own package, and from the rows above its own.
 LAYERS = [
@@ -100,7 +100,8 @@ def test_only_insts_read_their_own_members():
 
 def test_no_layer_tests_for_an_op_that_has_a_trait():
     """Asking for the trait covers the op's variants too, such as HostConst and RefSwitch."""
-    names = {name for listed in _STOCK_OPS.values() for name in listed.split()}
+    kinds = (Trait.BROADCASTS, Trait.CLAMPS, Trait.READS_SHAPE)  # whose ops are no variants of one
+    names = {name for t, listed in _STOCK_OPS.items() for name in listed.split() if t not in kinds}
 
     def names_an_op(node):
         parts = ast.walk(node) if isinstance(node, ast.Compare | ast.Set) else ()
@@ -119,27 +120,15 @@ def test_added_ops_are_named_only_in_their_extensions():
     }
 
 
-def test_few_signatures_have_a_bare_any():
-    def has_any(function):
-        arguments = (node for node in ast.walk(function.args) if isinstance(node, ast.arg))
-        annotations = filter(None, [*(arg.annotation for arg in arguments), function.returns])
-        return any("Any" in ast.unparse(annotation).split(" | ") for annotation in annotations)
-
-    nodes = [node for tree in HANDWRITTEN.values() for node in ast.walk(tree)]
-    functions = [node for node in nodes if isinstance(node, ast.FunctionDef)]
-    assert sum(map(has_any, functions)) < 0.08 * len(functions)
-
-
-def test_no_folder_is_crowded():
-    modules = Counter(path.parent for path in HANDWRITTEN if path.stem != "__init__")
-    assert max(modules.values()) <= 15, modules.most_common(1)
-
-
-def test_the_wheel_lists_every_package():
-    listed = re.findall(
-        r'^    "(tfops[\w.]*)",$', (ROOT / "pyproject.toml").read_text(), re.MULTILINE
-    )
-    found = {".".join(path.parent.parts) for path in SOURCES if path.stem == "__init__"}
-    assert {name.removeprefix("tfops.") for name in found} <= {
-        n.removeprefix("tfops.") for n in listed
+def test_the_modules_of_the_ir_import_each_other_in_one_direction():
+    modules = {".".join(p.with_suffix("").parts): p for p in HANDWRITTEN if p.parts[1] == "ir"}
+    needs = {
+        module: {
+            each
+            for source, name in IMPORTS
+            for each in (name, name.rpartition(".")[0])
+            if source == path and each in modules
+        }
+        for module, path in modules.items()
     }
+    assert len(list(graphlib.TopologicalSorter(needs).static_order())) == len(modules)

@@ -11,7 +11,8 @@ from tfops.cli import model_options, paths
 from tfops.schema.text import printable
 
 if TYPE_CHECKING:
-    from tfops.models.comparing.comparison import Comparison, Progress
+    from tfops.models.comparing.comparison import Progress
+    from tfops.models.comparing.report import Comparison
 
 _STDOUT = Path("-")
 
@@ -70,7 +71,7 @@ def _report(args: argparse.Namespace, prog: str, argv: Sequence[str]) -> int:
 
 def _compare(args: argparse.Namespace, progress: Progress) -> Comparison:
     from tfops.cli import searching
-    from tfops.models.comparing import comparison
+    from tfops.models.comparing import api, comparison
     from tfops.models.comparing.backends import SessionBackend, Settings
     from tfops.models.model import contents_of
     from tfops.models.reading import formats
@@ -88,7 +89,5 @@ def _compare(args: argparse.Namespace, progress: Progress) -> Comparison:
             args.second, args, chosen or (args.signature if cuts else None), cuts
         ).model
         model_options.warn_of_io(second, args.second, args)
-    other = comparison.backend_for(
-        second, Settings(args.device, args.jit, args.allow_io), args.tflite
-    )
+    other = api.backend_for(second, Settings(args.device, args.jit, args.allow_io), args.tflite)
     return comparison.compared(reference, other, options, progress)

@@ -169,22 +169,10 @@ def load(
 
 
 def warn_of_io(model: Model, path: Path, args: argparse.Namespace) -> None:
-    """Says which nodes reach outside the process, before any of them could run."""
     from tfops.models import safety
     from tfops.models.model import contents_of
 
-    def listed(names: list[str]) -> str:
-        more = f" and {len(names) - 10} more" if len(names) > 10 else ""
-        return ", ".join(map(repr, names[:10])) + more
-
-    if not args.allow_io and (names := safety.harmful_nodes(contents_of(model))):
-        warnings.warn(
-            f"{path} is run without {listed(names)}, which would write files, open sockets or "
-            "end the process; pass --allow-io if you trust the model",
-            stacklevel=1,
-        )
-    if names := safety.outside_readers(contents_of(model)):
-        warnings.warn(f"{path} may read files outside the model, in {listed(names)}", stacklevel=1)
+    safety.warn_of_io(contents_of(model), path, args.allow_io)
 
 
 def feeds(path: Path | None) -> dict[str, object]:

@@ -61,7 +61,7 @@ def _optimize(args: argparse.Namespace, prog: str, argv: Sequence[str]) -> int:
         model, stored, _ = model_options.load(args.model, args, args.signature)
         model_options.warn_of_io(model, args.model, args)
         target = optimizing.Target(
-            args.dtype and tf.as_dtype(args.dtype), args.tflite, is_lite_file
+            (), {}, args.dtype and tf.as_dtype(args.dtype), args.tflite, is_lite_file
         )
         result = optimizing.optimized(
             contents_of(model), target, options, args.allow_io, stored, progress
@@ -69,12 +69,14 @@ def _optimize(args: argparse.Namespace, prog: str, argv: Sequence[str]) -> int:
     found = result.comparison
     before, after = _size(model), _size(Model(result.contents))
     rows = [("Nodes", before[0], after[0]), ("Bytes", before[1], after[1])]
+    print(result.steps, end="\n\n")
     print(f"{'':6}{'Before':>14}{'After':>14}")
     print(*(f"{title:6}{old:>14,}{new:>14,}" for title, old, new in rows), sep="\n")
     print(f"{'Error':6}{0:>14}{found.error:>14.1e}", *map(printable, result.notes), sep="\n")
     if not searching.passes(found, args):
         repeat = searching.save_counterexample(found, args, prog, argv)
-        hint = [printable(f"To repeat it: {repeat}")] if repeat else []
+        hint = [printable(f"They first differ after {result.culprit}.")] if result.culprit else []
+        hint += [printable(f"To repeat it: {repeat}")] if repeat else []
         print(found, *hint, "Nothing was written.", sep="\n", file=sys.stderr)
         return 1
     print(found.summary())

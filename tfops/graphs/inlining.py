@@ -8,8 +8,9 @@ import tensorflow as tf
 
 from tfops.errors import GraphError
 from tfops.graphs import editing, graph_defs
+from tfops.graphs.effects import has_effect
 from tfops.graphs.graph_defs import Edge, Node, Nodes
-from tfops.graphs.library import GROUP_ATTR, Body, Library, called_functions, has_state
+from tfops.graphs.library import GROUP_ATTR, Body, Library, called_functions, is_marked_stateful
 from tfops.runtime.registry import describe
 from tfops.schema import limits
 from tfops.schema.protos import NodeDef
@@ -69,15 +70,9 @@ class _Inliner:
                 found = list(self._expanded(name, call, calls[name], taken, is_strict))
             for own, each in found:
                 result[own] = each
-                if self._has_effect(each) or not acting.isdisjoint(each.needs):
+                if has_effect(each.proto.op, self._library) or not acting.isdisjoint(each.needs):
                     acting.add(own)
         return result
-
-    def _has_effect(self, node: Node) -> bool:
-        op, signature = describe(node.proto.op), self._library.signature(node.proto.op)
-        if signature is None or signature.inputs.has_ref or op.has(Trait.IN_PLACE):
-            return True
-        return signature.is_stateful and not op.has(Trait.ONLY_READS)
 
     def _awaited(self, call: Node, body: Body, acting: set[str]) -> list[str]:
         """A call runs after all its inputs, also those that it ignores or reads only late."""
@@ -85,7 +80,7 @@ class _Inliner:
         if not (sources := {argument: name for argument, (name, _) in pairs if name in acting}):
             return []
         inner = (node for name, node in body.nodes.items() if name not in body.arguments)
-        is_pure = not has_state(inner, self._library)
+        is_pure = not is_marked_stateful(inner, self._library)
         read = editing.needed(body.nodes, [source for source, _ in body.results] * is_pure)
         return list(
             dict.fromkeys(name for argument, name in sources.items() if argument not in read)
@@ -151,7 +146,9 @@ class _Inliner:
         roots = [*body.effects, *body.arguments, *(source for source, _ in body.results)]
         awaited = editing.needed(body.nodes, roots)
         loose = (name for name in body.nodes if name not in awaited)
-        return body.effects + [n for n in loose if has_state([body.nodes[n]], self._library)]
+        return body.effects + [
+            n for n in loose if is_marked_stateful([body.nodes[n]], self._library)
+        ]
 
 
 def _function_of(call: NodeDef) -> str:

@@ -163,7 +163,7 @@ class Library:
         return Body(nodes, arguments, results, effects)
 
 
-def has_state(nodes: Iterable[Node], library: Library) -> bool:
-    """An op that is not known here is taken to have some."""
+def is_marked_stateful(nodes: Iterable[Node], library: Library) -> bool:
+    """Whether TensorFlow would run these even if nothing needed them. An unknown op counts."""
     signatures = (library.signature(node.proto.op) for node in nodes)
     return any(signature is None or signature.is_stateful for signature in signatures)

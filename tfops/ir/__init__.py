@@ -4,16 +4,26 @@ import importlib
 from typing import TYPE_CHECKING
 
 from tfops import autograph
-from tfops.ir import passes as passes
 from tfops.ir.attr_values import FunctionRefIr as FunctionRefIr
 from tfops.ir.graph import GraphIr as GraphIr
 from tfops.ir.nodes import FunctionIr as FunctionIr, NodeIr as NodeIr, OutputIr as OutputIr
 from tfops.ir.records import OpaqueOpIr as OpaqueOpIr, OpIr as OpIr
+from tfops.ir.rewriting.editor import Editor as Editor
+from tfops.ir.rewriting.pipelines import (
+    Pass as Pass,
+    Pipeline as Pipeline,
+    PipelineResult as PipelineResult,
+    StepReport as StepReport,
+)
 from tfops.ir.rewriting.rules import Rule as Rule, value_of as value_of
 from tfops.ir.tensors import ConstantIr as ConstantIr, TensorIr as TensorIr
+from tfops.schema.traits import Trait as Trait
+
+# isort: split
+from tfops.ir import passes as passes  # last, since it is written on the names above
 
 for _name in list(globals()):
-    if _name.endswith("Ir") or _name in ("Rule", "value_of"):
+    if _name.endswith("Ir") or _name in ("Editor", "Pass", "Pipeline", "Rule", "value_of"):
         autograph.leave_alone(globals()[_name])
 
 if TYPE_CHECKING:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from tfops.graphs.graph_defs import GraphSource
 from tfops.ir.convert import bodies, building, capture, export
-from tfops.ir.nodes import GraphData, NodeIr
+from tfops.ir.nodes import FunctionIr, GraphData, NodeIr
 from tfops.ir.records import OpIr
 from tfops.ir.rewriting import cleanup, edits, extracting
 from tfops.ir.rewriting.rules import Rule, rewrite
-from tfops.ir.serde import graphs as serde
+from tfops.ir.serde import graphs as serde, operations
 from tfops.ir.tensors import TensorIr
 from tfops.schema.protos import GraphDef
 from tfops.types import Output
@@ -89,3 +90,8 @@ class GraphIr(GraphData):
     def merge_equal(self) -> Self:
         """Keeps one of each set of stateless nodes that compute the same from the same."""
         return cleanup.merge_equal(self)
+
+
+# These two are lower in the order of imports than what their methods need.
+FunctionIr._read_body = functools.partial(bodies.as_graph, GraphIr)
+OpIr._codec = operations

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import tensorflow as tf
 
@@ -69,6 +69,8 @@ class FunctionIr:
     data: bytes  # the FunctionDef
     gradient: str = ""  # the function that is registered as its gradient
     gradient_of: tuple[str, ...] = ()  # the custom gradients that it computes, by their names
+    # GraphIr builds on this module, and so its own module gives this its value.
+    _read_body: ClassVar[Callable[[str, Library, int], GraphIr]]
     _scope: _Scope | None = field(default=None, init=False, compare=False)
 
     @classmethod
@@ -83,11 +85,8 @@ class FunctionIr:
     @cached_property
     def graph(self) -> GraphIr:
         """Its body, whose inputs are its arguments and whose outputs are its results, in order."""
-        from tfops.ir.convert import bodies  # late, since these build on this module
-        from tfops.ir.graph import GraphIr
-
         scope = self._scope or _Scope((self,), tf.version.GRAPH_DEF_VERSION)
-        return bodies.as_graph(GraphIr, self.name, scope.library, scope.version)
+        return FunctionIr._read_body(self.name, scope.library, scope.version)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.name, self.data, self.gradient, self.gradient_of)
@@ -203,9 +202,7 @@ class GraphData:
 
     def constant(self, tensor: TensorIr) -> Array | None:
         """The value of a Const, seen through any Identity nodes; read-only. Else None."""
-        node, index = self._place(tensor, "there is")
-        while describe(node.op_type).has(Trait.IDENTITY):
-            node, index = self._index.producers[node.inputs[index].id]
+        node = self.producer(origin(tensor, self.producer))
         if describe(node.op_type).has(Trait.CONSTANT) and isinstance(node.operation, Record):
             return records.attrs_of(node.operation)["value"].numpy()  # type: ignore[no-any-return]
         return None
@@ -277,6 +274,17 @@ def producers(nodes: Iterable[NodeIr]) -> dict[int, tuple[NodeIr, int]]:
                 raise GraphError(f"nodes {other!r} and {node.name!r} both yield the id {tensor.id}")
             found[tensor.id] = node, index
     return found
+
+
+def origin(
+    tensor: TensorIr,
+    producer: Callable[[TensorIr], NodeIr],
+    is_open: Callable[[NodeIr], bool] = lambda node: True,
+) -> TensorIr:
+    """Follows a tensor back through the Identity nodes that are open."""
+    while describe((node := producer(tensor)).op_type).has(Trait.IDENTITY) and is_open(node):
+        tensor = node.inputs[[output.id for output in node.outputs].index(tensor.id)]
+    return tensor
 
 
 def needs(node: NodeIr, sources: Mapping[int, tuple[NodeIr, int]]) -> list[str]:

@@ -38,16 +38,16 @@ class OpIr(Frozen):
     _inputs: ClassVar[tuple[TensorIr, ...]]
     _outputs: ClassVar[tuple[TensorIr, ...]]
 
-    def to_json(self) -> str:
-        from tfops.ir.serde import operations  # late, since it builds on this module
+    _codec: ClassVar[Any]  # the module `serde.operations`, which builds on this one
 
-        return operations.to_json(self)
+    def to_json(self) -> str:
+        """Returns this record, with its tensors, as a JSON document."""
+        return self._codec.to_json(self)  # type: ignore[no-any-return]
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        from tfops.ir.serde import operations
-
-        return operations.from_json(cls, text)
+        """Reads what `to_json` wrote. Raises a ModelError that says where the text is wrong."""
+        return cls._codec.from_json(cls, text)  # type: ignore[no-any-return]
 
 
 class OpaqueOpIr(OpIr):

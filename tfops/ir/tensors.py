@@ -38,7 +38,10 @@ rule_scope: ContextVar[RuleScope] = ContextVar("rule_scope")
 
 def scope_of_rule() -> RuleScope:
     if (scope := rule_scope.get(None)) is None:
-        raise ArgumentTypeError("a TensorIr is an operand only in a Rule's `when` or replacement")
+        raise ArgumentTypeError(
+            "a TensorIr is an operand only in a Rule's `when` or replacement, "
+            "or in the `build` of Editor.replace"
+        )
     return scope
 
 
@@ -92,6 +95,10 @@ class TensorIr(Operators[Any]):
         reason = "" if self.shape is not None else "an input's rank is not known"
         besides = self.variable_shape, self.provisos, self.inside
         return SymTensor(self.shape, self.values, reason, *besides)
+
+    def get_shape(self) -> tf.TensorShape:
+        """Returns the static shape, as that method of a `tf.Tensor` does."""
+        return tf.TensorShape(self.symbolic.static_shape)
 
     def __tf_tensor__(self, dtype: object = None, name: object = None) -> tf.Tensor:
         return scope_of_rule().stand_in(self)

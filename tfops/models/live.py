@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
+from tfops import autograph
 from tfops.errors import ArgumentTypeError, GraphError
 from tfops.graphs import editing, elements, freezing, graph_defs
 from tfops.graphs.library import Library
@@ -57,11 +58,17 @@ def from_function(function: Callable[..., object], inputs: Mapping[str, object])
         raise ArgumentTypeError(f"expected a function, got {type(function).__name__}")
     keys: list[str] = []
 
-    def call(*tensors: tf.Tensor) -> list[tf.Tensor]:
-        given = dict(zip(inputs, tensors, strict=True))
-        results = keyed(function(**given) if _takes(function, given) else function(*tensors))
-        keys[:] = results
+    is_by_name = _takes(function, inputs)
+
+    @autograph.leave_alone
+    def flattened(returned: object) -> list[tf.Tensor]:
+        keys[:] = results = keyed(returned)
         return [sources.to_tensor(value) for value in results.values()]
+
+    def call(*tensors: tf.Tensor) -> list[tf.Tensor]:
+        if is_by_name:
+            return flattened(function(**dict(zip(inputs, tensors, strict=True))))
+        return flattened(function(*tensors))
 
     with execution.eager_mode():
         specs = [spec_of(key, value) for key, value in inputs.items()]

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Self
 
-from tfops.errors import ArgumentTypeError, Error
+from tfops.errors import ArgumentTypeError, DifferenceError, Error
 from tfops.graphs.graph_defs import GraphSource
 from tfops.ir import GraphIr
-from tfops.models import freezing, live, signatures, transforming
+from tfops.ir.rewriting.pipelines import Step
+from tfops.models import freezing, live, optimizing, safety, signatures, transforming
+from tfops.models.comparing.feeds import Ranges, Shapes
+from tfops.models.comparing.planning import Options
 from tfops.models.contents import Contents
 from tfops.models.reading import loading
 from tfops.models.running import Runner, loaded
 from tfops.models.signatures import Signature
 from tfops.models.writing import saving
 from tfops.sessions.session import Session
-from tfops.types import Array
+from tfops.types import Array, DTypeLike
 
 
 class Model:
@@ -134,21 +138,97 @@ class Model:
         return self._runners[device, jit].run(chosen, feeds)
 
     def freeze(self) -> Self:
-        """With its variables as constants. One that a signature writes is an error."""
+        """Returns a copy whose variables are constants, in loops and branches too.
+
+        Raises:
+            GraphError: A signature writes a variable, or the weights take 2 GB.
+
+        >>> gain = tf.Variable(2.0)
+        >>> dict(Model.from_function(lambda x: x * gain, x=1.0).freeze().variables)
+        {}
+        """
         return type(self)(freezing.frozen(self._contents))
 
     def transform(self, f: Callable[[GraphIr], GraphIr]) -> Self:
-        """With `f(self.graph)`, which must keep the names of the signatures' tensors."""
+        """Returns a copy with the graph `f(self.graph)`. It does not check the results.
+
+        Args:
+            f: A pass. It must keep the names of the signatures' tensors.
+
+        Raises:
+            GraphError: The new graph lacks an input or an output, or has a new variable.
+        """
         graph = f(self.graph)
         try:
             return type(self)(transforming.with_graph(self._contents, graph))
         except Error as error:
             raise error.within("transform") from None
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a SavedModel folder; or if it has no state, a `.pb`, `.pbtxt` or IR `.json`.
+    def optimize(
+        self,
+        passes: Sequence[Step] = (),
+        constants: Mapping[str, object] | None = None,
+        shapes: Shapes | None = None,
+        dtype: DTypeLike[object] | None = None,
+        tflite: bool = False,
+        feeds: Mapping[str, object] | None = None,
+        *,
+        ranges: Ranges | None = None,
+        tolerance: float | None = None,
+        trials: int | None = None,
+        seed: int = 0,
+        strict: bool = False,
+        allow_io: bool = False,
+    ) -> Self:
+        """Returns a frozen and simplified copy, in which a search has found no difference.
 
-        If that fails, what was at the path is left as it was.
+        It is all that `tfops optimize` does but print and write. Variables that cannot be frozen
+        stay, and outputs may be unproved; each is a warning.
+
+        Args:
+            passes: Passes, Rules or functions. Each runs once, after `simplify`.
+            constants: Values for inputs, by key. Those become constants, and are inputs no more.
+            shapes: Sizes or names for the inputs' open sizes, by key.
+            dtype: float16 or bfloat16, for `cast_floats`.
+            tflite: Whether the result may use only TensorFlow Lite's built-in ops.
+            feeds: For the check. It and `ranges`, `tolerance`, `trials` and `seed` are those of
+                `tfops.compare`.
+            strict: Whether an unproved output is an error.
+            allow_io: Whether the check runs the nodes that write files or open sockets.
+
+        Raises:
+            DifferenceError: The result differs. It names the first pass after which it does.
+
+        >>> model = Model.from_function(lambda x: tf.exp(x * 1 + 0), x=tf.TensorSpec([None]))
+        >>> [node.op_type for node in model.optimize().graph.nodes]
+        ['Placeholder', 'Exp', 'Identity']
+        """
+        safety.warn_of_io(self._contents, "the model", allow_io)
+        target = optimizing.Target(passes, constants or {}, dtype, tflite)
+        options = Options(feeds or {}, shapes or {}, ranges or {}, None, tolerance, seed, trials)
+        result = optimizing.optimized(self._contents, target, options, allow_io)
+        found = result.comparison
+        if not found.ok or (strict and found.unproved):
+            where = f", first after {result.culprit}" if result.culprit else ""
+            problem = "is not proved" if found.ok else f"differs from the original{where}"
+            error = DifferenceError(f"optimize: the result {problem}.\n{found}")
+            error.comparison = found
+            raise error
+        for note in (
+            *result.notes,
+            *(f"{k} is unproved: {why}" for k, why in found.unproved.items()),
+        ):
+            warnings.warn(note, stacklevel=2)
+        return type(self)(result.contents)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a SavedModel folder; or if the model has no state, a `.pb`, `.pbtxt` or `.json`.
+
+        Args:
+            path: Its suffix chooses the format. If the save fails, what was there is left whole.
+
+        Raises:
+            ModelError: The format cannot hold the model, or the folder holds other files.
         """
         saving.save(self._contents, Path(path))
 

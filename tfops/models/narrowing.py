@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-from tfops.errors import FeedError
+from tfops.errors import Error, FeedError
 from tfops.graphs import graph_defs
-from tfops.ir import GraphIr, TensorIr, attr_values, records
+from tfops.ir import ConstantIr, ConstOpIr, GraphIr, TensorIr, attr_values, records
 from tfops.models import signatures, transforming
 from tfops.models.contents import Contents
 from tfops.models.running import needs_a_feed
@@ -66,6 +66,33 @@ def with_shapes(contents: Contents, shapes: Mapping[str, Sequence[int | str | No
         operation = dataclasses.replace(node.operation, shape=tensor.symbolic.static_shape)  # type: ignore[call-arg]
         changes[name] = records.rewired(operation, node.inputs, [tensor])
     return transforming.with_graph(contents, _with_names(graph.replace(changes), shapes, wanted))
+
+
+def with_constants(contents: Contents, values: Mapping[str, object]) -> Contents:
+    """These inputs, by their keys, become constants and leave every signature."""
+    if not values:
+        return contents
+    graph, changes, new_id = contents.graph, {}, contents.graph.new_ids()
+    offered = {
+        n: SignatureDef.FromString(s.SerializeToString()) for n, s in contents.signatures.items()
+    }
+    for key, value in values.items():
+        places = [(s, k) for s in offered.values() for k in (key, f"{key}:0") if k in s.inputs]
+        if not places or not all(s.inputs[k].name in graph.inputs for s, k in places):
+            keys = sorted({k for each in contents.signatures.values() for k in each.inputs})
+            raise FeedError(f"{key!r} is no plain input; the inputs are {keys}")
+        for signature, own in places:
+            tensor = graph.tensor(signature.inputs.pop(own).name)
+            signature.defaults.pop(own, None)
+            try:
+                constant = ConstantIr.of(value, tensor.dtype)
+            except Error as error:
+                raise error.within(f"the constant for {key!r}") from None
+            _narrowed(tensor, key, constant.shape)
+            record = ConstOpIr.create(value=constant, dtype=tensor.dtype, new_id=new_id)
+            changes[graph.producer(tensor).name] = record
+    changed = dataclasses.replace(contents, signatures=offered)
+    return transforming.with_graph(changed, graph.replace(changes))
 
 
 def _narrowed(tensor: TensorIr, key: str, shape: Sequence[int | str | None]) -> TensorIr:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 
 import tensorflow as tf
@@ -78,3 +79,20 @@ def _reads_only(reader: str, own: set[str], nodes: Nodes, library: Library) -> b
             name, index = nodes[name].inputs[index]
         return name in own
     return False
+
+
+def warn_of_io(contents: Contents, owner: object, allow_io: bool) -> None:
+    """Says which nodes reach outside the process, before any of them could run."""
+
+    def listed(names: list[str]) -> str:
+        more = f" and {len(names) - 10} more" if len(names) > 10 else ""
+        return ", ".join(map(repr, names[:10])) + more
+
+    if not allow_io and (names := harmful_nodes(contents)):
+        warnings.warn(
+            f"{owner} is run without {listed(names)}, which would write files, open sockets or "
+            "end the process; pass --allow-io if you trust the model",
+            stacklevel=3,
+        )
+    if names := outside_readers(contents):
+        warnings.warn(f"{owner} may read files outside the model, in {listed(names)}", stacklevel=3)

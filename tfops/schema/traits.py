@@ -9,6 +9,8 @@ import re
 
 
 class Trait(enum.StrEnum):
+    """A fact about an op, for `Editor.has`. Each member's value says what it means."""
+
     CONSTANT = "yields its attr `value`, which must be of its attr `dtype`"
     PLACEHOLDER = "is an input of its graph"
     HAS_DEFAULT = "is a placeholder that need not be fed"
@@ -45,6 +47,10 @@ class Trait(enum.StrEnum):
     ONLY_READS = "has state, but changes nothing that another node could see"
     COMMUTES = "takes its two operands in either order, although its OpDef does not say so"
     BROADCASTS = "broadcasts its operands against each other, and works on each element alone"
+    RESHAPES = "yields the elements of its first input in their order, in another shape"
+    BATCH_NORM = "normalises each channel by a mean and a variance, and then scales and shifts it"
+    CONVOLUTION = "convolves its first input with a kernel, in groups if it has more channels"
+    ONLY_FOR_GRADIENTS = "yields its input unchanged, and has a gradient of its own"
     CLAMPS = "yields the larger or the smaller of its operands"
     GATHERS = "takes slices of its first input, at the indices in its second"
     READS_SHAPE = "depends only on the shapes of its inputs"
@@ -57,12 +63,12 @@ class Trait(enum.StrEnum):
     DERIVES_OUTPUT_DTYPES = "may leave its list of output dtypes to the functions that it calls"
 
     OLD_CONTROL_FLOW = "is part of a TensorFlow 1 loop or branch"
-    ENTER = "takes a tensor into an old loop"
-    LOOP_TEST = "says whether an old loop goes on"
-    EXIT = "takes a tensor out of an old loop"
+    ENTER = "takes a tensor into a TensorFlow 1 loop"
+    LOOP_TEST = "says whether a TensorFlow 1 loop goes on"
+    EXIT = "takes a tensor out of a TensorFlow 1 loop"
     SWITCH = "sends a tensor down one of two branches"
     MERGE = "joins two branches, or a loop's first value with its later ones"
-    BACK_EDGE = "hands a value to the next turn of an old loop"
+    BACK_EDGE = "hands a value to the next turn of a TensorFlow 1 loop"
 
 
 _ENTER, _SWITCH, _MERGE = "Enter RefEnter", "Switch RefSwitch", "Merge RefMerge"
@@ -160,6 +166,10 @@ _STOCK_OPS = {
         RightShift SelectV2 SquaredDifference StringJoin Sub TruncateDiv TruncateMod Xdivy Xlog1py
         Xlogy Zeta
     """,
+    Trait.RESHAPES: "ExpandDims Reshape Squeeze",
+    Trait.BATCH_NORM: "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3",
+    Trait.CONVOLUTION: "Conv2D Conv3D",
+    Trait.ONLY_FOR_GRADIENTS: "PreventGradient Snapshot StopGradient",
     Trait.CLAMPS: "ClipByValue Maximum Minimum",
     Trait.GATHERS: "Gather GatherV2 ResourceGather",
     Trait.READS_SHAPE: "OnesLike Rank Shape ShapeN Size ZerosLike",

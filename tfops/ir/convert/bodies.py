@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfops.errors import ArgumentTypeError, DTypeError, Error, GraphError
 from tfops.graphs import editing, graph_defs
-from tfops.graphs.library import Body, Library, has_state
+from tfops.graphs.library import Body, Library, is_marked_stateful
 from tfops.ir.convert import capture, round_trip
 from tfops.ir.nodes import FunctionIr, GraphData, OutputIr, functions_of, index_of
 from tfops.runtime.registry import describe
@@ -90,7 +90,7 @@ def _definition(like: FunctionDef, graph: GraphData) -> tuple[FunctionDef, Libra
     if taken := [name for name in arguments if name in nodes and f"{name}:0" not in graph.inputs]:
         raise GraphError(f"the node {taken[0]!r} has the name of an argument")
     inner = [node for name, node in nodes.items() if name not in arguments]
-    if not like.signature.is_stateful and has_state(inner, library):
+    if not like.signature.is_stateful and is_marked_stateful(inner, library):
         raise GraphError("it had no side effects, which its callers rely on; the new body has some")
     results = [graph_defs.edge(name) for name, _ in outputs]
     return library.definition(

@@ -2,20 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import NamedTuple
 
 import numpy as np
 
-from tfops.ir import records
-from tfops.ir.graph import GraphIr
-from tfops.ir.nodes import NodeIr
+from tfops.ir import Editor, NodeIr, Pass, TensorIr, Trait
 from tfops.ir.passes import constants
-from tfops.ir.rewriting import everywhere
-from tfops.ir.rewriting.draft import Draft, create
-from tfops.ir.tensors import TensorIr
-from tfops.runtime.registry import describe
-from tfops.schema.traits import Trait
 from tfops.types import Array
 
 # For each op whose second input is its weights: their axes that make the result's channels.
@@ -28,9 +20,6 @@ _CHANNEL_AXES = {
     "MatMul": (1,),
     "BatchMatMulV2": (1,),
 }
-_REARRANGING = ("BatchToSpaceND", "ExpandDims", "Reshape", "Squeeze")
-_ARITHMETIC = ("Add", "AddV2", "Mul", "RealDiv", "Sub")
-_FUSED = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 
 
 class _Affine(NamedTuple):
@@ -40,59 +29,55 @@ class _Affine(NamedTuple):
     shift: Array | float = 0.0
 
 
-def fold_batch_norms(graph: GraphIr) -> GraphIr:
+@Pass
+def fold_batch_norms(editor: Editor) -> None:
     """Moves scaling and shifting by channel into the weights and the bias before it.
 
     That covers fused batch norms, unless they are training, and those written as arithmetic.
     """
-
-    def step(draft: Draft) -> None:
-        constants.fold(draft)
-        fold(draft)
-
-    return everywhere.edit(graph, step)
-
-
-def fold(draft: Draft) -> None:
-    for node in draft.nodes():
+    constants.fold(editor)
+    for node in editor.nodes():
         if node.op_type in _CHANNEL_AXES and node.outputs[0].dtype.is_floating:
-            weights = draft.constant(node.inputs[1]) if draft.may_change(node) else None
+            weights = editor.constant_ir(node.inputs[1]) if editor.may_change(node) else None
             axes = _CHANNEL_AXES[node.op_type]
             is_product = axes == (1,)
             if weights is not None and not (is_product and len(weights.shape) != 2):
-                is_turned = _attr(node, "transpose_b") or _attr(node, "adj_y")
-                _fold_into(draft, node, weights.numpy(), (0,) if is_turned else axes)
-
-
-def _attr(node: NodeIr, name: str) -> object:
-    return records.attrs_of(node.operation).get(name)  # type: ignore[arg-type]
+                is_turned = editor.attr(node, "transpose_b") or editor.attr(node, "adj_y")
+                _fold_into(editor, node, weights.numpy(), (0,) if is_turned else axes)
 
 
 def _is_channels_first(node: NodeIr) -> bool:
-    return str(_attr(node, "data_format")).startswith("NC")
+    return str(getattr(node.operation, "data_format", "")).startswith("NC")
 
 
-def _fold_into(draft: Draft, linear: NodeIr, weights: Array, axes: tuple[int, ...]) -> None:
+def _rearranges(editor: Editor, node: NodeIr) -> bool:
+    return editor.has(node, Trait.RESHAPES) or node.op_type == "BatchToSpaceND"
+
+
+def _fold_into(editor: Editor, linear: NodeIr, weights: Array, axes: tuple[int, ...]) -> None:
     channels, is_first = int(np.prod([weights.shape[a] for a in axes])), _is_channels_first(linear)
     tensor, total, chain, steps = linear.outputs[0], _Affine(), [linear], []
     if tensor.shape is None or tensor.shape[1 if is_first else -1] != channels:
         return
-    while (node := draft.sole_reader(tensor)) and draft.may_change(node):
+    while (node := editor.sole_consumer(tensor)) and editor.may_change(node):
         shape = node.outputs[0].shape
-        if step := _affine(draft, node, tensor, channels, is_first):
+        if step := _affine(editor, node, tensor, channels, is_first):
             total = _Affine(total.scale * step.scale, total.shift * step.scale + step.shift)
             steps.append(node)
-        elif not describe(node.op_type).has(Trait.IDENTITY) or len(node.inputs) > 1:
+        elif not editor.has(node, Trait.IDENTITY) or len(node.inputs) > 1:
             keeps_channels = shape is not None and len(shape) > 1 and shape[-1] == channels
-            is_last_axis = node.op_type in _REARRANGING and not is_first and keeps_channels
+            is_last_axis = _rearranges(editor, node) and not is_first and keeps_channels
             if not is_last_axis or (node.op_type == "BatchToSpaceND" and not _has_tail(node)):
                 break
         chain.append(node)
         tensor = node.outputs[0]
     # TensorFlow fuses a convolution with a BiasAdd, and without oneDNN that kernel has no groups.
-    is_plain_add = _may_have_groups(linear, weights)
-    finished = (["BiasAdd"], ["AddV2"]) if is_plain_add else (["BiasAdd"],)
-    if not steps or [step.op_type for step in steps] in finished:
+    is_plain_add = editor.has(linear, Trait.CONVOLUTION) and _may_have_groups(linear, weights)
+    is_unscaled = not np.any(np.not_equal(total.scale, 1))
+    is_finished = len(steps) == 1 and (
+        steps[0].op_type == "BiasAdd" or (is_plain_add and is_unscaled)
+    )
+    if not steps or is_finished:
         return
     dtype = weights.dtype
     by_axis = [size if axis in axes else 1 for axis, size in enumerate(weights.shape)]
@@ -106,28 +91,26 @@ def _fold_into(draft: Draft, linear: NodeIr, weights: Array, axes: tuple[int, ..
         return
 
     # These nodes now yield other values, so they get other names.
-    kernel = draft.emit_constant(scaled, tensor.dtype) if is_scaled else linear.inputs[1]
-    result = _copy(draft, linear, [linear.inputs[0], kernel, *linear.inputs[2:]])
+    kernel = editor.add_constant(scaled, tensor.dtype) if is_scaled else linear.inputs[1]
+    result = editor.add_copy(linear, [linear.inputs[0], kernel, *linear.inputs[2:]])
     for node in chain[: chain.index(steps[-1])]:
-        if node.op_type in _REARRANGING:
-            result = _copy(draft, node, [result, *node.inputs[1:]])
-    last = steps[-1] if len(steps[-1].outputs) == 1 else draft.split_off(steps[-1].outputs[0])
+        if _rearranges(editor, node):
+            result = editor.add_copy(node, [result, *node.inputs[1:]])
+    last = steps[-1] if len(steps[-1].outputs) == 1 else editor.split_off(steps[-1].outputs[0])
     if not shift.any():
-        draft.forward(last, result)
+        editor.forward(last, result)
         return
     if is_plain_add:
         by_channel = shift.reshape(-1, *[1] * (weights.ndim - 2) * is_first)
-        bias = draft.emit_constant(by_channel, tensor.dtype)
-        draft.replace(last, create("AddV2", result, bias, new_id=draft.new_id))
+        bias = editor.add_constant(by_channel, tensor.dtype)
+        editor.set_op(last, "AddV2", result, bias)
         return
-    bias, layout = draft.emit_constant(shift, tensor.dtype), "NCHW" if is_first else "NHWC"
-    draft.replace(last, create("BiasAdd", result, bias, data_format=layout, new_id=draft.new_id))
+    bias, layout = editor.add_constant(shift, tensor.dtype), "NCHW" if is_first else "NHWC"
+    editor.set_op(last, "BiasAdd", result, bias, data_format=layout)
 
 
 def _may_have_groups(node: NodeIr, weights: Array) -> bool:
-    """Whether it is a convolution whose input may have more channels than its kernel."""
-    if node.op_type not in ("Conv2D", "Conv3D"):
-        return False
+    """Whether a convolution's input may have more channels than its kernel."""
     shape = node.inputs[0].shape
     return shape is None or bool(shape[1 if _is_channels_first(node) else -1] != weights.shape[-2])
 
@@ -138,21 +121,15 @@ def _has_tail(node: NodeIr) -> bool:
     return bool(x and block and block[0] is not None and block[0] + 1 < len(x))
 
 
-def _copy(draft: Draft, node: NodeIr, inputs: list[TensorIr]) -> TensorIr:
-    output = dataclasses.replace(node.outputs[0], id=draft.new_id(), values=None, inside=None)
-    draft.emit(records.rewired(node.operation, inputs, [output]))
-    return output
-
-
 def _affine(
-    draft: Draft, node: NodeIr, x: TensorIr, channels: int, is_first: bool
+    editor: Editor, node: NodeIr, x: TensorIr, channels: int, is_first: bool
 ) -> _Affine | None:
     """What the node does to `x`, if it only scales and shifts each channel."""
-    others = [draft.constant(tensor) for tensor in node.inputs if tensor != x]
+    others = [editor.constant_ir(tensor) for tensor in node.inputs if tensor != x]
     if x.shape is None or len(others) != len(node.inputs) - 1 or None in others or not others:
         return None
     is_left, rank = node.inputs[0] == x, len(x.shape)
-    if node.op_type in (*_FUSED, "BiasAdd"):
+    if editor.has(node, Trait.BATCH_NORM) or node.op_type == "BiasAdd":
         vectors = [value.numpy().astype(np.float64) for value in others if value]
         if not is_left or _is_channels_first(node) != is_first:
             return None
@@ -160,13 +137,13 @@ def _affine(
             return None
         if node.op_type == "BiasAdd":
             return _Affine(shift=vectors[0])
-        if _attr(node, "is_training") or any(map(draft.is_read, node.outputs[1:])):
+        if editor.attr(node, "is_training") or any(map(editor.is_used, node.outputs[1:])):
             return None
         gamma, beta, mean, variance = vectors
         with np.errstate(all="ignore"):
-            scale = gamma / np.sqrt(variance + _attr(node, "epsilon"))  # type: ignore[operator]
+            scale = gamma / np.sqrt(variance + editor.attr(node, "epsilon"))
             return _Affine(scale, beta - mean * scale)
-    if node.op_type not in _ARITHMETIC or others[0] is None:
+    if not editor.has(node, Trait.BROADCASTS) or len(others) > 1 or others[0] is None:
         return None
     shape = (1,) * (rank - len(others[0].shape)) + others[0].shape
     at = 1 if is_first else rank - 1
@@ -180,4 +157,6 @@ def _affine(
             return _Affine(scale=1 / value) if is_left and value.all() else None
         case "Sub":
             return _Affine(shift=-value) if is_left else _Affine(-1.0, value)
-    return _Affine(shift=value)
+        case "Add" | "AddV2":
+            return _Affine(shift=value)
+    return None

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from tfops.graphs import inlining
+from tfops.graphs.graph_defs import Nodes
+from tfops.graphs.library import Library
 from tfops.ir.convert import round_trip
 from tfops.ir.graph import GraphIr
 from tfops.ir.nodes import index_of
@@ -21,4 +23,15 @@ def inline(graph: GraphIr) -> GraphIr:
     used = {*inner, *(node.op_type for node in graph.nodes)}
     if not any(op in functions or describe(op).has(Trait.CALL) for op in used):
         return graph
-    return round_trip.changed(graph, inlining.inline)
+    is_changed = False
+
+    def change(nodes: Nodes, library: Library) -> Nodes:
+        nonlocal is_changed
+        before, result = dict(library.functions), inlining.inline(nodes, library)
+        is_changed = result is not nodes or any(
+            library.functions[n] is not f for n, f in before.items()
+        )
+        return result
+
+    result = round_trip.changed(graph, change)
+    return result if is_changed else graph

@@ -2,57 +2,62 @@
 
 from __future__ import annotations
 
-from tfops.ir.nodes import NodeIr
-from tfops.ir.rewriting.draft import Draft, create
-from tfops.ir.tensors import TensorIr
+from collections.abc import Callable
 
-_RESHAPING = ("ExpandDims", "Reshape", "Squeeze")
+from tfops.ir import Editor, NodeIr, Pass, TensorIr, Trait
 
 
-def join(draft: Draft) -> None:
-    for node in draft.nodes():
-        if node.op_type == "Transpose" and draft.may_change(node):
-            _join_transposes(draft, node)
-        elif node.op_type in _RESHAPING and draft.may_change(node):
-            _join_reshapes(draft, node)
+@Pass
+def join_layouts(editor: Editor) -> None:
+    """Joins transposes and reshapes that follow each other, which may then cancel."""
+    for node in editor.nodes():
+        if node.op_type == "Transpose" and editor.may_change(node):
+            _join_transposes(editor, node)
+        elif editor.has(node, Trait.RESHAPES) and editor.may_change(node):
+            _join_reshapes(editor, node)
 
 
-def _before(draft: Draft, node: NodeIr, op_types: tuple[str, ...]) -> NodeIr | None:
-    inner = draft.producer(draft.origin(node.inputs[0]))
-    return inner if inner.op_type in op_types and draft.may_change(inner) else None
+def _before(editor: Editor, node: NodeIr, is_alike: Callable[[NodeIr], bool]) -> NodeIr | None:
+    inner = editor.producer(editor.origin(node.inputs[0]))
+    return inner if is_alike(inner) and editor.may_change(inner) else None
 
 
-def _order(draft: Draft, node: NodeIr | None) -> list[int] | None:
-    value = node and draft.constant(node.inputs[1])
+def _order(editor: Editor, node: NodeIr | None) -> list[int] | None:
+    value = node and editor.constant_ir(node.inputs[1])
     return [axis % value.numpy().size for axis in value.numpy().ravel().tolist()] if value else None
 
 
-def _join_transposes(draft: Draft, node: NodeIr) -> None:
-    order, x, inner = _order(draft, node), node.inputs[0], _before(draft, node, ("Transpose",))
+def _join_transposes(editor: Editor, node: NodeIr) -> None:
+    order, x, inner = (
+        _order(editor, node),
+        node.inputs[0],
+        _before(editor, node, lambda inner: inner.op_type == node.op_type),
+    )
     if order is None:
         return
-    if inner and (first := _order(draft, inner)) and len(first) == len(order):
+    if inner and (first := _order(editor, inner)) and len(first) == len(order):
         order, x = [first[axis] for axis in order], inner.inputs[0]
     if order == list(range(len(order))):
-        draft.forward(node, x)
+        editor.forward(node, x)
     elif x != node.inputs[0]:
-        perm = draft.emit_constant(order, node.inputs[1].dtype)
-        draft.replace(node, create("Transpose", x, perm, new_id=draft.new_id))
+        perm = editor.add_constant(order, node.inputs[1].dtype)
+        editor.set_op(node, "Transpose", x, perm)
 
 
-def _join_reshapes(draft: Draft, node: NodeIr) -> None:
-    [result], inner = node.outputs, _before(draft, node, _RESHAPING)
+def _join_reshapes(editor: Editor, node: NodeIr) -> None:
+    [result], inner = (
+        node.outputs,
+        _before(editor, node, lambda inner: editor.has(inner, Trait.RESHAPES)),
+    )
     x = inner.inputs[0] if inner else node.inputs[0]
     target = _constant_target(result)
-    is_computed = node.op_type == "Reshape" and draft.constant(node.inputs[1]) is None
-    is_all_for_this = inner is not None and draft.sole_reader(inner.outputs[0]) is not None
+    is_computed = hasattr(node.operation, "shape") and editor.constant_ir(node.inputs[1]) is None
+    is_all_for_this = inner is not None and editor.sole_consumer(inner.outputs[0]) is not None
     if x.shape is not None and x.shape == result.shape and result.provisos <= x.provisos:
-        draft.forward(node, x)
+        editor.forward(node, x)
     elif target is not None and (is_computed or is_all_for_this):
         dtype = "int32" if max(target, default=0) < 2**31 else "int64"
-        draft.replace(
-            node, create("Reshape", x, draft.emit_constant(target, dtype), new_id=draft.new_id)
-        )
+        editor.set_op(node, "Reshape", x, editor.add_constant(target, dtype))
 
 
 def _constant_target(tensor: TensorIr) -> list[int] | None:

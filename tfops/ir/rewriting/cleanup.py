@@ -6,7 +6,8 @@ import dataclasses
 from collections.abc import Iterable
 
 from tfops.graphs import graph_defs
-from tfops.graphs.library import called_functions
+from tfops.graphs.effects import has_state
+from tfops.graphs.library import Library, called_functions
 from tfops.ir import attr_values, records
 from tfops.ir.nodes import NodeIr, index_of, needs
 from tfops.ir.records import Record
@@ -14,7 +15,7 @@ from tfops.ir.rewriting import effects
 from tfops.ir.rewriting.rebuilding import G, light_node_def, rebuild
 from tfops.ir.tensors import TensorIr
 from tfops.runtime.registry import describe
-from tfops.schema.traits import OUTSIDE, Trait
+from tfops.schema.traits import Trait
 
 
 def prune(graph: G) -> G:
@@ -56,10 +57,13 @@ def merge_equal(graph: G) -> G:
     first: dict[object, NodeIr] = {}
     twins: dict[str, str] = {}
     moved: dict[TensorIr, TensorIr] = {}
-    written = effects.pinned(graph)
+    written, library = effects.pinned(graph), index_of(graph).library
     for node in graph.nodes:
         operation = node.operation
-        if not isinstance(operation, Record) or not _may_merge(operation) or node.name in written:
+        if (
+            not (isinstance(operation, Record) and _may_merge(operation, library))
+            or node.name in written
+        ):
             continue
         key = (
             node.op_type,
@@ -89,14 +93,10 @@ def merge_equal(graph: G) -> G:
     return rebuild(graph, nodes, moved, set(), targets=renamed(graph.targets))
 
 
-def _may_merge(record: Record) -> bool:
+def _may_merge(record: Record, library: Library) -> bool:
     signature = records.field_map_of(type(record)).signature
-    op = describe(signature.op_type)
     return not (
-        signature.is_stateful
-        or signature.has_ref
+        has_state(signature.op_type, library)
         or signature.function_attrs
-        or op.has(Trait.PLACEHOLDER, Trait.OLD_CONTROL_FLOW, Trait.IN_PLACE, Trait.RANDOM)
-        or op.has(*OUTSIDE)
-        or op.has_user_lowering  # which may draw random numbers, whatever the definition says
+        or describe(signature.op_type).has(Trait.PLACEHOLDER, Trait.OLD_CONTROL_FLOW)
     )

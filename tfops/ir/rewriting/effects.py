@@ -1,15 +1,16 @@
-"""What a rewrite must respect: side effects, old loops and branches, and memory that is written."""
+"""What a rewrite must respect: side effects, TensorFlow 1 frames, and memory that is written."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
 from tfops.graphs import graph_defs
+from tfops.graphs.effects import has_state
 from tfops.graphs.library import called_functions
 from tfops.ir.nodes import GraphData, NodeIr, index_of, needs
 from tfops.ir.rewriting.rebuilding import light_node_def
 from tfops.runtime.registry import describe
-from tfops.schema.traits import OUTSIDE, Trait
+from tfops.schema.traits import Trait
 
 _CALLERS = (Trait.CALL, Trait.BRANCH, Trait.LOOP)
 
@@ -20,9 +21,9 @@ class Effects:
     def __init__(self, graph: GraphData) -> None:
         self._library = index_of(graph).library
         self._calls: dict[frozenset[str], bool] = {}
-        self.conditional: set[str] = set()  # in an old loop, or in or after an old branch
-        self.guarded: set[str] = set()  # to wait for one of these means something
-        self._depths: dict[str, int] = {}  # in old loops, of a node's outputs
+        self.conditional: set[str] = set()  # in a TensorFlow 1 loop, or in or after such a branch
+        self.guarded: set[str] = set()  # a control dependency on one of these has an effect
+        self._depths: dict[str, int] = {}  # in TensorFlow 1 loops, of a node's outputs
         self._after_branch: set[str] = set()
         acting = [node for node in graph.nodes if self.has_effect(node)]
         self._has_effects = bool(acting)
@@ -35,25 +36,17 @@ class Effects:
     def is_stateful(self, node: NodeIr) -> bool:
         """An op that is not known here is taken to be."""
         if not describe(node.op_type).has(*_CALLERS):
-            return self._has_state(node.op_type)
+            return has_state(node.op_type, self._library)
         # A loop over variables is still a stateful op once they are frozen, so its nodes decide.
         names = frozenset(called_functions([light_node_def(node)])) - {node.op_type}
         if names not in self._calls:
             functions = self._library.functions
             used = {n.op for name in self._library.used_by(names) for n in functions[name].node_def}
             plain = (op for op in used if not describe(op).has(*_CALLERS))
-            self._calls[names] = names.isdisjoint(functions) or any(map(self._has_state, plain))
+            self._calls[names] = names.isdisjoint(functions) or any(
+                has_state(op, self._library) for op in plain
+            )
         return self._calls[names]
-
-    def _has_state(self, op_type: str) -> bool:
-        op, signature = describe(op_type), self._library.signature(op_type)
-        return (
-            signature is None
-            or signature.is_stateful
-            or signature.inputs.has_ref
-            or op.has(Trait.IN_PLACE, Trait.RANDOM, Trait.PYTHON_CALLBACK, *OUTSIDE)
-            or op.has_user_lowering
-        )
 
     def has_effect(self, node: NodeIr) -> bool:
         return self.is_stateful(node) and not describe(node.op_type).has(Trait.ONLY_READS)
@@ -66,8 +59,9 @@ class Effects:
             or describe(node.op_type).has(Trait.PLACEHOLDER, Trait.OLD_CONTROL_FLOW)
         )
 
-    def is_in_loop(self, name: str) -> bool:
-        return name in self._depths
+    def loop_depth(self, name: str) -> int:
+        """In how many TensorFlow 1 loops the node's outputs are."""
+        return self._depths.get(name, 0)
 
     def note(self, node: NodeIr, sources: Iterable[NodeIr]) -> None:
         """`sources` yield its inputs."""

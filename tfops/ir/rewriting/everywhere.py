@@ -7,26 +7,25 @@ from collections.abc import Callable
 
 from tfops.errors import Error, GraphError
 from tfops.ir.convert import bodies
-from tfops.ir.nodes import GraphData, functions_of
+from tfops.ir.nodes import GraphData
 from tfops.ir.rewriting import cleanup, effects
-from tfops.ir.rewriting.draft import Draft
+from tfops.ir.rewriting.editor import Editor
 from tfops.ir.rewriting.rebuilding import G
 from tfops.runtime.registry import describe
 from tfops.schema.traits import Trait
 
 
-def edit(graph: G, step: Callable[[Draft], None]) -> G:
-    def drafted(each: GraphData, is_body: bool) -> GraphData:
-        step(draft := Draft(each, is_body))
-        if not draft.changes:
-            return each
-        own = {function.name for function in each.functions}
-        added = [f for f in functions_of(draft.added_functions) if f.name not in own]
-        if added:
-            each = dataclasses.replace(each, functions=(*each.functions, *added))
-        return draft.finish(each)
+def edit(graph: G, step: Callable[[Editor], object]) -> tuple[G, int]:
+    """Returns the changed graph, and the number of changes."""
+    changes = 0
 
-    return apply(graph, drafted)
+    def edited(each: GraphData, is_body: bool) -> GraphData:
+        nonlocal changes
+        step(editor := Editor(each, graph if is_body else None))
+        changes += editor.changes
+        return editor.finish()  # type: ignore[no-any-return]
+
+    return apply(graph, edited), changes
 
 
 def apply(graph: G, change: Callable[[GraphData, bool], GraphData]) -> G:

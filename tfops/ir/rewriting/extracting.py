@@ -10,8 +10,8 @@ from tfops.graphs import editing, graph_defs
 from tfops.ir import attr_values, records
 from tfops.ir.nodes import NodeIr, OutputIr, index_of
 from tfops.ir.rewriting import cleanup
-from tfops.ir.rewriting.draft import create
 from tfops.ir.rewriting.effects import Effects
+from tfops.ir.rewriting.mutable import create
 from tfops.ir.rewriting.rebuilding import G, rebuild
 from tfops.ir.tensors import TensorIr
 from tfops.runtime.calls.sources import DIM_NAMES_ATTR
@@ -27,7 +27,7 @@ def extract(graph: G, inputs: Iterable[str] | None, outputs: Iterable[str] | Non
     ends = graph.outputs if outputs is None else _named(graph, outputs, "outputs")
     effects, index = Effects(graph), index_of(graph)
     for name, tensor in (*given.items(), *ends):
-        if effects.is_in_loop(graph.producer(tensor).name):
+        if effects.loop_depth(graph.producer(tensor).name):
             raise GraphError(f"extract: {name!r} is inside an old loop")
     cut = {tensor.id for tensor in given.values()}
 

@@ -11,17 +11,16 @@ import ml_dtypes
 import numpy as np
 import tensorflow as tf
 
-from tfops.errors import ArgumentTypeError, ArgumentValueError
-from tfops.ir import records
+from tfops.errors import ArgumentTypeError, ArgumentValueError, UnavailableOpError
+from tfops.ir import nodes, records
 from tfops.ir.convert import capture
 from tfops.ir.nodes import GraphData, NodeIr
 from tfops.ir.records import Record
-from tfops.ir.rewriting.draft import Draft
+from tfops.ir.rewriting.editor import Editor
 from tfops.ir.tensors import TensorIr
 from tfops.runtime.calls import sources
 from tfops.runtime.registry import describe
 from tfops.schema.traits import Trait
-from tfops.shapes.inside import Floats
 from tfops.types import Array
 
 Bound: TypeAlias = dict[int, TensorIr]  # the graph's tensors, by the ids of the parameters
@@ -57,6 +56,11 @@ def trace(function: Callable[..., object], dtype: tf.DType) -> Pattern:
             given = [sources.placeholder(each, None) for each in dtypes]
             try:
                 result = sources.to_tensor(function(*given))
+            except UnavailableOpError as error:
+                advice = "load its library first, as the commands do with --ops"
+                raise UnavailableOpError(
+                    f"the pattern cannot be built: {error}; {advice}"
+                ) from None
             except (TypeError, ValueError) as error:
                 failure = failure or error
                 continue
@@ -82,9 +86,9 @@ def _has_batches(node: NodeIr) -> bool:
 class Matcher:
     """After a failure, `reason` is that of the attempt that got furthest."""
 
-    def __init__(self, pattern: Pattern, draft: Draft) -> None:
+    def __init__(self, pattern: Pattern, editor: Editor) -> None:
         self._pattern = pattern
-        self._draft = draft
+        self._editor = editor
         self._depth = -1
         self.reason = ""
 
@@ -102,7 +106,7 @@ class Matcher:
     def _node(self, wanted: NodeIr, node: NodeIr, bound: Bound, depth: int) -> Iterator[Bound]:
         if kind_of(wanted) != kind_of(node) or (wanted.op_type == "MatMul" and _has_batches(node)):
             return self._fail(depth, f"{node.name!r} is {node.op_type}, not {wanted.op_type}")
-        if not self._draft.may_change(node):
+        if not self._editor.may_change(node):
             return self._fail(depth + 1, why_it_stays(node))
         own, others = _attrs(wanted), _attrs(node)
         if different := [key for key in own if own[key] != others.get(key)]:
@@ -128,20 +132,19 @@ class Matcher:
     def _tensor(
         self, wanted: TensorIr, tensor: TensorIr, reader: NodeIr, bound: Bound, depth: int
     ) -> Iterator[Bound]:
-        graph, draft = self._pattern.graph, self._draft
-        while describe((source := graph.producer(wanted)).op_type).has(Trait.IDENTITY):
-            wanted = source.inputs[source.outputs.index(wanted)]
-        origin = draft.origin(tensor)
-        node = draft.producer(origin)
+        graph, editor = self._pattern.graph, self._editor
+        source = graph.producer(wanted := nodes.origin(wanted, graph.producer))
+        origin = editor.origin(tensor)
+        node = editor.producer(origin)
         if describe(source.op_type).has(Trait.PLACEHOLDER):
             if wanted.id not in bound:
                 return iter([bound | {wanted.id: tensor}])
-            if draft.origin(bound[wanted.id]) == origin:
+            if editor.origin(bound[wanted.id]) == origin:
                 return iter([bound])
-            first = draft.producer(bound[wanted.id]).name
+            first = editor.producer(bound[wanted.id]).name
             return self._fail(depth, f"one parameter would be both {first!r} and {node.name!r}")
         if (literal := graph.constant(wanted)) is not None:
-            value = value_in(draft, tensor)
+            value = editor.known_value(tensor)
             if value is not None and _is_literal(literal, value, tensor, reader):
                 return iter([bound])
             shown = "no constant" if value is None else np.array2string(value, threshold=8)
@@ -156,19 +159,6 @@ class Matcher:
 
 def why_it_stays(node: NodeIr) -> str:
     return f"{node.name!r} has state, is control flow or an input, or uses memory that is written"
-
-
-def value_in(draft: Draft, tensor: TensorIr) -> Array | None:
-    """Of a constant, or of a few floats that inference has worked out from constants."""
-    if (constant := draft.constant(tensor)) is not None:
-        return constant.numpy()
-    ratios = tensor.inside.values if isinstance(tensor.inside, Floats) else [None]
-    if tensor.provisos or draft.producer(tensor).name in draft.effects.pinned:
-        return None
-    if not all(ratio and isinstance(ratio.numerator, int) and not ratio.peaks for ratio in ratios):
-        return None
-    numbers = [ratio.numerator / ratio.denominator for ratio in ratios]  # type: ignore[union-attr, operator]
-    return np.array(numbers, tensor.dtype.as_numpy_dtype).reshape(tensor.symbolic.static_shape)
 
 
 def _is_literal(literal: Array, value: Array, tensor: TensorIr, reader: NodeIr) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
 
@@ -14,20 +14,13 @@ from tfops.ir import tensors
 from tfops.ir.nodes import GraphData, NodeIr
 from tfops.ir.records import OpIr, Record
 from tfops.ir.rewriting import everywhere, patterns
-from tfops.ir.rewriting.draft import Draft
+from tfops.ir.rewriting.editor import Editor
 from tfops.ir.rewriting.patterns import Matcher
 from tfops.ir.rewriting.rebuilding import G
-from tfops.ir.rewriting.splicing import Scratch
 from tfops.ir.tensors import TensorIr
 from tfops.types import Array
 
 MAX_GENERATIONS = 50  # of nodes that a rule made from nodes that a rule made
-
-
-class _Match(NamedTuple):
-    scratch: Scratch
-    results: list[tf.Tensor]
-    tensor: TensorIr | None  # the one that is replaced, if the node has others that stay
 
 
 class Rule:
@@ -61,53 +54,50 @@ class Rule:
         return f"<Rule {self.name}>"
 
     def explain(self, graph: GraphData, node: str) -> str:
-        """Says whether it matches at the node whose result it would replace, and if not, why."""
+        """Says whether the rule matches at the node whose result it would replace, or why not."""
         graph.node(node)
-        draft = Draft(graph)
-        found = self._match(draft, draft.node(node)) if node in draft else "no output needs it"
+        editor = Editor(graph)
+        found = self._try(editor, editor.node(node)) if node in editor else "no output needs it"
         verdict = f"does not match at {node!r}: {found}"
         return f"{self.name} {verdict if isinstance(found, str) else f'matches at {node!r}'}"
 
-    def _match(self, draft: Draft, node: NodeIr) -> _Match | str:
-        """Or the reason why there is none."""
-        tensor = None
+    def _try(self, editor: Editor, node: NodeIr) -> list[str] | str:
+        """Applies it and returns the nodes that it made, or else says why it does not match."""
+        only, bound = None, []
         if self._record is not None:
             if not isinstance(node.operation, self._record):
                 return f"it is {node.op_type}"
-            if not draft.may_change(node):
+            if not editor.may_change(node):
                 return patterns.why_it_stays(node)
         elif not node.outputs:
             return "it has no output"
         else:
             numbers = (t.dtype for t in (*node.outputs, *node.inputs) if t.dtype != tf.bool)
             pattern = self._traced(next(numbers, tf.bool))
-            bound = (matcher := Matcher(pattern, draft)).match(node)
-            if bound is None:
+            if (found := (matcher := Matcher(pattern, editor)).match(node)) is None:
                 return matcher.reason
+            bound = found
             if len(node.outputs) > 1:
-                tensor = node.outputs[
-                    pattern.graph.producer(pattern.result).outputs.index(pattern.result)
-                ]
-                if not draft.is_read(tensor):
+                slot = pattern.graph.producer(pattern.result).outputs.index(pattern.result)
+                if not editor.is_used(only := node.outputs[slot]):
                     return "nothing reads that output"
-        scratch = Scratch(draft)
-        with scratch.active():
-            given = [node.operation] if self._record else list(map(scratch.stand_in, bound or ()))
-            if self._when is not None and not self._when(*given):
-                return "its `when` is false"
-            if (returned := self._replacement(*given)) is None:
-                return "its replacement returned None"
-            return _Match(
-                scratch, scratch.results(returned, [tensor] if tensor else node.outputs), tensor
-            )
+        reason = "its replacement returned None"
 
-    def _apply(self, draft: Draft, node: NodeIr) -> list[str] | None:
-        """The nodes that it made, or None if it does not match."""
-        try:
-            if isinstance(found := self._match(draft, node), str):
+        def build() -> object:
+            nonlocal reason
+            given = [node.operation] if self._record else list(map(tf.convert_to_tensor, bound))
+            if self._when is not None and not self._when(*given):
+                reason = "its `when` is false"
                 return None
-            target = node if found.tensor is None else draft.split_off(found.tensor)
-            return found.scratch.splice(target, found.results)
+            return self._replacement(*given)
+
+        made = editor._replace([node], build, only)
+        return reason if made is None else made
+
+    def _apply(self, editor: Editor, node: NodeIr) -> list[str] | None:
+        """Returns the nodes that it made, or None if it does not match."""
+        try:
+            return None if isinstance(made := self._try(editor, node), str) else made
         except Error as error:
             raise error.within(f"rule {self.name}, at node {node.name!r}") from None
         except Exception as error:
@@ -116,7 +106,7 @@ class Rule:
 
 
 def value_of(tensor: TensorIr | tf.Tensor) -> Array | None:
-    """In a rule's `when` or replacement: the value of a tensor that is constant, or else None."""
+    """Returns a constant tensor's value, or else None. Call it while building a replacement."""
     return tensors.scope_of_rule().value_of(tensor)
 
 
@@ -127,15 +117,15 @@ def rewrite(graph: G, rules: Sequence[Rule]) -> G:
     # A replacement may bring functions, in which rules may match in turn.
     for _ in range(MAX_GENERATIONS):
         before = {function.name for function in graph.functions}
-        graph = everywhere.edit(graph, functools.partial(apply_all, rules=rules))
+        graph, _ = everywhere.edit(graph, functools.partial(apply_all, rules=rules))
         if before.issuperset(function.name for function in graph.functions):
             return graph
     raise GraphError(f"the rules never finish: {[*rules]} keep adding functions that they match in")
 
 
-def apply_all(draft: Draft, rules: Sequence[Rule]) -> None:
+def apply_all(editor: Editor, rules: Sequence[Rule]) -> None:
     """A pattern reaches only back from its node, so each node needs one visit, after its inputs."""
-    for first in draft.nodes():
+    for first in editor.nodes():
         pending: list[tuple[str, tuple[Rule, ...]]] = [(first.name, ())]
         while pending:
             name, history = pending.pop()
@@ -145,8 +135,8 @@ def apply_all(draft: Draft, rules: Sequence[Rule]) -> None:
                     f"the rules never finish at node {first.name!r}: what {culprits} built "
                     f"was matched again, {MAX_GENERATIONS} times over"
                 )
-            for rule in rules if name in draft else ():
-                if (made := rule._apply(draft, draft.node(name))) is not None:
+            for rule in rules if name in editor else ():
+                if (made := rule._apply(editor, editor.node(name))) is not None:
                     pending += [(each, (*history, rule)) for each in reversed(made)]
                     break
 

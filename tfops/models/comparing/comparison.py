@@ -1,110 +1,20 @@
-"""`compare`: a search for inputs on which two models, or two ways to run one, differ."""
+"""Runs the search of each signature, and joins what they find."""
 
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
-from tfops.errors import ArgumentTypeError, ArgumentValueError, ModelError, RunError
-from tfops.graphs.outside import HARMFUL
+from tfops.errors import RunError
 from tfops.models import signatures
-from tfops.models.comparing import lite, recorded, sampling
-from tfops.models.comparing.backends import Backend, Feeds, Results, SessionBackend, Settings
-from tfops.models.comparing.feeds import Ranges, Shapes
+from tfops.models.comparing import recorded, sampling
+from tfops.models.comparing.backends import Backend, Feeds, Results, SessionBackend
 from tfops.models.comparing.planning import Options, Planner
 from tfops.models.comparing.report import Comparison, Difference
 from tfops.models.comparing.search import Search
-from tfops.models.model import Model, contents_of
-from tfops.models.reading import formats
-from tfops.runtime.registry import describe
-
-__all__ = ["Comparison", "Difference", "compare"]
 
 Progress = Callable[[int, int], None]  # is told the trials that are done, and their total
-
-
-def compare(
-    first: Model,
-    second: Model | str | os.PathLike[str] | None = None,
-    feeds: Mapping[str, object] | None = None,
-    *,
-    device: str | None = None,
-    jit: bool = False,
-    tflite: bool = False,
-    signature: str | None = None,
-    shapes: Shapes | None = None,
-    tolerance: float | None = None,
-    seed: int = 0,
-    ranges: Ranges | None = None,
-    trials: int | None = None,
-    gradients: bool = False,
-    expect: Mapping[str, object] | None = None,
-    allow_io: bool = True,
-) -> Comparison:
-    """Searches for inputs on which two models differ, and says what it proved and what it did not.
-
-    Args:
-        first: The reference, which runs on the CPU.
-        second: A Model, or the path of a `.tflite` file. By default it is `first` again.
-        feeds: Values for some or all inputs, by key. Each trial draws the others.
-        device: Where the second runs, such as "gpu".
-        jit: Whether XLA compiles the second.
-        tflite: Whether the second is converted, and run in TensorFlow Lite.
-        signature: The only signature to compare. By default all are.
-        shapes: Sizes for drawn inputs, by key. None or a name leaves a size open.
-        tolerance: In place of the default, which follows the dtypes of each output's computation.
-        seed: Of the drawn inputs.
-        ranges: The least and the greatest value of drawn inputs, by key.
-        trials: How many sets of inputs to try. The default is 20, and fewer for a large model.
-        gradients: Whether to compare the gradients of the float inputs too.
-        expect: Results for `feeds` that were recorded elsewhere, by key, in place of `second`.
-        allow_io: If false, nodes that write files or open sockets are left out.
-
-    Returns:
-        A Comparison, which is true if no difference was found.
-
-    Raises:
-        FeedError: A feed, a shape or a range fits no input.
-        RunError: The first model runs on none of the inputs.
-    """
-    if not isinstance(first, Model) or not isinstance(second, Model | str | os.PathLike | None):
-        raise ArgumentTypeError("compare: expected Models, as from Model.load")
-    options = Options(
-        feeds or {}, shapes or {}, ranges or {}, signature, tolerance, seed, trials, gradients
-    )
-    reference = SessionBackend(contents_of(first), Settings(allow_io=allow_io))
-    if expect is not None:
-        if second is not None or device or jit or tflite:
-            raise ArgumentValueError("compare: `expect` takes the place of a second model")
-        return against_record(reference, expect, options)
-    if second is None and not (device or jit or tflite):
-        raise ArgumentValueError("compare: give a second model, or `device`, `jit` or `tflite`")
-    other = backend_for(
-        first if second is None else second, Settings(device, jit, allow_io), tflite
-    )
-    return compared(reference, other, options)
-
-
-def backend_for(model: Model | str | os.PathLike[str], settings: Settings, tflite: bool) -> Backend:
-    if isinstance(model, Model) and not tflite:
-        return SessionBackend(contents_of(model), settings)
-    if settings.device or settings.jit:
-        raise ArgumentValueError("compare: TensorFlow Lite takes no `device` or `jit`")
-    if isinstance(model, Model):
-        return lite.LiteBackend(contents_of(model))
-    if not formats.is_tflite(Path(model)):
-        raise ArgumentTypeError(f"compare: {model} is no .tflite file; read it with Model.load")
-    content = Path(model).read_bytes()
-    for op_type in () if settings.allow_io else sorted(lite.select_ops(content)):
-        if describe(op_type).has(*HARMFUL):
-            raise ModelError(f"{model} has a {op_type}, which runs only with --allow-io")
-    try:
-        return lite.LiteFile(content)
-    except ModelError as error:
-        raise error.within(str(model)) from None
 
 
 def against_record(first: Backend, arrays: Mapping[str, object], options: Options) -> Comparison:

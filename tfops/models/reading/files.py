@@ -29,6 +29,7 @@ class Stored(NamedTuple):
     about: MetaGraphDef  # empty for a bare graph
     is_saved_model: bool = False
     ends: tuple[str, ...] = ()  # the outputs and `^targets` of an IR file
+    ir: GraphIr | None = None  # and its graph
 
     @property
     def checkpoint(self) -> str:
@@ -78,7 +79,7 @@ def read_all(path: str | os.PathLike[str]) -> list[Stored]:
 
 def of_ir(file: Path, graph: GraphIr) -> Stored:
     ends = (*(name for name, _ in graph.outputs), *(f"^{name}" for name in graph.targets))
-    return Stored(file, round_trip.with_recorded_shapes(graph), MetaGraphDef(), ends=ends)
+    return Stored(file, round_trip.with_recorded_shapes(graph), MetaGraphDef(), ends=ends, ir=graph)
 
 
 def _content(file: Path) -> bytes:

@@ -39,7 +39,10 @@ def contents_of_file(
         tables.name_anonymous_tables(stored)
         served = serving(stored, inputs, outputs, signature, cuts)
         ends = [*served.outputs, *(f"^{name}" for name in served.targets)]
-        graph = GraphIr(*capture_whole(served.graph_def, ends))
+        if stored.ir and (tuple(ends), served.graph_def) == (stored.ends, stored.graph_def):
+            graph = stored.ir
+        else:
+            graph = GraphIr(*capture_whole(served.graph_def, ends))
         offered = {
             name: signatures.described(definition, graph, graph if served.is_declared else None)
             for name, definition in served.signatures.items()

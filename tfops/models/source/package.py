@@ -17,7 +17,6 @@ from tfops.ir import ConstantIr, GraphIr, passes
 from tfops.ir.convert.capture import capture_whole
 from tfops.ir.nodes import index_of
 from tfops.ir.passes import no_ops
-from tfops.ir.rewriting import everywhere
 from tfops.models import freezing, signatures, transforming
 from tfops.models.contents import Contents, is_needed, require_no_callbacks
 from tfops.models.running import needs_a_feed
@@ -156,7 +155,7 @@ def _only(contents: Contents, signature: SignatureDef, defaults: dict[str, str])
 
 def _tidy(graph: GraphIr) -> GraphIr:
     """Without the Identity nodes and the waits that tracing leaves, which would bury the rest."""
-    graph = everywhere.edit(passes.inline(graph), no_ops.remove_identities)
+    graph = no_ops.remove_identities(passes.inline(graph))
     require_no_callbacks(graph.to_graph_def())
     require_bindings(graph)
     return graph
