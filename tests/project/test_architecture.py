@@ -132,3 +132,13 @@ def test_the_modules_of_the_ir_import_each_other_in_one_direction():
         for module, path in modules.items()
     }
     assert len(list(graphlib.TopologicalSorter(needs).static_order())) == len(modules)
+
+
+def test_passes_import_only_what_a_user_could():
+    public = {"tfops", "tfops.errors", "tfops.ir", "tfops.types"}
+    used = {
+        name.rpartition(".")[0]
+        for path, name in IMPORTS
+        if path.parts[1:3] == ("ir", "passes") and name.startswith("tfops.")
+    }
+    assert {name for name in used if not name.startswith("tfops.ir.passes")} <= public

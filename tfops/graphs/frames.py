@@ -1,4 +1,4 @@
-"""Finds the old loops among a graph's nodes."""
+"""Finds the TensorFlow 1 loops among a graph's nodes."""
 
 from __future__ import annotations
 

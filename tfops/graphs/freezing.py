@@ -91,7 +91,7 @@ class _Freezer:
                 held.update(((name, slot), variable) for slot, variable in passed.items())
                 if result[name].proto.op != node.proto.op and node.inputs[0] in references:
                     references.update((name, slot) for slot in passed)
-        for name, node in result.items():  # only now are the later turns of old loops known
+        for name, node in result.items():  # only now are the loops' back edges known
             if describe(node.proto.op).has(Trait.MERGE) and (name, 0) in held:
                 _require_alike(name, [{0: held[e]} if e in held else {} for e in node.inputs])
         return result
@@ -113,7 +113,7 @@ class _Freezer:
         for key, source in (sources | {"_output_shapes": "_output_shapes"}).items():
             if source in old:
                 new.proto.attr[key].CopyFrom(old[source])
-        if "batch_dims" in sources:  # the wait puts the axis into any old loop that the node is in
+        if "batch_dims" in sources:  # the control input puts the axis into the node's frame
             axis = editing.free_name(f"{name}/axis", nodes)
             value = tf.make_tensor_proto(old.get("batch_dims", AttrValue()).i, tf.int32)
             yield axis, constant(value, node)._replace(controls=[node.inputs[0][0]])
@@ -204,7 +204,7 @@ def _retype(types: AttrValue, variables: Held) -> None:
 
 
 def _require_alike(name: str, choices: list[Held]) -> None:
-    """Whichever way the node takes, the same outputs must be variables, of the same dtypes."""
+    """Whichever branch runs, the same outputs must be variables, of the same dtypes."""
     forms = [{slot: variable.value.dtype for slot, variable in c.items()} for c in choices]
     if any(form != forms[0] for form in forms):
         variable = next(variable for choice in choices for variable in choice.values())

@@ -41,8 +41,8 @@ class Node(NamedTuple):
     ) -> None:
         proto.CopyFrom(self.proto)
         proto.name = name
-        waits = (f"^{control}" for control in dict.fromkeys(self.controls))
-        proto.input[:] = [*map(spell, self.inputs), *waits]
+        control_inputs = (f"^{control}" for control in dict.fromkeys(self.controls))
+        proto.input[:] = [*map(spell, self.inputs), *control_inputs]
         move_colocations(proto, lambda other: other if other in others else None)
 
 

@@ -28,7 +28,7 @@ def apply(
         scope = name or ("import" if is_old and _has_namesakes(graph_def) else "")
         if not (is_old and (start := tf.constant(0, name="start")).op.control_inputs):
             return _import(graph_def, fed, wanted, scope)
-        # An import gives every node the caller's waits, which a node inside a loop cannot have.
+        # An import gives every node the caller's control inputs. One in a loop cannot have them.
         for node in graph_def.node:
             node.input.extend(() if node.input else ["^tfops/start"])
         with tf.control_dependencies(None):
@@ -37,7 +37,7 @@ def apply(
     # Imported nodes do not run eagerly, and no tape sees them; a call of a function does both.
     is_call = tf.executing_eagerly() or not gradients.no_tape_is_recording()
     if is_old and (is_call or tf.inside_function()):
-        # The waits that tf.function adds between stateful nodes break old loops and branches.
+        # The automatic control dependencies of tf.function break TensorFlow 1 control flow.
         return list(tf.compat.v1.wrap_function(add_nodes, [])())
     if is_call:
         return list(tf.function(add_nodes, autograph=False).get_concrete_function()())
@@ -72,7 +72,7 @@ def _has_namesakes(graph_def: GraphDef) -> bool:
 
 
 def _rename_loops(graph_def: GraphDef) -> None:
-    """An old loop is known by a name, which no other in its graph may have."""
+    """A TensorFlow 1 loop is known by a name, which no other in its graph may have."""
     graph = tf.compat.v1.get_default_graph()
     names: dict[bytes, bytes] = {}
     for node in graph_def.node:

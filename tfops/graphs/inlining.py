@@ -65,8 +65,8 @@ class _Inliner:
         for name, node in nodes.items():
             found = [(name, node)]
             if name in calls:
-                awaited = self._awaited(node, calls[name], acting)
-                call = node._replace(controls=node.controls + awaited * (not is_strict))
+                depended_on = self._depended_on(node, calls[name], acting)
+                call = node._replace(controls=node.controls + depended_on * (not is_strict))
                 found = list(self._expanded(name, call, calls[name], taken, is_strict))
             for own, each in found:
                 result[own] = each
@@ -74,7 +74,7 @@ class _Inliner:
                     acting.add(own)
         return result
 
-    def _awaited(self, call: Node, body: Body, acting: set[str]) -> list[str]:
+    def _depended_on(self, call: Node, body: Body, acting: set[str]) -> list[str]:
         """A call runs after all its inputs, also those that it ignores or reads only late."""
         pairs = zip(body.arguments, call.inputs, strict=False)
         if not (sources := {argument: name for argument, (name, _) in pairs if name in acting}):
@@ -99,7 +99,7 @@ class _Inliner:
     def _expanded(
         self, name: str, call: Node, body: Body, taken: set[str], is_strict: bool
     ) -> Iterator[tuple[str, Node]]:
-        """In an old loop or branch, nothing of a call may run before all its inputs are there."""
+        """In TensorFlow 1 control flow, no node of a call may run before all its inputs have."""
         signature = self._library.functions[_function_of(call.proto)].signature
         if len(call.inputs) != len(body.arguments):
             raise GraphError(
@@ -114,13 +114,13 @@ class _Inliner:
         taken.update(names.values())
         names.update((argument, source) for argument, (source, _) in given.items())
 
-        waits = call.controls
-        if (is_strict and given) or len(waits) > 1:
+        gates = call.controls
+        if (is_strict and given) or len(gates) > 1:
             gate = editing.free_name(f"{scope}/start", taken)
             taken.add(gate)
             dtypes = [arg.type for arg in signature.input_arg] if is_strict else []
-            yield gate, graph_defs.passing_on(call.inputs[: len(dtypes)], dtypes, waits)
-            waits = [gate]
+            yield gate, graph_defs.passing_on(call.inputs[: len(dtypes)], dtypes, gates)
+            gates = [gate]
 
         def edge(inner: Edge) -> Edge:
             return given.get(inner[0]) or (names[inner[0]], inner[1])
@@ -128,24 +128,24 @@ class _Inliner:
         for inner, node in body.nodes.items():
             if inner not in given:
                 is_first = all(need in given for need in node.needs)
-                controls = [names[control] for control in node.controls] + waits * is_first
+                controls = [names[control] for control in node.controls] + gates * is_first
                 proto = _moved(node.proto, scope, names, call.proto.device)
                 yield names[inner], Node(proto, [*map(edge, node.inputs)], controls)
         effects = [names[effect] for effect in self._effects(body)]
         dtypes = [arg.type for arg in signature.output_arg]
-        end = graph_defs.passing_on([*map(edge, body.results)], dtypes, effects + waits)
+        end = graph_defs.passing_on([*map(edge, body.results)], dtypes, effects + gates)
         end.proto.device = call.proto.device
         if "_output_shapes" in call.proto.attr:
             end.proto.attr["_output_shapes"].CopyFrom(call.proto.attr["_output_shapes"])
         yield name, end
 
     def _effects(self, body: Body) -> list[str]:
-        """TensorFlow runs every stateful node of a function, also one that nothing waits for."""
+        """TensorFlow runs every stateful node of a function, also one that nothing depends on."""
         if _has_old_control_flow(body.nodes):  # such a node may be in a branch that is not taken
             return body.effects
         roots = [*body.effects, *body.arguments, *(source for source, _ in body.results)]
-        awaited = editing.needed(body.nodes, roots)
-        loose = (name for name in body.nodes if name not in awaited)
+        depended_on = editing.needed(body.nodes, roots)
+        loose = (name for name in body.nodes if name not in depended_on)
         return body.effects + [
             n for n in loose if is_marked_stateful([body.nodes[n]], self._library)
         ]

@@ -14,13 +14,13 @@ from tfops.schema.traits import Trait
 def refused_nodes(graph_def: GraphDef) -> list[str]:
     """A node that the converter folds or fuses away needs no kernel, so only a trial can tell."""
     operations = graph_defs.imported(graph_def).get_operations()
-    awaited = {other for op in operations for other in op.control_inputs}
+    depended_on = {other for op in operations for other in op.control_inputs}
     sources = [op for op in operations if describe(op.type).has(Trait.PLACEHOLDER)]
-    ends = [op for op in operations if not any(tensor.consumers() for tensor in op.outputs)]
+    fetches = [op for op in operations if not any(tensor.consumers() for tensor in op.outputs)]
     outputs = [
         tensor
-        for op in ends
-        if op not in awaited and not describe(op.type).has(Trait.PLACEHOLDER, Trait.SWITCH)
+        for op in fetches
+        if op not in depended_on and not describe(op.type).has(Trait.PLACEHOLDER, Trait.SWITCH)
         for tensor in op.outputs
         if tensor.dtype not in (tf.resource, tf.variant)
     ]

@@ -35,11 +35,11 @@ def to_signature(contents: Contents, name: str | None, outputs: Sequence[str] | 
         signature.outputs.MergeFrom(signatures.described(named, contents.graph, None).outputs)
         for key in whole.outputs.keys() & set(outputs):
             signature.outputs[key].CopyFrom(whole.outputs[key])
-    inputs, ends = (signatures.names_of(side) for side in (signature.inputs, signature.outputs))
+    inputs, fetches = (signatures.names_of(side) for side in (signature.inputs, signature.outputs))
     # An input with a default of its own keeps it.
     fed = [tensor for tensor in inputs if needs_a_feed(contents.graph, tensor, inputs)]
     graph = contents.graph.extract(
-        dict.fromkeys(fed), dict.fromkeys(ends + [t for t in inputs if t not in fed])
+        dict.fromkeys(fed), dict.fromkeys(fetches + [t for t in inputs if t not in fed])
     )
     return transforming.with_graph(
         dataclasses.replace(contents, signatures={name: signature}), graph

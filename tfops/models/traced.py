@@ -42,8 +42,8 @@ def freeze(function: ConcreteFunction) -> GraphDef:
 def _freeze(function: ConcreteFunction) -> GraphDef:
     graph_def = function.graph.as_graph_def()
     nodes, library = graph_defs.read_nodes(graph_def.node), Library.of(graph_def.library)
-    ends = [*function.inputs, *function.outputs]
-    roots = [*(t.op.name for t in ends), *(op.name for op in function.graph.control_outputs)]
+    fetches = [*function.inputs, *function.outputs]
+    roots = [*(t.op.name for t in fetches), *(op.name for op in function.graph.control_outputs)]
     nodes = inlining.inline(editing.needed(nodes, roots), library)
     labels, values = captured(function, nodes)
     values |= _own_variables(nodes, graph_def)

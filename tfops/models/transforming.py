@@ -19,7 +19,7 @@ from tfops.schema.traits import Trait
 def with_graph(contents: Contents, graph: GraphIr) -> Contents:
     if not isinstance(graph, GraphIr):
         raise ArgumentTypeError(f"the function must return a GraphIr, got {type(graph).__name__}")
-    before, ends = contents.graph, dict(graph.outputs)
+    before, fetches = contents.graph, dict(graph.outputs)
     for name, signature in contents.signatures.items():
         for tensor in signatures.names_of(signature.inputs):
             key = "{}:{}".format(*graph_defs.edge(tensor))
@@ -27,14 +27,14 @@ def with_graph(contents: Contents, graph: GraphIr) -> Contents:
                 raise GraphError(f"the signature {name!r} has lost its input {tensor!r}")
         for tensor in signatures.names_of(signature.outputs):
             try:
-                ends.setdefault("{}:{}".format(*graph_defs.edge(tensor)), graph.tensor(tensor))
+                fetches.setdefault("{}:{}".format(*graph_defs.edge(tensor)), graph.tensor(tensor))
             except GraphError:
                 raise GraphError(f"the signature {name!r} has lost its output {tensor!r}") from None
     for key in sorted(graph.inputs.keys() - before.inputs.keys()):
         if not describe(graph.node(key[:-2]).op_type).has(Trait.HAS_DEFAULT):
             raise GraphError(f"no signature feeds the new input {key!r}")
-    if len(ends) > len(graph.outputs):
-        graph = dataclasses.replace(graph, outputs=tuple(map(OutputIr._make, ends.items())))
+    if len(fetches) > len(graph.outputs):
+        graph = dataclasses.replace(graph, outputs=tuple(map(OutputIr._make, fetches.items())))
     sources = _sources(contents, graph)
     return dataclasses.replace(
         contents,

@@ -40,7 +40,7 @@ def part(
     if signature is not None or offered:
         usual = signatures.DEFAULT if signatures.DEFAULT in offered else min(offered, default=None)
         signature = signatures.choose(offered, signature or usual, stored.path)
-    elif not outputs and not stored.ends:
+    elif not outputs and not stored.fetches:
         with blaming(stored.path):
             nodes = graph_defs.read_nodes(stored.graph_def.node)
         if not is_whole and training.is_training_graph(nodes):

@@ -83,8 +83,8 @@ def _definition(like: FunctionDef, graph: GraphData) -> tuple[FunctionDef, Libra
     if got != wanted:
         raise DTypeError(f"it must return ({names(wanted)}), got ({names(got)})")
 
-    ends = [(index_of(graph).producers[tensor.id], tensor) for _, tensor in graph.outputs]
-    outputs = [OutputIr(f"{node.name}:{slot}", tensor) for (node, slot), tensor in ends]
+    fetches = [(index_of(graph).producers[tensor.id], tensor) for _, tensor in graph.outputs]
+    outputs = [OutputIr(f"{node.name}:{slot}", tensor) for (node, slot), tensor in fetches]
     graph_def = round_trip.with_recorded_shapes(dataclasses.replace(graph, outputs=tuple(outputs)))
     library, nodes = Library.of(graph_def.library), graph_defs.read_nodes(graph_def.node)
     if taken := [name for name in arguments if name in nodes and f"{name}:0" not in graph.inputs]:

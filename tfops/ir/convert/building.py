@@ -31,9 +31,11 @@ def build(graph: GraphData, inputs: Mapping[str, Any], name: str) -> dict[str, t
     graph_def = to_graph_def(graph, False)
     for node in graph_def.node:
         if node.name in given:
-            waits = [source for source in node.input if source[0] == "^"]
+            control_inputs = [source for source in node.input if source[0] == "^"]
             node.CopyFrom(
-                NodeDef(name=node.name, op="Identity", input=[f"{node.name}/given", *waits])
+                NodeDef(
+                    name=node.name, op="Identity", input=[f"{node.name}/given", *control_inputs]
+                )
             )
             node.attr["T"].type = placeholders[node.name].dtype.as_datatype_enum
 

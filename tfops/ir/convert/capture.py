@@ -49,9 +49,9 @@ def capture(source: GraphSource, outputs: Iterable[Any] | None) -> tuple[Any, ..
     return capturing.fields(wanted)
 
 
-def capture_whole(graph_def: GraphDef, ends: Sequence[str]) -> tuple[Any, ...]:
+def capture_whole(graph_def: GraphDef, fetches: Sequence[str]) -> tuple[Any, ...]:
     """With these outputs and `^targets`, and also the nodes that they do not need."""
-    return _Capture(graph_def).fields(ends, is_whole=True)
+    return _Capture(graph_def).fields(fetches, is_whole=True)
 
 
 def _names(outputs: list[Any], graph: tf.Graph | GraphDef) -> list[str]:
@@ -86,7 +86,7 @@ class _Capture:
         self._parts = lowered_parts(nodes, self._tags)
 
     def fields(self, wanted: Sequence[str] | None, is_whole: bool = False) -> tuple[Any, ...]:
-        edges, targets = self._ends(wanted or ())
+        edges, targets = self._fetches(wanted or ())
         self._untag_shared_effects()
         nodes = self._logical_nodes()
         if wanted is None or is_whole:
@@ -110,7 +110,7 @@ class _Capture:
         accepted = versions.producer, versions.min_consumer, versions.bad_consumers
         return captured, outputs, targets, functions_of(self.library), *accepted
 
-    def _ends(self, wanted: Iterable[str]) -> tuple[list[Edge], list[str]]:
+    def _fetches(self, wanted: Iterable[str]) -> tuple[list[Edge], list[str]]:
         """A node with no outputs, or one written as `^name`, is a target."""
         edges, targets = [], []
         for text in wanted:
@@ -170,11 +170,11 @@ class _Capture:
             controls[owner] += self._nodes[part].controls
         nodes = {}
         for name, node in self._nodes.items():
-            waits = controls[name]
+            control_inputs = controls[name]
             if name not in self._parts:
-                waits = [self._parts.get(other, other) for other in waits]
+                control_inputs = [self._parts.get(other, other) for other in control_inputs]
             inputs = self._tags[name].inputs if name in self._tags else node.inputs
-            unique = [other for other in dict.fromkeys(waits) if other != name]
+            unique = [other for other in dict.fromkeys(control_inputs) if other != name]
             nodes[name] = Node(node.proto, list(map(self._logical_edge, inputs)), unique)
         return nodes
 

@@ -32,9 +32,9 @@ def to_graph_def(graph: GraphData, strip_defaults: bool) -> GraphDef:
     result.versions.bad_consumers.extend(graph.bad_consumers)
     lowered_inputs = {}
     for node in graph.nodes:
-        waits = [f"^{names[name]}" for name in node.control_inputs]
+        control_inputs = [f"^{names[name]}" for name in node.control_inputs]
         proto = result.node.add(name=names[node.name], op=node.op_type, device=node.device)
-        proto.input.extend([*map(reference, node.inputs), *waits])
+        proto.input.extend([*map(reference, node.inputs), *control_inputs])
         attr_values.write_raw(node.extra_attrs, proto.attr)
         records.write_attrs(node.operation, proto.attr)
         graph_defs.move_colocations(proto, names.get)

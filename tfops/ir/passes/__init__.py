@@ -3,9 +3,8 @@
 from tfops import autograph
 from tfops.ir.passes.batch_norms import fold_batch_norms
 from tfops.ir.passes.constants import fold_constants
-from tfops.ir.passes.inlining import inline
 from tfops.ir.passes.precision import cast_floats
-from tfops.ir.passes.simplifying import simplify
+from tfops.ir.passes.simplifying import inline, simplify
 from tfops.ir.passes.tflite import for_tflite
 
 __all__ = ["cast_floats", "fold_batch_norms", "fold_constants", "for_tflite", "inline", "simplify"]

@@ -10,10 +10,9 @@ import tensorflow as tf
 
 from tfops.errors import ArgumentValueError
 from tfops.ir import ConstantIr, Editor, GraphIr, NodeIr, Pass, TensorIr, Trait
-from tfops.schema import kinds
-from tfops.shapes.floats import MAX_FLOATS
-from tfops.shapes.tensor import MAX_VALUES
 from tfops.types import DTypeLike
+
+MAX_FLOATS = MAX_VALUES = 64
 
 
 def cast_floats(graph: GraphIr, dtype: DTypeLike[object]) -> GraphIr:
@@ -25,7 +24,7 @@ def cast_floats(graph: GraphIr, dtype: DTypeLike[object]) -> GraphIr:
     Raises:
         ArgumentValueError: `dtype` is neither of those two.
     """
-    narrow = kinds.check_dtype(dtype)
+    narrow = tf.as_dtype(dtype)
     if narrow not in (tf.float16, tf.bfloat16):
         raise ArgumentValueError(f"cast_floats: takes float16 or bfloat16, got {narrow.name}")
     return Pass(lambda editor: _cast(editor, narrow), "cast_floats")(graph)

@@ -1,4 +1,4 @@
-"""The pass `simplify`."""
+"""The pass `simplify`, and its two steps that are methods of a graph."""
 
 from __future__ import annotations
 
@@ -6,15 +6,22 @@ from tfops.ir import GraphIr, Pipeline
 from tfops.ir.passes.batch_norms import fold_batch_norms
 from tfops.ir.passes.branches import resolve_branches
 from tfops.ir.passes.constants import fold_constants
-from tfops.ir.passes.inlining import inline
 from tfops.ir.passes.layouts import join_layouts
 from tfops.ir.passes.no_ops import remove_no_ops
-from tfops.ir.rewriting import cleanup, everywhere
+
+
+def inline(graph: GraphIr) -> GraphIr:
+    """Replaces calls with their functions' nodes, in loops and branches too.
+
+    Side effects keep their order. Calls that are marked for XLA, TensorFlow Lite or a gradient of
+    their own stay, and so do those of a function with an op that is not known here.
+    """
+    return graph.inline_calls()
 
 
 def merge_equal(graph: GraphIr) -> GraphIr:
     """Keeps one of each set of nodes that compute the same, in functions too."""
-    return everywhere.apply(graph, lambda each, _: cleanup.merge_equal(each))
+    return graph.merge_equal(in_functions=True)
 
 
 simplify = Pipeline(

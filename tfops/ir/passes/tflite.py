@@ -10,15 +10,9 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-from tfops import ops
-from tfops.ir.graph import GraphIr
+from tfops import ir, ops
+from tfops.ir import Editor, GraphIr, Pass, Pipeline
 from tfops.ir.passes import tflite_arrays
-from tfops.ir.passes.tflite_arrays import operands
-from tfops.ir.records import Record
-from tfops.ir.rewriting.rules import Rule
-from tfops.runtime.registry import describe
-from tfops.schema.protos import FunctionDef
-from tfops.schema.text import printable
 
 Tensor: TypeAlias = tf.Tensor
 
@@ -37,25 +31,29 @@ def for_tflite(graph: GraphIr) -> GraphIr:
     Tan is that close only for angles up to 12,000. A node of such an op that cannot be expressed
     stays, and a warning names it.
     """
-    graph = graph.rewrite(*_rules())
-    covered = _ON_FLOATS.keys() | _OTHERS.keys() | tflite_arrays.REPLACEMENTS.keys()
-    left = [
-        f"{node.name} ({node.op_type})"
-        for each in (
-            graph,
-            *(f.graph for f in graph.functions if _mentions(f.definition(), covered)),
+    left: list[str] = []
+
+    def find_leftovers(editor: Editor) -> None:
+        covered = (node for node in editor.nodes() if node.op_type in _REPLACEMENTS)
+        left.extend(
+            f"{n.name!r} ({n.op_type})" for n in covered if not tflite_arrays.is_built_in(n)
         )
-        for node in each.nodes
-        if node.op_type in covered and not tflite_arrays.is_built_in(node)
-    ]
+
+    graph = Pass(find_leftovers)(Pipeline(Pass(_replace_ops, "for_tflite"))(graph))
     if left:
-        listed = printable(", ".join(left))
+        listed = ", ".join(left)
         warnings.warn(f"for_tflite: these have no form in TensorFlow Lite: {listed}", stacklevel=2)
     return graph
 
 
-def _mentions(function: FunctionDef, op_types: set[str]) -> bool:
-    return any(node.op in op_types for node in function.node_def)
+def _replace_ops(editor: Editor) -> None:
+    for node in editor.nodes():
+        if node.op_type in _REPLACEMENTS and editor.may_change(node):
+            editor.replace(node, functools.partial(_replacement, node))
+
+
+def _replacement(node: ir.NodeIr) -> object:
+    return _REPLACEMENTS[node.op_type](node.operation, *map(tf.convert_to_tensor, node.inputs))
 
 
 def _with_sign_of(x: Tensor, size: Tensor) -> Tensor:
@@ -123,8 +121,7 @@ def _rounds_away(x: Tensor, y: Tensor, rest: Tensor) -> Tensor:
     return ops.not_equal(rest, 0) & ops.not_equal(x < 0, y < 0)
 
 
-def _remainder(record: Record) -> object:
-    x, y = operands(record)
+def _remainder(record: ir.OpIr, x: Tensor, y: Tensor) -> object:
     if x.dtype == tf.float32:
         return _with_sign_of(x, ops.floor_mod(abs(x), abs(y)).output())
     if x.dtype not in (tf.int32, tf.int64):
@@ -133,32 +130,28 @@ def _remainder(record: Record) -> object:
     return ops.select_v2(_rounds_away(x, y, rest), rest - y, rest)
 
 
-def _quotient(record: Record) -> object:
-    x, y = operands(record)
+def _quotient(record: ir.OpIr, x: Tensor, y: Tensor) -> object:
     if x.dtype != tf.int32:
         return None
     return ops.floor_div(x, y) + ops.cast(_rounds_away(x, y, x % y), DstT=x.dtype)
 
 
-def _clip(record: Record) -> object:
-    x, low, high = operands(record)
+def _clip(record: ir.OpIr, x: Tensor, low: Tensor, high: Tensor) -> object:
     is_held = x.dtype in (tf.float32, tf.int32, tf.int64)
     return ops.maximum(ops.minimum(x, high), low) if is_held else None
 
 
-def _is_near(record: Any) -> object:
-    x, y = operands(record)
+def _is_near(record: Any, x: Tensor, y: Tensor) -> object:
     return abs(x - y) <= record.tolerance if x.dtype == tf.float32 else None
 
 
-def _norm(record: Any) -> object:
-    x, axes = operands(record)
+def _norm(record: Any, x: Tensor, axes: Tensor) -> object:
     if x.dtype != tf.float32:
         return None
     return ops.sqrt(ops.sum(x * x, axes, keep_dims=record.keep_dims))
 
 
-_OTHERS: dict[str, Callable[[Any], object]] = {
+_OTHERS: dict[str, Callable[..., object]] = {
     "ApproximateEqual": _is_near,
     "ClipByValue": _clip,
     "EuclideanNorm": _norm,
@@ -168,13 +161,13 @@ _OTHERS: dict[str, Callable[[Any], object]] = {
 }
 
 
-def _on_floats(function: Callable[[Tensor], object], record: Record) -> object:
-    [x] = operands(record)
+def _on_floats(function: Callable[[Tensor], object], record: ir.OpIr, x: Tensor) -> object:
     return function(x) if x.dtype == tf.float32 else None
 
 
-@functools.cache
-def _rules() -> list[Rule]:
-    unary = {name: functools.partial(_on_floats, f) for name, f in _ON_FLOATS.items()}
-    table = unary | _OTHERS | tflite_arrays.REPLACEMENTS
-    return [Rule(describe(name).record, f, name=name) for name, f in table.items()]  # type: ignore[arg-type]
+# Each takes a node's record and its inputs. It returns None for a node that it cannot express.
+_REPLACEMENTS: dict[str, Callable[..., object]] = {
+    **{name: functools.partial(_on_floats, function) for name, function in _ON_FLOATS.items()},
+    **_OTHERS,
+    **tflite_arrays.REPLACEMENTS,
+}

@@ -3,28 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
-from tfops import ops
-from tfops.ir import records
-from tfops.ir.nodes import NodeIr
-from tfops.ir.records import Record
-from tfops.ir.rewriting.rules import value_of
-
-if TYPE_CHECKING:
-    from tfops.ops import ir
+from tfops import ir, ops
+from tfops.ir import NodeIr, value_of
 
 Tensor: TypeAlias = tf.Tensor
 Size: TypeAlias = int | tf.Tensor
 
 _CUBIC_STEPS = 1024  # TensorFlow looks its weights up in a table of so many
-
-
-def operands(record: Record) -> list[Tensor]:
-    return [tf.convert_to_tensor(tensor) for tensor in records.inputs_of(record)]
 
 
 def is_built_in(node: NodeIr) -> bool:
@@ -43,9 +33,8 @@ def _places(count: Size) -> Tensor:
     return tf.range(count)
 
 
-def _cumulative_product(record: ir.CumprodOpIr) -> object:
+def _cumulative_product(record: ir.CumprodOpIr, x: Tensor, given: Tensor) -> object:
     """Each step multiplies by the products so far, from twice as far back as the last."""
-    x, given = operands(record)
     if (
         (value := value_of(given)) is None
         or not x.shape.rank
@@ -73,8 +62,7 @@ def _cumulative_product(record: ir.CumprodOpIr) -> object:
     return earlier(x, 1) if record.exclusive else x
 
 
-def _patches(record: ir.ExtractImagePatchesOpIr) -> object:
-    [x] = operands(record)
+def _patches(record: ir.ExtractImagePatchesOpIr, x: Tensor) -> object:
     if x.shape.rank != 4 or x.dtype not in (tf.float32, tf.int32, tf.int64):
         return None
     batch, *extents, channels = _sizes(x)
@@ -100,9 +88,8 @@ def _patches(record: ir.ExtractImagePatchesOpIr) -> object:
     return tf.reshape(tf.gather(pixels, flat, axis=1), [batch, *counts, depth])
 
 
-def _diagonal(record: Record) -> object:
+def _diagonal(record: ir.OpIr, x: Tensor, *given: Tensor) -> object:
     """One diagonal, and no band of them."""
-    x, *given = operands(record)
     offsets = value_of(given[0]) if given else np.zeros(1, int)
     if x.shape.rank is None or offsets is None or len(set(offsets.flat)) != 1:
         return None
@@ -113,8 +100,7 @@ def _diagonal(record: Record) -> object:
     return tf.gather(flat, (places + down) * columns + places + right, axis=len(batch))
 
 
-def _bicubic(record: ir.ResizeBicubicOpIr) -> object:
-    x, size = operands(record)
+def _bicubic(record: ir.ResizeBicubicOpIr, x: Tensor, size: Tensor) -> object:
     if x.shape.rank != 4:
         return None
     known, extents = value_of(size), _sizes(x)
@@ -152,15 +138,14 @@ def _cubic_taps(
     return list(zip(found, weights, strict=True))
 
 
-def _padded_pool(record: ir.MaxPoolOpIr) -> object:
-    [x] = operands(record)
+def _padded_pool(record: ir.MaxPoolOpIr, x: Tensor) -> object:
     if record.padding != "EXPLICIT" or record.data_format != "NHWC" or x.dtype != tf.float32:
         return None
     padded = ops.pad_v2(x, np.reshape(record.explicit_paddings, [4, 2]).astype("i"), x.dtype.min)
     return ops.max_pool(padded, ksize=record.ksize, strides=record.strides, padding="VALID")
 
 
-REPLACEMENTS: dict[str, Callable[[Any], object]] = {
+REPLACEMENTS: dict[str, Callable[..., object]] = {
     "Cumprod": _cumulative_product,
     "ExtractImagePatches": _patches,
     "MatrixDiagPart": _diagonal,

@@ -24,8 +24,8 @@ def prune(graph: G) -> G:
     nodes = {}
     for node in graph.nodes:
         if not inert.isdisjoint(node.control_inputs):
-            waits = tuple(name for name in node.control_inputs if name not in inert)
-            node = dataclasses.replace(node, control_inputs=waits)
+            control_inputs = tuple(name for name in node.control_inputs if name not in inert)
+            node = dataclasses.replace(node, control_inputs=control_inputs)
         nodes[node.name] = node
         if describe(node.op_type).has(Trait.INERT) and inert.issuperset(
             needs(node, index_of(graph).producers)
@@ -38,9 +38,12 @@ def prune(graph: G) -> G:
 
 def without_unused(graph: G, inputs: Iterable[TensorIr] | None = None) -> G:
     """Keeps these `inputs`, by default all, and what outputs and targets need."""
-    ends = [*(graph.inputs.values() if inputs is None else inputs), *(t for _, t in graph.outputs)]
+    fetches = [
+        *(graph.inputs.values() if inputs is None else inputs),
+        *(t for _, t in graph.outputs),
+    ]
     kept = graph_defs.reachable(
-        [*(graph.producer(tensor).name for tensor in ends), *graph.targets],
+        [*(graph.producer(tensor).name for tensor in fetches), *graph.targets],
         lambda name: needs(graph.node(name), index_of(graph).producers),
     )
     remaining = tuple(node for node in graph.nodes if node.name in kept)

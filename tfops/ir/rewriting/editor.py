@@ -251,8 +251,9 @@ class Editor(MutableGraph):
         held, self._held = self._held, set()
         for name in (*names, *(self._producers[id] for id in held)):
             self._drop_if_dead(name)
-        for name in results:
-            if name in self:
+        own = {tensor.id for helper in made for tensor in helper.outputs}
+        for name, tensors in results.items():  # a node that yields new tensors keeps its name
+            if name in self and (len(nodes) == 1 or any(x.id not in own for x in tensors)):
                 self.bypass(self.node(name))
         return names
 

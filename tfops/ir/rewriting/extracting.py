@@ -24,18 +24,18 @@ from tfops.shapes.expr import SymExpr
 
 def extract(graph: G, inputs: Iterable[str] | None, outputs: Iterable[str] | None) -> G:
     given = dict(_named(graph, inputs or (), "inputs"))
-    ends = graph.outputs if outputs is None else _named(graph, outputs, "outputs")
+    fetches = graph.outputs if outputs is None else _named(graph, outputs, "outputs")
     effects, index = Effects(graph), index_of(graph)
-    for name, tensor in (*given.items(), *ends):
+    for name, tensor in (*given.items(), *fetches):
         if effects.loop_depth(graph.producer(tensor).name):
-            raise GraphError(f"extract: {name!r} is inside an old loop")
+            raise GraphError(f"extract: {name!r} is inside a TensorFlow 1 loop")
     cut = {tensor.id for tensor in given.values()}
 
     def sources(name: str) -> list[str]:
         return [index.producers[t.id][0].name for t in graph.node(name).inputs if t.id not in cut]
 
-    # A wait stays if it can be met with the inputs that the outputs need anyway.
-    roots = [graph.producer(tensor).name for _, tensor in ends if tensor.id not in cut]
+    # A control dependency stays unless it needs an input that the cut has removed.
+    roots = [graph.producer(tensor).name for _, tensor in fetches if tensor.id not in cut]
     computed = graph_defs.reachable(roots, sources)
     lost: set[str] = set()
     for node in graph.nodes if given else ():
@@ -43,12 +43,12 @@ def extract(graph: G, inputs: Iterable[str] | None, outputs: Iterable[str] | Non
         if node.name not in computed and (is_input or not lost.isdisjoint(sources(node.name))):
             lost.add(node.name)
 
-    def waits(name: str) -> list[str]:
+    def kept_controls(name: str) -> list[str]:
         return [other for other in graph.node(name).control_inputs if other not in lost]
 
-    kept = graph_defs.reachable(roots, lambda name: sources(name) + waits(name))
+    kept = graph_defs.reachable(roots, lambda name: sources(name) + kept_controls(name))
     nodes = {
-        node.name: dataclasses.replace(node, control_inputs=tuple(waits(node.name)))
+        node.name: dataclasses.replace(node, control_inputs=tuple(kept_controls(node.name)))
         for node in graph.nodes
         if node.name in kept
     }
@@ -59,7 +59,7 @@ def extract(graph: G, inputs: Iterable[str] | None, outputs: Iterable[str] | Non
         name = name if is_own and not slot else editing.free_name(f"{name}_{slot}", nodes)
         nodes[name] = _placeholder(name, graph.producer(tensor), tensor, new_id())
         moved[tensor] = nodes[name].outputs[0]
-    part = rebuild(dataclasses.replace(graph, outputs=ends, targets=()), nodes, moved, set())
+    part = rebuild(dataclasses.replace(graph, outputs=fetches, targets=()), nodes, moved, set())
     wanted = {tensor.id for tensor in moved.values()}
     return cleanup.without_unused(part, [t for t in part.inputs.values() if t.id in wanted])
 

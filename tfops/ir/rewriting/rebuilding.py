@@ -44,10 +44,11 @@ def rebuild(
         for node in map(nodes.__getitem__, order):
             inputs = [current[tensor.id] for tensor in node.inputs]
             if node.name in changed or not _alike(inputs, node.inputs):
-                outputs = _inferred(graph, node, inputs, sources) if inputs else node.outputs
+                is_derived = inputs or describe(node.op_type).has(Trait.CONSTANT)
+                outputs = _inferred(graph, node, inputs, sources) if is_derived else node.outputs
                 current.update((tensor.id, tensor) for tensor in outputs)
                 nodes[node.name] = _rewired(node, inputs, outputs)
-        # A change in an old loop's body comes round to its Merge nodes, which then forget.
+        # A change in a TensorFlow 1 loop's body reaches its Merge nodes, whose shapes then widen.
         seen = [nodes[name].inputs for name in merges]
         if all(_alike([current[t.id] for t in inputs], inputs) for inputs in seen):
             break
@@ -55,8 +56,8 @@ def rebuild(
     for name, node in nodes.items():
         if describe(node.op_type).has(Trait.MERGE):  # it comes before its loop's last node
             nodes[name] = _rewired(node, [current[t.id] for t in node.inputs], node.outputs)
-    ends = [(name, final.get(tensor.id, tensor)) for name, tensor in graph.outputs]
-    named = tuple(OutputIr(name, current.get(tensor.id, tensor)) for name, tensor in ends)
+    fetches = [(name, final.get(tensor.id, tensor)) for name, tensor in graph.outputs]
+    named = tuple(OutputIr(name, current.get(tensor.id, tensor)) for name, tensor in fetches)
     targets = graph.targets if targets is None else targets
     return dataclasses.replace(graph, nodes=tuple(nodes.values()), outputs=named, targets=targets)
 

@@ -63,7 +63,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 class Place:
-    """A value in a document, and the way to it."""
+    """A value in a document, and its path."""
 
     __slots__ = ("_depth", "_key", "_parent", "value")
 

@@ -85,11 +85,11 @@ def _node_data(node: NodeIr) -> dict[str, Any]:
 
 def _read_node(place: Place, tensors: dict[int, TensorIr]) -> NodeIr:
     fields = place.fields(["name", "operation"], ["device", "control_inputs", "extra_attrs"])
-    waits = fields["control_inputs"].items() if "control_inputs" in fields else []
+    control_inputs = fields["control_inputs"].items() if "control_inputs" in fields else []
     return NodeIr(
         fields["name"].name(),
         fields["device"].name() if "device" in fields else "",
-        tuple(name.name() for name in waits),
+        tuple(name.name() for name in control_inputs),
         read_operation(fields["operation"], tensors),
         values.read_raw_attrs(fields.get("extra_attrs")),
     )

@@ -125,17 +125,17 @@ class Analysis:
                     found[f"{source.name}:{source.outputs.index(chooser)}"] = node.name
         return found
 
-    def inner_tensors(self, ends: Iterable[str]) -> dict[str, TensorIr]:
+    def inner_tensors(self, fetches: Iterable[str]) -> dict[str, TensorIr]:
         """Returns the tensors that these are made from, and that have a value in every run."""
         found = {}
-        for node in self.ancestors(ends):
+        for node in self.ancestors(fetches):
             is_source = describe(node.op_type).has(Trait.PLACEHOLDER, Trait.VARIABLE)
             for slot, x in enumerate(node.outputs if node.name in self._always_run else ()):
                 name, is_plain = f"{node.name}:{slot}", x.dtype not in (tf.resource, tf.variant)
                 is_used = slot == 0 or self.graph.consumers(x)
                 if is_plain and is_used and not is_source and self.graph.tensor(name) == x:
                     found[name] = x
-        return found | {name: self.graph.tensor(name) for name in ends}
+        return found | {name: self.graph.tensor(name) for name in fetches}
 
     @functools.cached_property
     def _always_run(self) -> set[str]:

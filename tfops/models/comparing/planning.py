@@ -135,8 +135,8 @@ class Planner:
         )
         if sum(map(math.prod, shapes.values())) <= _FEW_VALUES:
             return 2 * _TRIALS
-        ends = signatures.names_of(self._first.signatures[pair.first].outputs)
-        values = self._sizes.elements((n.name for n in self._analysis.ancestors(ends)), shapes)
+        fetches = signatures.names_of(self._first.signatures[pair.first].outputs)
+        values = self._sizes.elements((n.name for n in self._analysis.ancestors(fetches)), shapes)
         return max(_FEWEST_TRIALS, min(_TRIALS, _VALUES // max(values, 1)))
 
     @functools.cached_property

@@ -211,7 +211,7 @@ class Search:
         """Draws further inputs, and runs those that send a branch where no trial has."""
         if (analysis := self._first.analysis) is None:
             return
-        branches = analysis.predicates(analysis.ancestors(self._ends(list(self._pair.outputs))))
+        branches = analysis.predicates(analysis.ancestors(self._fetches(list(self._pair.outputs))))
         seen: dict[str, set[bytes]] = {name: set() for name in branches}
 
         def is_new(trial: Trial) -> bool:
@@ -274,13 +274,15 @@ class Search:
         def sources(name: str) -> list[str]:
             return [graph.producer(x).name for x in graph.node(name).inputs if x not in useful]
 
-        ends = (graph.producer(graph.tensor(name)).name for name in self._ends([key]))
-        read = {x for name in graph_defs.reachable(ends, sources) for x in graph.node(name).inputs}
+        fetches = (graph.producer(graph.tensor(name)).name for name in self._fetches([key]))
+        read = {
+            x for name in graph_defs.reachable(fetches, sources) for x in graph.node(name).inputs
+        }
         return [name for tensor, name in useful.items() if tensor in read]
 
     # Inner tensors.
 
-    def _ends(self, keys: Sequence[str]) -> list[str]:
+    def _fetches(self, keys: Sequence[str]) -> list[str]:
         outputs = self._first.signatures[self._pair.first].outputs
         return [name for key in keys for name in signatures.names_in(outputs[key])]
 
@@ -290,11 +292,11 @@ class Search:
         if own is None or other is None:
             return []
         outputs = self._second.signatures[self._theirs].outputs
-        ends = [n for key in keys for n in signatures.names_in(outputs[self._pair.outputs[key]])]
-        theirs = other.inner_tensors(ends)
+        fetches = [n for key in keys for n in signatures.names_in(outputs[self._pair.outputs[key]])]
+        theirs = other.inner_tensors(fetches)
         return [
             name
-            for name, x in own.inner_tensors(self._ends(keys)).items()
+            for name, x in own.inner_tensors(self._fetches(keys)).items()
             if name in theirs
             if (x.dtype.is_floating or x.dtype)
             == (theirs[name].dtype.is_floating or theirs[name].dtype)

@@ -38,7 +38,7 @@ class Restoring(NamedTuple):
     variables: dict[Resource, Entry]
     # What restores anything else, such as a mutable table, and the entries that it reads.
     others: Nodes
-    ends: list[str]
+    fetches: list[str]
     entries: dict[Edge, Entry]
 
 
@@ -47,7 +47,7 @@ def analyse(nodes: Nodes, wanted: Container[Resource | None]) -> Restoring:
     entries: dict[Edge, Entry] = {}
     variables: dict[Resource, Entry] = {}
     restored: set[str] = set()
-    ends = []
+    fetches = []
     for name, node in nodes.items():
         op, sources = describe(node.proto.op), [editing.origin(nodes, edge) for edge in node.inputs]
         if op.has(Trait.RESTORES):
@@ -61,17 +61,19 @@ def analyse(nodes: Nodes, wanted: Container[Resource | None]) -> Restoring:
         if touched and op.has(Trait.ASSIGNS) and sources[1] in entries:
             variables[touched[0]] = entries[sources[1]]
         elif touched:
-            ends.append(name)
+            fetches.append(name)
     cut = {
         name: node._replace(
             inputs=[editing.origin(nodes, edge) for edge in node.inputs], controls=[]
         )
-        for name, node in (nodes if ends else {}).items()
+        for name, node in (nodes if fetches else {}).items()
     }
-    needed = graph_defs.reachable(ends, lambda n: [e[0] for e in cut[n].inputs if e not in entries])
+    needed = graph_defs.reachable(
+        fetches, lambda n: [e[0] for e in cut[n].inputs if e not in entries]
+    )
     others = {name: node for name, node in cut.items() if name in needed}
     read = {edge: entries[edge] for n in others.values() for edge in n.inputs if edge in entries}
-    return Restoring(variables, others, ends, read)
+    return Restoring(variables, others, fetches, read)
 
 
 def with_constants(restoring: Restoring, values: Mapping[Edge, ConstantIr]) -> Nodes:

@@ -28,7 +28,7 @@ class Stored(NamedTuple):
     graph_def: GraphDef
     about: MetaGraphDef  # empty for a bare graph
     is_saved_model: bool = False
-    ends: tuple[str, ...] = ()  # the outputs and `^targets` of an IR file
+    fetches: tuple[str, ...] = ()  # the outputs and `^targets` of an IR file
     ir: GraphIr | None = None  # and its graph
 
     @property
@@ -78,8 +78,10 @@ def read_all(path: str | os.PathLike[str]) -> list[Stored]:
 
 
 def of_ir(file: Path, graph: GraphIr) -> Stored:
-    ends = (*(name for name, _ in graph.outputs), *(f"^{name}" for name in graph.targets))
-    return Stored(file, round_trip.with_recorded_shapes(graph), MetaGraphDef(), ends=ends, ir=graph)
+    fetches = (*(name for name, _ in graph.outputs), *(f"^{name}" for name in graph.targets))
+    return Stored(
+        file, round_trip.with_recorded_shapes(graph), MetaGraphDef(), fetches=fetches, ir=graph
+    )
 
 
 def _content(file: Path) -> bytes:

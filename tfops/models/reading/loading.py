@@ -38,11 +38,11 @@ def contents_of_file(
     with blaming(path):
         tables.name_anonymous_tables(stored)
         served = serving(stored, inputs, outputs, signature, cuts)
-        ends = [*served.outputs, *(f"^{name}" for name in served.targets)]
-        if stored.ir and (tuple(ends), served.graph_def) == (stored.ends, stored.graph_def):
+        fetches = [*served.outputs, *(f"^{name}" for name in served.targets)]
+        if stored.ir and (tuple(fetches), served.graph_def) == (stored.fetches, stored.graph_def):
             graph = stored.ir
         else:
-            graph = GraphIr(*capture_whole(served.graph_def, ends))
+            graph = GraphIr(*capture_whole(served.graph_def, fetches))
         offered = {
             name: signatures.described(definition, graph, graph if served.is_declared else None)
             for name, definition in served.signatures.items()

@@ -54,7 +54,7 @@ def serving(
     library = Library.of(stored.graph_def.library, stored.about.meta_info_def.stripped_op_list.op)
     whole = graph_defs.read_nodes(stored.graph_def.node)
     offered = {n: s for n, s in declared(stored).items() if only in (None, n)}
-    targets = [end[1:] for end in stored.ends if end[0] == "^"]
+    targets = [fetch[1:] for fetch in stored.fetches if fetch[0] == "^"]
     is_declared = bool(offered) and inputs is None and outputs is None
     if is_declared:
         twins.share_tensors(offered, whole, library)
@@ -66,7 +66,9 @@ def serving(
             name = signatures.choose(offered, None, "it")
             outputs = signatures.names_of(offered[name].outputs)
         elif outputs is None:
-            outputs = [end for end in stored.ends if end[0] != "^"] or _unread(nodes, library)
+            outputs = [fetch for fetch in stored.fetches if fetch[0] != "^"] or _unread(
+                nodes, library
+            )
         offered = {signatures.DEFAULT: _signature(nodes, inputs, outputs)}
         roots = [name for side in _sides(offered[signatures.DEFAULT]) for name in side]
         nodes = editing.needed(nodes, [*nodes_named(roots, nodes), *targets])

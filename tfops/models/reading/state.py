@@ -32,8 +32,8 @@ def state(stored: Stored, serving: Serving) -> State:
     whole, library = serving.whole, serving.library
     assets = assets_of(stored)
     files = _files(stored, assets.values())
-    ends = initialisers(stored) or _table_fillers(stored, serving)
-    nodes = inlining.inline(editing.needed(whole, nodes_named([*ends, *assets], whole)), library)
+    fetches = initialisers(stored) or _table_fillers(stored, serving)
+    nodes = inlining.inline(editing.needed(whole, nodes_named([*fetches, *assets], whole)), library)
 
     used = {node.name: node for node in serving.graph_def.node}
     used = {name: node.proto for name, node in nodes.items()} | used
@@ -46,18 +46,18 @@ def state(stored: Stored, serving: Serving) -> State:
     prefix = stored.checkpoint if entries or restoring.entries else ""
     weights = checkpoints.read(prefix, entries)
     others = checkpoints.with_constants(restoring, checkpoints.read(prefix, restoring.entries))
-    nodes = tables.with_hidden_ranks(_after(nodes, others, restoring.ends) | others)
+    nodes = tables.with_hidden_ranks(_after(nodes, others, restoring.fetches) | others)
     if assigned := _constant_assignments(nodes, assets):
         for node, (resource, value) in assigned.items():
             if names := [name for name in weights if resources[name] == resource]:
                 weights.update(dict.fromkeys(names, value))
                 nodes[node] = graph_defs.new_node("NoOp", [])
-        nodes = editing.needed(nodes, nodes_named([*ends, *restoring.ends, *assets], nodes))
+        nodes = editing.needed(nodes, nodes_named([*fetches, *restoring.fetches, *assets], nodes))
 
     setup = None
     if assets or not all(describe(node.proto.op).has(Trait.INERT) for node in nodes.values()):
         target = editing.free_name("setup", nodes)
-        nodes[target] = graph_defs.new_node("NoOp", [], [*ends, *restoring.ends])
+        nodes[target] = graph_defs.new_node("NoOp", [], [*fetches, *restoring.fetches])
         setup = Setup(editing.assembled(nodes, library, stored.graph_def), target, assets)
         editing.name_functions_by_content(setup.graph_def)  # the graph's may be edited
     return State(weights, checkpoints.untrained(stored.about, prefix, entries), setup, files)
@@ -113,10 +113,10 @@ def _constant_assignments(
     return found
 
 
-def _after(nodes: Nodes, earlier: Nodes, ends: list[str]) -> Nodes:
-    """What uses a resource waits for those of the `ends` that restore it."""
+def _after(nodes: Nodes, earlier: Nodes, fetches: list[str]) -> Nodes:
+    """What uses a resource gets a control dependency on the `fetches` that restore it."""
     restorers: dict[str, list[str]] = {}
-    for end in ends:
+    for end in fetches:
         for source, _ in earlier[end].inputs:
             if resource_of(source, earlier[source].proto):
                 restorers.setdefault(source, []).append(end)

@@ -23,8 +23,8 @@ def is_training_graph(nodes: Nodes) -> bool:
 def likely_outputs(nodes: Nodes, library: Library) -> list[str]:
     """Returns the tensors that are made from data and weights, with the likeliest first.
 
-    Those are the ends of the forward pass, then the tensors that meet the labels, and then the
-    ends that depend on the labels too, such as losses.
+    Those are the outputs of the forward pass, then the tensors that meet the labels, and then the
+    outputs that depend on the labels too, such as losses.
     """
     data: dict[str, frozenset[graph_defs.Edge]] = {}  # the inputs that each node depends on
     weights: dict[str, frozenset[str]] = {}  # and the variables
@@ -75,7 +75,7 @@ def likely_outputs(nodes: Nodes, library: Library) -> list[str]:
         ):
             scored.add(name)
     read = {source for node in forward.values() for source, _ in node.inputs}
-    ends = [
+    fetches = [
         name
         for name, node in forward.items()
         if name not in read and data[name] and weights[name]
@@ -83,9 +83,9 @@ def likely_outputs(nodes: Nodes, library: Library) -> list[str]:
         if not _follows_switch(name, nodes)
     ]
     ranked = [
-        *((name, 0) for name in ends if name not in scored),
+        *((name, 0) for name in fetches if name not in scored),
         *(edge for edge in predictions if edge[0] not in scored),
-        *((name, 0) for name in ends if name in scored),
+        *((name, 0) for name in fetches if name in scored),
     ]
     return [f"{name}:{index}" for name, index in dict.fromkeys(ranked)]
 

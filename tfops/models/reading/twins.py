@@ -32,12 +32,12 @@ def _form(signature: SignatureDef, nodes: Nodes, library: Library) -> object:
         {key: graph_defs.edge(info.name) for key, info in sorted(side.items())}
         for side in (signature.inputs, signature.outputs)
     )
-    ends = {name for name, _ in outputs.values()}
-    if len(ends) != 1 or any(
+    fetches = {name for name, _ in outputs.values()}
+    if len(fetches) != 1 or any(
         name not in nodes for name, _ in (*inputs.values(), *outputs.values())
     ):
         return None
-    call = nodes[ends.pop()]
+    call = nodes[fetches.pop()]
     if not describe(call.proto.op).has(Trait.CALL) or not {*inputs.values()} <= {*call.inputs}:
         return None
     keys = {edge: key for key, edge in inputs.items()}

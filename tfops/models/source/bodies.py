@@ -90,8 +90,8 @@ class Body:
         self._accessors: dict[int, str] = {}  # what then gives the tensor itself
         self._insts: dict[str, str] = {}
         self._optional: dict[str, Callable[[str], list[str]]] = {}
-        self._awaited = {name for node in graph.nodes for name in node.control_inputs}
-        self._ends = {tensor.id for _, tensor in graph.outputs}
+        self._depended_on = {name for node in graph.nodes for name in node.control_inputs}
+        self._fetches = {tensor.id for _, tensor in graph.outputs}
 
     def name_input(self, tensor: TensorIr, text: str = "") -> str:
         name = self._graph.producer(tensor).name
@@ -116,11 +116,11 @@ class Body:
 
     def statements(self, kept: tuple[str, ...] = ()) -> list[str]:
         """The Insts of the `kept` nodes get names, even if nothing reads them."""
-        self._awaited.update(kept)
+        self._depended_on.update(kept)
         lines = []
         for node in self._graph.nodes:
             is_named = node.name in self._insts
-            is_literal = self._value(node) is not None and node.name not in self._awaited
+            is_literal = self._value(node) is not None and node.name not in self._depended_on
             if node.name in self._optional:
                 lines += self._optional[node.name](self.tensor(node.inputs[0]))
             elif not is_named and not (is_literal and not node.control_inputs):
@@ -140,8 +140,8 @@ class Body:
         else:
             signature = records.field_map_of(type(node.operation)).signature  # type: ignore[arg-type]
             head, arguments = self._call(node, signature)
-        is_used = node.name in self._awaited or any(
-            tensor.id in self._ends or self._graph.consumers(tensor) for tensor in node.outputs
+        is_used = node.name in self._depended_on or any(
+            tensor.id in self._fetches or self._graph.consumers(tensor) for tensor in node.outputs
         )
         if is_used:
             name = self._insts[node.name] = self.names.identifier(_hint(node))
@@ -150,8 +150,8 @@ class Body:
         scopes = [f"tf.device({literal(node.device)})"] * bool(node.device)
         lines = [f"{INDENT}with {scope}:" for scope in scopes]
         if node.control_inputs:
-            waits = [self._insts[other] for other in node.control_inputs]
-            lines += bracketed("with after(", waits, "):", len(lines) + 1)
+            control_inputs = [self._insts[other] for other in node.control_inputs]
+            lines += bracketed("with after(", control_inputs, "):", len(lines) + 1)
         return lines + bracketed(head, arguments, ")", 1 + len(scopes) + bool(node.control_inputs))
 
     def _name_outputs(self, node: NodeIr, name: str, signature: Signature) -> None:

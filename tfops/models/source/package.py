@@ -79,7 +79,7 @@ def typed(value: Operand, dtype: Any) -> Tensor:
 """,
     "after": '''
 def after(*earlier: object) -> AbstractContextManager[None]:
-    """What is built inside waits for these."""
+    """Makes these the control inputs of what is built inside."""
     scope: AbstractContextManager[None] = tf.control_dependencies(earlier)
     return scope
 ''',
@@ -154,7 +154,7 @@ def _only(contents: Contents, signature: SignatureDef, defaults: dict[str, str])
 
 
 def _tidy(graph: GraphIr) -> GraphIr:
-    """Without the Identity nodes and the waits that tracing leaves, which would bury the rest."""
+    """Drops the Identity nodes and control edges that tracing leaves, which bury the rest."""
     graph = no_ops.remove_identities(passes.inline(graph))
     require_no_callbacks(graph.to_graph_def())
     require_bindings(graph)
