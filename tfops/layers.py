@@ -151,6 +151,7 @@ class DeformConv2d(_ImageLayer):
         self.bias_initializer = keras.initializers.get(bias_initializer)
 
     def build(self, input_shape: Sequence[Shape]) -> None:
+        """Checks the shapes of the inputs, and makes the kernel and the bias."""
         if len(input_shape) not in (2, 3) or not isinstance(input_shape[0], Sequence):
             raise ArgumentValueError("DeformConv2d: call it on [x, offset] or [x, offset, mask]")
         self.compute_output_shape(input_shape[:1])  # which checks `x`
@@ -164,6 +165,7 @@ class DeformConv2d(_ImageLayer):
             self.bias = self.add_weight((self.filters,), self.bias_initializer, name="bias")
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        """Applies the layer. Keras calls it."""
         x, offset, *mask = (ops.transpose(tensor, self._to_op) for tensor in inputs)
         # Converting applies the layer's dtype policy to the weights.
         weight = ops.transpose(tf.convert_to_tensor(self.kernel), [3, 2, 0, 1])
@@ -172,6 +174,7 @@ class DeformConv2d(_ImageLayer):
         return ops.transpose(out, self._from_op).y()
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> tuple[int | None, ...]:
+        """Returns the shape of the result for inputs of these shapes."""
         with self._named_errors():
             x, *others = (self._as_nchw(shape) for shape in input_shape if shape is not None)
             offset, *mask = others or [[None] * 4]
@@ -182,6 +185,7 @@ class DeformConv2d(_ImageLayer):
             )
 
     def get_config(self) -> dict[str, Any]:
+        """Returns the arguments from which Keras makes the layer again."""
         return {
             **super().get_config(),
             **self._attrs(),
@@ -199,7 +203,10 @@ class DeformConv2d(_ImageLayer):
 @_serializable
 @autograph.leave_alone
 class GridSample(_ImageLayer):
-    """Call it on `[x, grid]`. The grid is [batch, height, width, 2] in either `data_format`."""
+    """Samples an image at the points of a grid. See `ops.grid_sample`.
+
+    Call it on `[x, grid]`. The grid is [batch, height, width, 2] in either `data_format`.
+    """
 
     def __init__(
         self,
@@ -217,13 +224,16 @@ class GridSample(_ImageLayer):
             self.align_corners = _attr("GridSample", "align_corners", align_corners)
 
     def build(self, input_shape: Sequence[Shape]) -> None:
+        """Checks the shapes of the inputs."""
         self.compute_output_shape(input_shape)  # which checks them
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        """Applies the layer. Keras calls it."""
         out = ops.grid_sample(ops.transpose(inputs[0], self._to_op), inputs[1], **self._attrs())
         return ops.transpose(out, self._from_op).y()
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> tuple[int | None, ...]:
+        """Returns the shape of the result for inputs of these shapes."""
         with self._named_errors():
             if len(input_shape) != 2 or not isinstance(input_shape[0], Sequence):
                 raise ArgumentValueError("call it on [x, grid]")
@@ -231,6 +241,7 @@ class GridSample(_ImageLayer):
             return self._own_shape(*_output_shape(grid_sample.shape_rule, {}, x, grid))
 
     def get_config(self) -> dict[str, Any]:
+        """Returns the arguments from which Keras makes the layer again."""
         return {**super().get_config(), **self._attrs()}
 
     def _attrs(self) -> dict[str, Any]:
@@ -247,14 +258,17 @@ class Unfold(_OpLayer):
         self.dim, self.size, self.step = dim, size, step
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        """Applies the layer. Keras calls it."""
         return ops.unfold(inputs, dim=self.dim, size=self.size, step=self.step).out()
 
     def compute_output_shape(self, input_shape: Shape) -> tuple[int | None, ...]:
+        """Returns the shape of the result for inputs of these shapes."""
         with self._named_errors():
             attrs = {"dim": self.dim, "size": self.size, "step": self.step}
             return _output_shape(unfold.shape_rule, attrs, input_shape)
 
     def get_config(self) -> dict[str, Any]:
+        """Returns the arguments from which Keras makes the layer again."""
         return {**super().get_config(), "dim": self.dim, "size": self.size, "step": self.step}
 
 
@@ -284,15 +298,18 @@ class UpsampleNearest2d(_ImageLayer):
             self.exact = _attr("UpsampleNearest2d", "exact", exact)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        """Applies the layer. Keras calls it."""
         x = ops.transpose(inputs, self._to_op)
         out = ops.upsample_nearest2d(x, self.size, scale=self.scale or (), exact=self.exact)
         return ops.transpose(out, self._from_op).y()
 
     def compute_output_shape(self, input_shape: Shape) -> tuple[int | None, ...]:
+        """Returns the shape of the result for inputs of these shapes."""
         size = [SymTensor.from_values(self.size)] if self.size else []
         with self._named_errors():
             x, attrs = self._as_nchw(input_shape), {"scale": self.scale or ()}
             return self._own_shape(*_output_shape(upsample.shape_rule, attrs, x, *size))
 
     def get_config(self) -> dict[str, Any]:
+        """Returns the arguments from which Keras makes the layer again."""
         return {**super().get_config(), "scale": self.scale, "size": self.size, "exact": self.exact}

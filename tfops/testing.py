@@ -116,7 +116,8 @@ def assert_function_matches(
     Raises:
         MismatchError: They differ, or no gradient of the reference could be measured.
 
-    >>> assert_function_matches(ops.relu, tf.TensorSpec([None]), reference=lambda x: x.clip(0))
+    >>> reference = lambda x: x.clip(0)
+    >>> testing.assert_function_matches(ops.relu, tf.TensorSpec([None]), reference=reference)
     """
     given = {f"input_{index}": value for index, value in enumerate(inputs)}
     contents = live.from_function(lambda *tensors: function(*tensors), given)

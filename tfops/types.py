@@ -113,12 +113,12 @@ else:
             return isinstance(value, cls.real)
 
     class DType(Generic[T], metaclass=_StandsFor):
-        """At run time, any `tf.DType`."""
+        """A dtype with a static type, as in `DType[Float32]`. At run time it is a `tf.DType`."""
 
         real = tf.DType
 
     class Output(Generic[T], metaclass=_StandsFor):
-        """At run time, any `tf.Tensor`."""
+        """A tensor with a static dtype, as in `Output[Float32]`. At run time, a `tf.Tensor`."""
 
         real = tf.Tensor
 

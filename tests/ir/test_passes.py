@@ -14,7 +14,7 @@ import tfops
 from tests.ir.test_rewrite import X, captured, checked, op_types, run
 from tests.shapes.test_loops import control_flow
 from tests.support import python
-from tfops import ops
+from tfops import judge, ops
 from tfops.ir import GraphIr, Rule, passes
 
 
@@ -172,7 +172,9 @@ class RandomGraph:
         self.random, self.x = random, x
         self.total = tf.compat.v1.get_variable("total", initializer=[1.0, 2.0], use_resource=True)
         self.old = tf.compat.v1.get_variable("old", initializer=[1.0, 2.0], use_resource=False)
-        self.steps = [self.plain] * 6 + [self.branch, self.loop, self.call, self.state]
+        self.steps = (
+            [self.plain] * 4 + [self.spatial] * 2 + [self.branch, self.loop, self.call, self.state]
+        )
         self.is_top = True
         self.kinds = random.choice([1, 1, 3])  # passes leave much alone near the other two
         self.last = []  # the step with state before this one, so that their order is fixed
@@ -203,6 +205,37 @@ class RandomGraph:
             lambda: tf.zeros(tf.shape(a)) + tf.cast(tf.shape(b)[1], tf.float32),
             lambda: a + tf.exp(tf.constant(0.5) * 2), lambda: tf.math.erf(a), lambda: a[::-1],
             lambda: tf.clip_by_value(a, -1.0, 1.0) + tf.math.atan(b),
+        ])()  # fmt: skip
+
+    def spatial(self, a, b):
+        """Spreads the rows over images of 3 x 4 x 2, applies a few layers, and reduces them."""
+        x = a[:, None, None] * (floats(3, 4, 2) - 0.75)
+        skip = b[:, None, None] + (floats(3, 4, 2) - 1)
+        scale, mean, kernel = floats(2), np.float32([0.25, -0.5]), floats(2, 3, 2, 2) / 4 - 0.2
+
+        def first(layer, *images):
+            moved = layer(*(tf.transpose(each, [0, 3, 1, 2]) for each in images))
+            return tf.transpose(moved, [0, 2, 3, 1])
+
+        norm = functools.partial(tf.compat.v1.nn.fused_batch_norm, is_training=False)
+        layers = [
+            lambda: tf.nn.conv2d(x, kernel, 1, "SAME"), lambda: tf.nn.bias_add(x, mean),
+            lambda: tf.nn.depthwise_conv2d(x, kernel[..., :1], [1] * 4, "SAME"),
+            lambda: norm(x, scale, mean, mean, scale)[0], lambda: x * scale - mean,
+            lambda: tf.nn.batch_normalization(x, mean, scale, mean, scale, 1e-3),
+            lambda: tf.nn.max_pool2d(x, 2, 1, "SAME"), lambda: first(tf.nn.relu, x),
+            lambda: first(tf.add, x, skip), lambda: first(lambda y: y * scale[:, None, None], x),
+            lambda: first(lambda y: y - tf.reduce_mean(y, [2, -1], keepdims=True), x),
+            lambda: first(lambda y: tf.pad(y, [[0, 0], [0, 0], [1, 0], [0, 2]])[:, :, :3, 2:], x),
+            lambda: first(lambda y: tf.concat(tf.split(y, 2, 1)[::-1], -3), x),
+            lambda: first(lambda y: y + tf.reduce_max(y, 1)[:, None], x),
+        ]  # fmt: skip
+        for _ in range(self.random.randint(1, 4)):
+            x = self.random.choice(layers)()
+        return self.random.choice([
+            lambda: tf.reduce_mean(x, [1, 2]), lambda: tf.reduce_max(x, [-3, 2]),
+            lambda: tf.reduce_sum(tf.transpose(x, [0, 3, 1, 2]), [2, 3]) / 8,
+            lambda: tf.transpose(tf.reduce_mean(tf.transpose(x, [3, 1, 0, 2]), [1, 3])),
         ])()  # fmt: skip
 
     def branch(self, a, b):
@@ -282,8 +315,8 @@ def test_every_pass_keeps_the_results_of_a_random_graph(seed, is_old):
     expected = results(before, names)
     for change, tolerance in PASSES:
         for a, b in zip(results(change(before), names), expected, strict=True):
-            scale = tolerance * max(np.abs(each).max() for each in expected)
-            np.testing.assert_allclose(a, b, 0, scale, err_msg=str(change), strict=True)
+            assert (a.dtype, a.shape) == (b.dtype, b.shape), change
+            assert judge.errors(b, a, least=1).max() <= tolerance, change
 
 
 GROUPED = """

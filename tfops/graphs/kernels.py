@@ -21,11 +21,17 @@ _AROUND_XLA = (Trait.PLACEHOLDER, Trait.VARIABLE, Trait.OLD_CONTROL_FLOW)
 
 
 def nodes_without_kernel(graph: graph_defs.GraphSource, device: str = "gpu") -> list[str]:
-    """The names of the nodes that have no kernel on this kind of device for their dtypes.
+    """Returns the names of the nodes that cannot run on a kind of device.
 
-    A node inside a function is given as `function/node`. The device need not be present, but a
-    TensorFlow built for the CPU alone knows no GPU kernels, which is an error. It may also be
-    "xla", or "tflite" for the built-in ops of TensorFlow Lite, which takes a trial conversion.
+    A node inside a function is named `function/node`.
+
+    Args:
+        graph: A `tf.Graph`, a GraphDef or a GraphIr.
+        device: "cpu" or "gpu", which need not be present; "xla"; or "tflite" for the built-in ops
+            of TensorFlow Lite, which takes a trial conversion.
+
+    Raises:
+        DeviceError: This TensorFlow was built for the CPU alone, and so knows no GPU kernels.
     """
     try:
         graph_def = graph_defs.graph_def_of(graph)

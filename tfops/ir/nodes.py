@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class NodeIr:
+    """A node of a graph: its name, its place, and the record of its op."""
+
     name: str
     device: str
     control_inputs: tuple[str, ...]
@@ -44,19 +46,23 @@ class NodeIr:
 
     @property
     def op_type(self) -> str:
+        """The name of its op, such as "MatMul"."""
         return records.op_type_of(self.operation)
 
     @property
     def inputs(self) -> tuple[TensorIr, ...]:
-        """Flat: a list counts item by item."""
+        """The tensors that it reads, in order. A list counts item by item."""
         return records.inputs_of(self.operation)
 
     @property
     def outputs(self) -> tuple[TensorIr, ...]:
+        """The tensors that it yields, in order. A list counts item by item."""
         return records.outputs_of(self.operation)
 
 
 class OutputIr(NamedTuple):
+    """An output of a graph, and the name under which it is exported."""
+
     name: str  # as in "logits:0"; an export keeps it, whichever node comes to compute the tensor
     tensor: TensorIr
 
@@ -75,11 +81,13 @@ class FunctionIr:
 
     @classmethod
     def of(cls, function: FunctionDef, gradient: str = "") -> FunctionIr:
+        """Makes one from a FunctionDef, and the name of its gradient function if it has one."""
         return cls(
             function.signature.name, function.SerializeToString(deterministic=True), gradient
         )
 
     def definition(self) -> FunctionDef:
+        """Returns a copy of its FunctionDef."""
         return FunctionDef.FromString(self.data)
 
     @cached_property
@@ -164,6 +172,7 @@ class GraphData:
 
     @property
     def operations(self) -> tuple[OpIr, ...]:
+        """The records of its nodes, in order."""
         return tuple(node.operation for node in self.nodes)
 
     @cached_property
@@ -173,18 +182,20 @@ class GraphData:
         return MappingProxyType({f"{node.name}:0": node.outputs[0] for node in found})
 
     def node(self, name: str) -> NodeIr:
+        """Returns the node of this name, or raises a GraphError."""
         if name not in self._index.by_name:
             raise GraphError(f"the graph has no node {name!r}")
         return self._index.by_name[name]
 
     def function(self, name: str) -> FunctionIr:
+        """Returns the function of this name, or raises a GraphError."""
         for function in self.functions:
             if function.name == name:
                 return function
         raise GraphError(f"the graph has no function {name!r}")
 
     def tensor(self, name: str) -> TensorIr:
-        """By an output's name, or else as "node:index"."""
+        """Returns a tensor by an output's name or as "node:index", or raises a GraphError."""
         node, index = edge = graph_defs.edge(name)
         if edge in self._index.named_outputs:
             return self._index.named_outputs[edge]
@@ -193,22 +204,23 @@ class GraphData:
         return self.node(node).outputs[index]
 
     def producer(self, tensor: TensorIr) -> NodeIr:
+        """Returns the node that yields the tensor, or raises a GraphError."""
         return self._place(tensor, "there is")[0]
 
     def consumers(self, tensor: TensorIr) -> tuple[NodeIr, ...]:
-        """Each once, in the graph's order. Being an output of the graph does not count."""
+        """Returns the nodes that read the tensor, each once, in the graph's order."""
         self.producer(tensor)
         return tuple(self._consumers.get(tensor.id, ()))
 
     def constant(self, tensor: TensorIr) -> Array | None:
-        """The value of a Const, seen through any Identity nodes; read-only. Else None."""
+        """Returns a Const's read-only value, seen through Identity nodes, or else None."""
         node = self.producer(origin(tensor, self.producer))
         if describe(node.op_type).has(Trait.CONSTANT) and isinstance(node.operation, Record):
             return records.attrs_of(node.operation)["value"].numpy()  # type: ignore[no-any-return]
         return None
 
     def new_ids(self) -> NewId:
-        """A `new_id` for `create`, which gives ids that this graph does not use."""
+        """Returns a `new_id` for `create`, which gives ids that this graph does not use."""
         return itertools.count(max(self._index.producers, default=-1) + 1).__next__
 
     def __repr__(self) -> str:

@@ -47,7 +47,9 @@ def scope_of_rule() -> RuleScope:
 
 @dataclass(frozen=True, init=False, repr=False, slots=True)
 class TensorIr(Operators[Any]):
-    """Equal by `id`, `shape` and `dtype`. The other fields are what inference knows besides.
+    """A tensor of a graph, with its dtype and its symbolic shape.
+
+    Two are equal if their `id`, `shape` and `dtype` are. The other fields come from inference.
 
     In a rule's replacement, it is an operand like any tensor.
     """
@@ -87,11 +89,13 @@ class TensorIr(Operators[Any]):
 
     @classmethod
     def of(cls, id: int, known: SymTensor, dtype: DTypeLike[Any]) -> TensorIr:
+        """Makes one from the SymTensor that inference gave."""
         besides = known.values, known.variable_shape, known.provisos, known.inside
         return cls(id, known.shape, dtype, *besides)
 
     @property
     def symbolic(self) -> SymTensor:
+        """Its shape and all else that is known of it, as a SymTensor."""
         reason = "" if self.shape is not None else "an input's rank is not known"
         besides = self.variable_shape, self.provisos, self.inside
         return SymTensor(self.shape, self.values, reason, *besides)
@@ -135,7 +139,7 @@ class ConstantIr:
 
     @classmethod
     def of(cls, value: object, dtype: DTypeLike[Any] | None = None) -> ConstantIr:
-        """From a numpy value, an eager tensor, a Python literal or a TensorProto."""
+        """Makes one from a NumPy value, an eager tensor, a Python literal or a TensorProto."""
         if isinstance(value, ConstantIr):
             return value
         if isinstance(value, TensorProto):
@@ -176,7 +180,7 @@ class ConstantIr:
         return cls(dtype, shape, tuple(array.flat) if dtype == tf.string else array.tobytes())
 
     def numpy(self) -> Array:
-        """A read-only view, which copies no numbers."""
+        """Returns the value as a read-only array, without copying its numbers."""
         data = self.data
         kind = self.dtype.as_numpy_dtype if isinstance(data, bytes) else object
         flat = np.frombuffer(data, kind) if isinstance(data, bytes) else np.array(data, kind)
@@ -186,6 +190,7 @@ class ConstantIr:
         return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
 
     def write(self, proto: TensorProto, with_data: bool = True) -> None:
+        """Fills a TensorProto with the dtype, the shape and, if `with_data`, the elements."""
         proto.dtype = self.dtype.as_datatype_enum
         proto.tensor_shape.CopyFrom(tf.TensorShape(self.shape).as_proto())
         if not with_data:

@@ -32,10 +32,17 @@ def export_saved_model(
     inputs: Mapping[str, Any],
     outputs: Mapping[str, Any],
 ) -> None:
-    """Saves what `outputs` need, as the signature `serving_default`; loading it needs no tfops.
+    """Saves what `outputs` need as a SavedModel, which loads without tfops.
 
-    Both map a signature's keys to tensors, Insts or names. Every variable on the way is saved with
-    its present value, whether `tf.Variable` or `ops.var_handle_op` made it.
+    Args:
+        session: Each variable is saved with its value there, whether `tf.Variable` or
+            `ops.var_handle_op` made it.
+        path: The folder.
+        inputs: Tensors, Insts or names, by their keys in the signature `serving_default`.
+        outputs: The same.
+
+    Raises:
+        GraphError: The outputs need state that would be lost, such as a table.
     """
     try:
         if not isinstance(session, Session):

@@ -151,9 +151,7 @@ def _contents(
     stored: files.Stored, inputs: Iterable[str] | None = None, outputs: Iterable[str] | None = None
 ) -> Contents:
     contents = loading.contents_of_file(stored, "the graph", inputs, outputs)
-    offered = {
-        n: signatures.described(s, contents.graph, None) for n, s in contents.signatures.items()
-    }
+    offered = signatures.all_described(contents.signatures, contents.graph, None)
     return dataclasses.replace(contents, signatures=offered)
 
 

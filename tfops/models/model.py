@@ -50,9 +50,19 @@ class Model:
     ) -> Self:
         """Reads a SavedModel, a GraphDef, a MetaGraph beside its checkpoint, or an IR file.
 
-        `tags` choose among MetaGraphs. `inputs` and `outputs` are tensor names, and make the one
-        signature `serving_default`, whose keys they are. For a file with no signatures, they
-        default to the placeholders and to what nothing reads.
+        Args:
+            path: A file or a folder.
+            tags: They choose among a SavedModel's MetaGraphs.
+            inputs: Tensor names. With `outputs`, they are the keys of the one signature
+                `serving_default`. For a file with no signatures, the default is its placeholders.
+            outputs: Tensor names. For a file with no signatures, the default is what nothing reads.
+
+        Raises:
+            ModelError: The path holds no model. The message says what it holds instead.
+
+        >>> Model.from_function(tf.exp, x=0.0).save("exp")
+        >>> float(Model.load("exp").run({"x": 0.0})["output_0"])
+        1.0
         """
         return cls(loading.load(path, tags, inputs, outputs))
 
@@ -103,11 +113,12 @@ class Model:
 
     @property
     def graph(self) -> GraphIr:
-        """What the signatures run, with its calls inlined."""
+        """The graph that the signatures run, with its calls inlined."""
         return self._contents.graph
 
     @property
     def signatures(self) -> Mapping[str, Signature]:
+        """The signatures by name, each with the tensors of its inputs and outputs."""
         found = self._contents.signatures.items()
         return MappingProxyType({name: signatures.view(each) for name, each in found})
 
@@ -124,9 +135,19 @@ class Model:
         device: str | None = None,
         jit: bool = False,
     ) -> dict[str, Any]:
-        """Runs a signature, by default `serving_default` or the only one. Values go by key.
+        """Runs a signature, and returns its outputs by key, as NumPy values.
 
         What a run writes is seen by the next with the same `device` and `jit`, and is not saved.
+
+        Args:
+            feeds: A value for each input, by key.
+            signature: By default it is `serving_default`, or the only one.
+            device: "cpu", "gpu" or a TensorFlow device string.
+            jit: Whether XLA compiles the nodes that it can.
+
+        Raises:
+            FeedError: A feed is missing, or does not fit its input.
+            RunError: A kernel failed.
         """
         offered = self._contents.signatures
         chosen = offered[signatures.choose(offered, signature, "the model")]

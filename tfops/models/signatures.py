@@ -23,7 +23,7 @@ PREDICT = "tensorflow/serving/predict"
 
 @dataclass(frozen=True)
 class Signature:
-    """From each key to the name of a tensor in the model's graph.
+    """Maps the key of each input and output to the name of a tensor in the model's graph.
 
     For a sparse or ragged tensor that is the name of its values, and the `parts` list them all:
     indices, values and shape; or values, and then row splits from the outermost in.
@@ -101,10 +101,22 @@ def of_names(inputs: Mapping[str, str], outputs: Mapping[str, str]) -> Signature
 
 
 def described(definition: SignatureDef, graph: GraphIr, before: GraphIr | None) -> SignatureDef:
-    """With the dtype and the shape of each tensor that is not as it was `before`."""
+    """Returns a copy with the dtype and the shape of each tensor that is not as it was `before`."""
+    return all_described({"": definition}, graph, before)[""]
+
+
+def all_described(
+    definitions: Mapping[str, SignatureDef], graph: GraphIr, before: GraphIr | None
+) -> dict[str, SignatureDef]:
+    named = _named_sizes(graph)
+    return {name: _described(each, graph, before, named) for name, each in definitions.items()}
+
+
+def _described(
+    definition: SignatureDef, graph: GraphIr, before: GraphIr | None, named: set[str]
+) -> SignatureDef:
     result = SignatureDef()
     result.CopyFrom(definition)
-    named = _named_sizes(graph)
     for info in (*result.inputs.values(), *result.outputs.values()):
         for name in names_in(info):
             new, old = graph.tensor(name), before and before.tensor(name)

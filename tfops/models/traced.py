@@ -23,9 +23,18 @@ ConcreteFunction: TypeAlias = tf.types.experimental.ConcreteFunction
 
 
 def freeze(function: ConcreteFunction) -> GraphDef:
-    """The graph of a ConcreteFunction, with its variables as constants and its calls inlined.
+    """Returns a function's graph, with its variables as constants and its calls inlined.
 
-    Its outputs are the nodes `Identity`, `Identity_1` and so on.
+    Args:
+        function: A ConcreteFunction. Its outputs become the nodes `Identity`, `Identity_1`, etc.
+
+    Raises:
+        GraphError: The function writes a variable.
+
+    >>> gain = tf.Variable(2.0)
+    >>> frozen = tfops.freeze(tf.function(lambda: gain * 3).get_concrete_function())
+    >>> any(node.op == "ReadVariableOp" for node in frozen.node)
+    False
     """
     if not isinstance(function, tf.types.experimental.ConcreteFunction):
         raise ArgumentTypeError(

@@ -39,9 +39,7 @@ def with_graph(contents: Contents, graph: GraphIr) -> Contents:
     return dataclasses.replace(
         contents,
         graph=graph,
-        signatures={
-            n: signatures.described(s, graph, before) for n, s in contents.signatures.items()
-        },
+        signatures=signatures.all_described(contents.signatures, graph, before),
         weights={name: contents.weights[source] for name, source in sources.items()},
         untrained=frozenset(n for n, source in sources.items() if source in contents.untrained),
     )

@@ -34,7 +34,15 @@ _WHERE_BUILT = re.compile(r"\AGraph execution error:\n(.*\nNode: '[^\n]*)?", re.
 def run(
     fetches: object, feeds: Feeds = None, *, device: str | None = None, jit: bool = False
 ) -> Any:
-    """Computes `fetches` once, in a session of their graph. See `Session`."""
+    """Computes `fetches` once, in a new session of their graph, and returns NumPy values.
+
+    The arguments and the errors are those of `Session` and `Session.run`.
+
+    >>> with tf.Graph().as_default():
+    ...     y = ops.add_v2(1, 2)
+    >>> print(tfops.run(y))
+    3
+    """
     graph = next(elements.graphs_in([fetches, list(feeds or ())]), None)
     with Session(graph or tf.compat.v1.get_default_graph(), device=device, jit=jit) as session:
         session._engine.may_grow = False
@@ -49,10 +57,22 @@ def _runnable(graph_def: GraphDef) -> GraphDef:
 class Session(sessions.SessionInterface):  # type: ignore[misc, valid-type]
     """Runs one graph, keeping its variables, tables and queues between runs.
 
-    A GraphDef or a GraphIr is imported into a new `graph`, under its nodes' own names.
-    `device` is "cpu", "gpu" or a TensorFlow device string, and places the nodes that have no
-    device of their own. With `jit`, XLA compiles the nodes that it can. `target` is the address
-    of a `tf.distribute.Server`.
+    Args:
+        graph: A `tf.Graph`. A GraphDef or a GraphIr is imported into a new one, under its nodes'
+            own names.
+        device: "cpu", "gpu" or a TensorFlow device string, for the nodes that have no device.
+        jit: Whether XLA compiles the nodes that it can.
+        target: The address of a `tf.distribute.Server`.
+
+    Raises:
+        DeviceError: There is no such device.
+
+    >>> with tf.Graph().as_default() as graph:
+    ...     x = tfops.placeholder(tfops.int32, [])
+    ...     y = ops.square(x)
+    >>> with tfops.Session(graph) as session:
+    ...     print(session.run(y, {x: 3}))
+    9
     """
 
     def __init__(
@@ -82,13 +102,21 @@ class Session(sessions.SessionInterface):  # type: ignore[misc, valid-type]
 
     @property
     def graph(self) -> tf.Graph:
+        """The `tf.Graph` that it runs."""
         return self._graph
 
     def run(self, fetches: object, feeds: Feeds = None) -> Any:
-        """Returns `fetches`, any nest of tensors, Insts and names, with numpy values in it.
+        """Computes `fetches`, and returns them in the same structure, as NumPy values.
 
-        An Inst gives its one output, a named tuple of several, or None if it has none; a list of
-        outputs is a tuple. `feeds` are keyed by tensor, Inst or name.
+        Args:
+            fetches: Any nest of tensors, Insts and names. An Inst gives its one output, a named
+                tuple of several, or None if it has none; a list of outputs is a tuple.
+            feeds: Values, keyed by tensor, Inst or name.
+
+        Raises:
+            FeedError: A feed is missing, or does not fit its tensor.
+            RunError: A kernel failed.
+            SessionError: The session is closed.
         """
         wanted: fetching.Wanted = []
         if isinstance(fetches, Inst) or not tf.nest.is_nested(fetches):

@@ -25,6 +25,8 @@ _RELATIONS: dict[str, tuple[str, Callable[[int, int], bool]]] = {
 
 @dataclass(frozen=True)
 class Condition:
+    """A relation between two sizes that must hold for `node` to run."""
+
     left: Size
     relation: Relation
     right: Size
@@ -32,7 +34,7 @@ class Condition:
     provisos: frozenset[Condition] = frozenset()  # where one fails, the sizes do not apply
 
     def holds(self, values: Mapping[str, int]) -> bool | None:
-        """None if `values` do not settle it."""
+        """Tells whether it holds when the symbols have these values, or None if that is open."""
         if any(proviso.holds(values) is False for proviso in self.provisos):
             return True
         left, right = expr.evaluate(self.left, values), expr.evaluate(self.right, values)
@@ -57,16 +59,17 @@ class SymbolGen:
         self._sizes: set[Size] = set()
 
     def fresh(self) -> SymExpr:
+        """Returns a new symbol, for a size that only a run can tell."""
         self.count += 1
         return SymExpr(f"{self._prefix}{self.count}")
 
     def is_newer(self, symbol: str, count: int) -> bool:
-        """Whether it was made after the first `count` symbols."""
+        """Tells whether a symbol was made after the first `count` symbols."""
         number = symbol.removeprefix(self._prefix)
         return number != symbol and number.isdecimal() and int(number) > count
 
     def equal(self, first: Size, second: Size) -> Size:
-        """Returns the simpler of the two."""
+        """States that two sizes are equal, and returns the simpler one."""
         if first == second:
             return first
         simpler = expr.simplest(first, second)
@@ -75,6 +78,7 @@ class SymbolGen:
         return simpler
 
     def broadcast(self, first: Size, second: Size) -> Size:
+        """States that two sizes broadcast against each other, and returns the result."""
         if first == second or second == 1:
             return first
         if first == 1:
@@ -87,11 +91,12 @@ class SymbolGen:
         return expr.broadcast(first, second)
 
     def at_least(self, size: Size, bound: Size) -> None:
+        """States that `size` is at least `bound`."""
         if not self.is_size(size - bound):
             self._state(Condition(size, "at_least", bound), expr.most(size - bound) < 0)
 
     def divide(self, size: Size, divisor: Size) -> Size:
-        """A division that must leave nothing."""
+        """States that `size` is a multiple of `divisor`, and returns the quotient."""
         if divisor == 0:
             raise InferShapesError(ErrorKind.INVALID_VALUE, f"{size} cannot be divided by 0")
         if (rest := size % divisor) != 0:
@@ -110,6 +115,7 @@ class SymbolGen:
         self._sizes.add(size)
 
     def is_size(self, value: Size) -> bool:
+        """Tells whether the value is known not to be negative."""
         return expr.least(value) >= 0 or value in self._sizes
 
     def _state(self, condition: Condition, impossible: bool) -> None:

@@ -7,6 +7,8 @@ from tfops.errors import ShapeError
 
 
 class ErrorKind(enum.StrEnum):
+    """The kind of mistake that an InferShapesError reports."""
+
     INPUT_COUNT = "input count"
     RANK = "rank"
     INCOMPATIBLE_SHAPES = "incompatible shapes"

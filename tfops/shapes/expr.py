@@ -120,7 +120,7 @@ class SymExpr:
         return total(c * product(map(replaced, monomial)) for monomial, c in self._terms.items())
 
     def evaluate(self, values: Mapping[str, int]) -> int | None:
-        """None if `values` do not fix it, or it has no value for them."""
+        """Returns its value when the symbols have these values, or None if that gives it none."""
         try:
             result = self.substitute(values)
         except ArithmeticError:
@@ -192,21 +192,24 @@ def never_equal(first: Size, second: Size) -> bool:
 
 
 def ceil_div(dividend: Size, divisor: Size) -> Size:
+    """Returns the quotient of two sizes, rounded up."""
     return -(-dividend // divisor)
 
 
 def maximum(first: Size, *others: Size) -> Size:
+    """Returns the largest of the sizes, as an expression if that is not known."""
     for other in others:
         first = other + _positive_part(first - other)
     return first
 
 
 def minimum(first: Size, *others: Size) -> Size:
+    """Returns the smallest of the sizes, as an expression if that is not known."""
     return -maximum(-first, *(-other for other in others))
 
 
 def broadcast(*sizes: Size) -> Size:
-    """The size that these broadcast to, given that they do. It is not their maximum: 0 beats 1."""
+    """Returns the size that these broadcast to, given that they do. For 0 and 1, that is 0."""
     members = {member for size in sizes for member in _broadcast_members(size)} - {1}
     fixed = sorted(member for member in members if isinstance(member, int))
     if len(fixed) > 1:

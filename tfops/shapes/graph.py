@@ -43,6 +43,7 @@ class GraphShapes(Mapping[str, SymTensor]):
         return self._outputs[name][index]
 
     def outputs_of(self, node: str) -> tuple[SymTensor, ...]:
+        """Returns the SymTensors of all outputs of the node of this name."""
         return tuple(self._outputs[node])
 
     def __iter__(self) -> Iterator[str]:
@@ -53,10 +54,23 @@ class GraphShapes(Mapping[str, SymTensor]):
 
 
 def infer(graph: GraphSource, inputs: InputShapes | None = None) -> GraphShapes:
-    """Infers the shapes in a `tf.Graph`, a GraphDef, a GraphIr or a ConcreteFunction.
+    """Infers the symbolic shape of every tensor in a graph.
 
-    `inputs` gives tensors their shapes, in which a string is a symbol. Otherwise a placeholder's
-    open sizes have the names that `tfops.placeholder` got, or else names like `x[0]`.
+    Args:
+        graph: A `tf.Graph`, a GraphDef, a GraphIr or a ConcreteFunction.
+        inputs: Shapes for tensors, in which a string is a symbol. Otherwise a placeholder's open
+            sizes have the names that `tfops.placeholder` got, or else names like `x[0]`.
+
+    Returns:
+        A SymTensor for each tensor, and the conditions on the symbols.
+
+    Raises:
+        InferShapesError: A node cannot run, whatever the symbols stand for.
+
+    >>> with tf.Graph().as_default() as graph:
+    ...     y = ops.tile(tfops.placeholder(tfops.float32, ["n"]), [2], name="y")
+    >>> print(shapes.infer(graph)["y"])
+    [2*n]
     """
     graph_def = graph_defs.graph_def_of(graph)
     nodes = graph_defs.read_nodes(graph_def.node)

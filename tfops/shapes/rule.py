@@ -19,8 +19,10 @@ from tfops.shapes.tensor import SymShape, SymTensor
 
 @runtime_checkable
 class InferShapes(Protocol):
+    """A shape rule: it works out the shapes of an op's outputs from those of its inputs."""
+
     def infer_shapes(self, inputs: Sequence[SymTensor], sym_gen: SymbolGen) -> list[SymTensor]:
-        """The outputs of an op with these inputs. Both are flat: a list counts item by item."""
+        """Returns the outputs of an op with these inputs. A list counts item by item in both."""
 
 
 Factory: TypeAlias = Callable[[Mapping[str, Any]], InferShapes]
@@ -46,7 +48,10 @@ def register_rule(op_type: str, rule: InferShapes | Factory) -> None:
 
 
 def rule_for(op_type: str, attrs: Mapping[str, Any]) -> InferShapes | None:
-    """`attrs` are as accessors give them; but a tensor is a SymTensor, and a function a rule."""
+    """Returns the rule of an op with these attrs, or None if it has none.
+
+    `attrs` are as accessors give them; but a tensor is a SymTensor, and a function a rule.
+    """
     factory = factory_for(op_type)
     return factory(attrs) if factory else None
 
@@ -65,6 +70,7 @@ def factory_for(op_type: str) -> Factory | None:
 
 
 def ops_with_rules() -> frozenset[str]:
+    """Returns the names of the ops that have a shape rule."""
     from tfops.runtime.registry import extended_ops
 
     return frozenset(
@@ -89,6 +95,7 @@ class FunctionRule:
         self._attrs = attrs
 
     def infer_shapes(self, inputs: Sequence[SymTensor], sym_gen: SymbolGen) -> list[SymTensor]:
+        """Returns the outputs of an op with these inputs."""
         low, high = _arity(self._function)
         if not low <= len(inputs) <= high:
             wanted = f"{low}" if low == high else f"{low} to {high}".replace("to inf", "or more")

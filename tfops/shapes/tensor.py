@@ -40,11 +40,12 @@ class SymTensor:
 
     @classmethod
     def unknown(cls, reason: str) -> SymTensor:
+        """Makes one of unknown rank, with the reason why it is unknown."""
         return cls(None, reason=reason)
 
     @classmethod
     def from_shape(cls, shape: Iterable[Size | str]) -> SymTensor:
-        """A string is the symbol of that name, or arithmetic on names."""
+        """Makes one of this shape. A string is a symbol, or arithmetic on symbols."""
         if isinstance(shape, str) or not isinstance(shape, Iterable):
             raise InferShapesError(ErrorKind.INVALID_VALUE, f"{shape!r} is no list of sizes")
         sizes = tuple(map(_to_size, shape))
@@ -54,7 +55,7 @@ class SymTensor:
 
     @classmethod
     def from_values(cls, values: object) -> SymTensor:
-        """From a size, a name or None, or from nested lists of them."""
+        """Makes one that holds a size, a name or None, or nested lists of those."""
         array = np.asarray(values, object)
         if array.size > MAX_VALUES:
             return cls(array.shape)
@@ -62,17 +63,18 @@ class SymTensor:
 
     @property
     def rank(self) -> int | None:
+        """The number of its axes, or None if that is not known."""
         return None if self.shape is None else len(self.shape)
 
     @property
     def static_shape(self) -> StaticShape:
-        """As TensorFlow writes it."""
+        """Its shape as TensorFlow writes it, with None for each size that is no number."""
         if self.shape is None:
             return None
         return tuple(size if isinstance(size, int) else None for size in self.shape)
 
     def evaluate(self, values: Mapping[str, int]) -> StaticShape:
-        """The shape when the symbols have these values, with None for a size they do not fix."""
+        """Returns the shape when the symbols have these values, with None for an open size."""
         if self.shape is None:
             return None
         if any(proviso.holds(values) is False for proviso in self.provisos):
@@ -81,7 +83,7 @@ class SymTensor:
         return tuple(None if size is None or size < 0 else size for size in sizes)
 
     def array(self) -> np.ndarray[Any, np.dtype[Any]] | None:
-        """The values as a numpy array of objects, or None if there are too many to follow."""
+        """Returns the values as an array of objects, or None if there are too many to follow."""
         shape: Any = self.static_shape
         if shape is None or None in shape or max(math.prod(shape), *shape, 0) > MAX_VALUES:
             return None

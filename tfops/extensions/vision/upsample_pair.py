@@ -28,13 +28,14 @@ class UpsampleNearest2dOp:
             raise error.within("UpsampleNearest2dOp") from None
 
     def forward(self, x: Operand[Any], *, name: str | None = None) -> ops.UpsampleNearest2dInst:
+        """Resizes `x`, and returns the Inst, as `ops.upsample_nearest2d` does."""
         size: Any = self.size
         return ops.upsample_nearest2d(x, size, scale=self._scale, exact=self.exact, name=name)
 
     def backward(
         self, out_grad: Operand[Any], input_size: Operand[Any], *, name: str | None = None
     ) -> ops.UpsampleNearest2dBackwardInst:
-        """The gradient for an input of `input_size`, (height, width)."""
+        """Returns the gradient for an input whose (height, width) is `input_size`."""
         return ops.upsample_nearest2d_backward(
             out_grad, input_size, scale=self._scale, exact=self.exact, name=name
         )

@@ -12,7 +12,7 @@ from tfops.errors import ArgumentValueError
 from tfops.ir import ConstantIr, Editor, GraphIr, NodeIr, Pass, TensorIr, Trait
 from tfops.types import DTypeLike
 
-MAX_FLOATS = MAX_VALUES = 64
+MAX_FLOATS, MAX_VALUES = 8, 128
 
 
 def cast_floats(graph: GraphIr, dtype: DTypeLike[object]) -> GraphIr:

@@ -24,11 +24,18 @@ MAX_GENERATIONS = 50  # of nodes that a rule made from nodes that a rule made
 
 
 class Rule:
-    """Replaces what `pattern` computes with what `replacement` does.
+    """Replaces what `pattern` computes with what `replacement` computes.
 
-    Both are functions of `tfops.ops`, operators and literals, whose parameters stand for any
-    tensors. Or the pattern is a record class, and the replacement gets the record. `when` takes
-    what the replacement takes, and may refuse a match; so may the replacement, by returning None.
+    Args:
+        pattern: A function of `ops.*`, operators and literals, whose parameters stand for any
+            tensors. Or a record class, which matches each node of that op.
+        replacement: It gets the matched tensors, or the record. It may return None to refuse.
+        when: It gets the same, and says whether to replace this match.
+        name: For reports and errors.
+
+    >>> graph = Model.from_function(lambda x: x * x, x=[1.0]).graph
+    >>> graph.rewrite(ir.Rule(lambda x: x * x, lambda x: ops.square(x))).node("mul").op_type
+    'Square'
     """
 
     def __init__(

@@ -43,10 +43,8 @@ def contents_of_file(
             graph = stored.ir
         else:
             graph = GraphIr(*capture_whole(served.graph_def, fetches))
-        offered = {
-            name: signatures.described(definition, graph, graph if served.is_declared else None)
-            for name, definition in served.signatures.items()
-        }
+        declared = graph if served.is_declared else None
+        offered = signatures.all_described(served.signatures, graph, declared)
         weights, untrained, setup, assets = state(stored, served)
     unknown = {*unknown_ops(served.graph_def), *(unknown_ops(setup.graph_def) if setup else ())}
     if unknown:
@@ -79,6 +77,9 @@ def load_graph_def(path: str | os.PathLike[str], signature: str | None = None) -
     """Reads a GraphDef, binary or text; or from a SavedModel, the graph of one signature.
 
     That graph is as it was saved, with its calls and without its weights. `Model` has those.
+
+    Raises:
+        ModelError: The path holds no model, or the model has no such signature.
     """
     choices = files.read_all(path)
     if not choices[0].is_saved_model:

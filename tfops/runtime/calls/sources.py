@@ -29,10 +29,15 @@ def constant(value: object, dtype: None = None, *, name: str | None = None) -> O
 @overload
 def constant(value: object, dtype: DTypeLike[T], *, name: str | None = None) -> Output[T]: ...
 def constant(value: object, dtype: object = None, *, name: str | None = None) -> Output[Any]:
-    """A Const in the default graph, or an eager tensor where no graph is active.
+    """Returns a Const in the default graph, or an eager tensor where no graph is active.
 
-    A Python literal takes `dtype`, or else int32, float32 and so on. A numpy value keeps its own
-    dtype, and is refused if `dtype` is another.
+    Args:
+        value: A Python literal, or a NumPy value, which keeps its own dtype.
+        dtype: A literal's; by default int32, float32 and so on.
+        name: The node's.
+
+    Raises:
+        DTypeError: The value is not of `dtype`.
     """
     try:
         array, found = to_array(value, dtype)
@@ -48,9 +53,16 @@ def placeholder(
     shape: Sequence[int | str | None] | ShapeLike = None,
     name: str | None = None,
 ) -> Output[T]:
-    """An input of the default graph, to be fed when it runs.
+    """Returns a new input of the default graph, to be fed when it runs.
 
-    In `shape`, a string is a named size and None an unnamed one; no shape is an unknown rank.
+    Args:
+        dtype: The input's.
+        shape: A string is a named size, and None an unnamed one. No shape is an unknown rank.
+        name: The node's.
+
+    >>> with tf.Graph().as_default():
+    ...     print(tfops.placeholder(tfops.float32, ["batch", 3]).shape)
+    (None, 3)
     """
     sizes: object = shape
     names = []

@@ -69,7 +69,7 @@ class Input(_Handle, Generic[T]):
 
     @property
     def tensor(self) -> Output[T]:
-        """What feeds the slot."""
+        """The tensor that feeds this slot."""
         return self._view.inputs[self._position]  # type: ignore[no-any-return]
 
     def __eq__(self, other: object) -> bool:
@@ -201,6 +201,7 @@ class OperandInst(Inst, Operators[T]):
     __slots__ = ()
 
     def output(self) -> Output[T]:
+        """Returns the one output, whatever its name is."""
         return self._view.outputs[0]  # type: ignore[no-any-return]
 
     def _output(self, name: str) -> Output[Any]:

@@ -21,6 +21,11 @@ def wrap(op: tf.Operation) -> Inst:
     """Returns the Inst of a node: of the logical op, if the node is a lowered op's result.
 
     An op with no generated class gets one made from its OpDef, with the same accessors.
+
+    >>> with tf.Graph().as_default():
+    ...     node = tf.matmul([[1.0]], [[2.0]], transpose_b=True).op
+    >>> tfops.wrap(node).transpose_b()
+    True
     """
     if not isinstance(op, tf.Operation):
         hint = "; pass its .op" if isinstance(op, tf.Tensor | Inst) else ""
