@@ -43,8 +43,8 @@ def contents_of_file(
             graph = stored.ir
         else:
             graph = GraphIr(*capture_whole(served.graph_def, fetches))
-        declared = graph if served.is_declared else None
-        offered = signatures.all_described(served.signatures, graph, declared)
+        before = graph if served.is_declared else None
+        offered = signatures.all_described(served.signatures, graph, before)
         weights, untrained, setup, assets = state(stored, served)
     unknown = {*unknown_ops(served.graph_def), *(unknown_ops(setup.graph_def) if setup else ())}
     if unknown:
