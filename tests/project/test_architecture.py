@@ -100,7 +100,9 @@ def test_only_insts_read_their_own_members():
 
 def test_no_layer_tests_for_an_op_that_has_a_trait():
     """Asking for the trait covers the op's variants too, such as HostConst and RefSwitch."""
-    kinds = (Trait.BROADCASTS, Trait.CLAMPS, Trait.READS_SHAPE)  # whose ops are no variants of one
+    # The ops of these are no variants of one.
+    kinds = (Trait.BROADCASTS, Trait.CLAMPS, Trait.READS_SHAPE, Trait.ELEMENTWISE, Trait.REDUCES)
+    kinds += (Trait.PRODUCT, Trait.KEEPS_RANGE, Trait.NEEDS_FLOAT32)
     names = {name for t, listed in _STOCK_OPS.items() for name in listed.split() if t not in kinds}
 
     def names_an_op(node):

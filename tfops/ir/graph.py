@@ -115,6 +115,15 @@ class GraphIr(GraphData):
         """
         return edits.with_functions(self, bodies.with_bodies(self, changes))
 
+    def as_function(self, name: str) -> tuple[FunctionIr, ...]:
+        """Returns a function with this body, followed by the functions that it calls.
+
+        Args:
+            name: Its name. Its arguments are the graph's placeholders, in order, whose names must
+                be lowercase identifiers. Its results are the graph's outputs.
+        """
+        return bodies.as_function(self, name)
+
     def redirect(self, uses: Mapping[TensorIr, TensorIr]) -> Self:
         """Returns a copy in which whatever read a key of `uses` reads its value instead.
 

@@ -175,6 +175,14 @@ def assemble(
     return cls(**fields, **field_map.fields_from_tensors(field_map.outputs, outputs, attrs))
 
 
+def varied(record: Record, inputs: Tensors, attrs: Mapping[str, object], new_id: NewId) -> Record:
+    """A record of the same op and the same count of inputs, with new outputs."""
+    field_map = field_map_of(type(record))
+    fields = field_map.fields_from_attrs({**record._attrs, **attrs})
+    fields |= field_map.fields_from_tensors(field_map.inputs, inputs, record._attrs)
+    return type(record)._create(fields, new_id)
+
+
 def write_attrs(operation: OpIr, protos: Mapping[str, AttrValue], large_data: bool = True) -> None:
     """Into a NodeDef's map. Without `large_data`, a large tensor gets only its dtype and shape."""
     if isinstance(operation, Record):

@@ -90,7 +90,7 @@ def optimized(
 
 def _steps(target: Target) -> list[Step]:
     steps: list[Step] = [passes.simplify, *Pipeline(*target.passes).steps]
-    steps += [passes.for_tflite, passes.simplify] if target.tflite else []
+    steps += [passes.upgrade_control_flow, passes.for_tflite, passes.simplify] if target.tflite else []
     if target.dtype is not None:
         steps.append(functools.partial(passes.cast_floats, dtype=target.dtype))
     return steps

@@ -47,6 +47,12 @@ class Trait(enum.StrEnum):
     ONLY_READS = "has state, but changes nothing that another node could see"
     COMMUTES = "takes its two operands in either order, although its OpDef does not say so"
     BROADCASTS = "broadcasts its operands against each other, and works on each element alone"
+    ELEMENTWISE = "works on each element alone, and all its operands have the result's shape"
+    REDUCES = "reduces its first input over the axes in its second, and has the attr `keep_dims`"
+    PRODUCT = "is a matrix product or a convolution"
+    KEEPS_RANGE = "yields values that are little or no larger than those that it is given"
+    NEEDS_FLOAT32 = "sums, squares or exponentiates, so that 16 bits are too few for its inputs"
+    CUDNN_RECURRENCE = "is a recurrent layer that only cuDNN can run"
     RESHAPES = "yields the elements of its first input in their order, in another shape"
     BATCH_NORM = "normalises each channel by a mean and a variance, and then scales and shifts it"
     CONVOLUTION = "convolves its first input with a kernel, in groups if it has more channels"
@@ -166,6 +172,29 @@ _STOCK_OPS = {
         RightShift SelectV2 SquaredDifference StringJoin Sub TruncateDiv TruncateMod Xdivy Xlog1py
         Xlogy Zeta
     """,
+    Trait.ELEMENTWISE: """
+        Abs Acos Acosh AddN Angle ApproximateEqual Asin Asinh Atan Atanh Bessel* Cast Ceil
+        ComplexAbs Conj Cos Cosh Digamma Elu Erf Erfc Erfinv Exp Expm1 FakeQuantWithMinMaxArgs
+        Floor Identity Imag Inv Invert IsFinite IsInf IsNan LeakyRelu Lgamma Log Log1p LogicalNot
+        Ndtri Neg OnesLike Real Reciprocal Relu Relu6 Rint Round Rsqrt Selu Sigmoid Sign Sin Sinh
+        Softplus Softsign Sqrt Square Tan Tanh ZerosLike
+    """,
+    Trait.REDUCES: "All Any EuclideanNorm Max Mean Min Prod Sum",
+    Trait.PRODUCT: """
+        BatchMatMul* Conv Conv2D Conv2DBackpropInput* Conv3D Conv3DBackpropInput*
+        DepthwiseConv2dNative DepthwiseConv2dNativeBackpropInput Einsum MatMul
+    """,
+    Trait.KEEPS_RANGE: """
+        Abs BatchToSpaceND BiasAdd ClipByValue ConcatV2 DepthToSpace Elu ExpandDims Gather GatherNd
+        GatherV2 Identity LeakyRelu Max MaxPool MaxPool3D MaxPoolV2 Maximum Min Minimum MirrorPad
+        Neg Pack Pad PadV2 Relu Relu6 Reshape ResizeNearestNeighbor ReverseV2 Sigmoid Slice
+        SpaceToBatchND SpaceToDepth Split SplitV Squeeze StridedSlice Tanh Tile Transpose Unpack
+    """,
+    Trait.NEEDS_FLOAT32: """
+        AvgPool AvgPool3D Cumprod Cumsum EuclideanNorm Exp Expm1 FusedBatchNorm* L2Loss Log Log1p
+        LogSoftmax LRN Mean Pow Prod Range Rsqrt Softmax Sqrt Square SquaredDifference Sum
+    """,
+    Trait.CUDNN_RECURRENCE: "CudnnRNN CudnnRNNV2 CudnnRNNV3",
     Trait.RESHAPES: "ExpandDims Reshape Squeeze",
     Trait.BATCH_NORM: "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3",
     Trait.CONVOLUTION: "Conv2D Conv3D",

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfops.errors import ArgumentTypeError, DTypeError, Error, GraphError
 from tfops.graphs import editing, graph_defs
+from tfops.graphs.graph_defs import Node
 from tfops.graphs.library import Body, Library, is_marked_stateful
 from tfops.ir.convert import capture, round_trip
 from tfops.ir.nodes import FunctionIr, GraphData, OutputIr, functions_of, index_of
@@ -69,6 +70,23 @@ def with_bodies(graph: GraphData, bodies: Mapping[str, GraphData]) -> tuple[Func
         data = definition.SerializeToString(deterministic=True)
         result[name] = dataclasses.replace(old[name], data=data)
     return tuple(result[name] for name in sorted(result))
+
+
+def as_function(graph: GraphData, name: str) -> tuple[FunctionIr, ...]:
+    like, names = FunctionDef(signature={"name": name, "is_stateful": True}), index_of(graph).by_name
+    for key, tensor in graph.inputs.items():
+        if not describe(graph.producer(tensor).op_type).has(Trait.HAS_DEFAULT):
+            slot, shape = len(like.signature.input_arg), tf.TensorShape(tensor.symbolic.static_shape)
+            like.signature.input_arg.add(name=key[:-2], type=tensor.dtype.as_datatype_enum)
+            if tensor.dtype != tf.resource:
+                like.arg_attr[slot].attr["_output_shapes"].list.shape.append(shape.as_proto())
+    for slot, (_, tensor) in enumerate(graph.outputs):
+        result = editing.free_name(f"result_{slot}", names)
+        like.signature.output_arg.add(name=result, type=tensor.dtype.as_datatype_enum)
+    definition, library = _definition(like, graph)
+    inner = (Node(proto, [], []) for proto in definition.node_def)
+    definition.signature.is_stateful = is_marked_stateful(inner, library)
+    return FunctionIr.of(definition), *functions_of(library)
 
 
 def _definition(like: FunctionDef, graph: GraphData) -> tuple[FunctionDef, Library]:

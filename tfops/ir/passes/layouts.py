@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from tfops.ir import Editor, NodeIr, Pass, TensorIr, Trait
 
 
@@ -17,27 +15,22 @@ def join_layouts(editor: Editor) -> None:
             _join_reshapes(editor, node)
 
 
-def _before(editor: Editor, node: NodeIr, is_alike: Callable[[NodeIr], bool]) -> NodeIr | None:
-    inner = editor.producer(editor.origin(node.inputs[0]))
-    return inner if is_alike(inner) and editor.may_change(inner) else None
-
-
-def _order(editor: Editor, node: NodeIr | None) -> list[int] | None:
-    value = node and editor.constant_ir(node.inputs[1])
-    return [axis % value.numpy().size for axis in value.numpy().ravel().tolist()] if value else None
+def order_of(editor: Editor, node: NodeIr) -> tuple[int, ...] | None:
+    """Returns the constant order of a Transpose that may be changed, and None for other nodes."""
+    is_open = node.op_type == "Transpose" and editor.may_change(node)
+    if not is_open or (value := editor.constant(node.inputs[1])) is None:
+        return None
+    order = tuple(axis % value.size for axis in value.ravel().tolist())
+    return order if len(set(order)) == len(order) else None
 
 
 def _join_transposes(editor: Editor, node: NodeIr) -> None:
-    order, x, inner = (
-        _order(editor, node),
-        node.inputs[0],
-        _before(editor, node, lambda inner: inner.op_type == node.op_type),
-    )
-    if order is None:
+    if (order := order_of(editor, node)) is None:
         return
-    if inner and (first := _order(editor, inner)) and len(first) == len(order):
-        order, x = [first[axis] for axis in order], inner.inputs[0]
-    if order == list(range(len(order))):
+    x, inner = node.inputs[0], editor.producer(editor.origin(node.inputs[0]))
+    if (first := order_of(editor, inner)) and len(first) == len(order):
+        order, x = tuple(first[axis] for axis in order), inner.inputs[0]
+    if order == tuple(range(len(order))):
         editor.forward(node, x)
     elif x != node.inputs[0]:
         perm = editor.add_constant(order, node.inputs[1].dtype)
@@ -45,10 +38,8 @@ def _join_transposes(editor: Editor, node: NodeIr) -> None:
 
 
 def _join_reshapes(editor: Editor, node: NodeIr) -> None:
-    [result], inner = (
-        node.outputs,
-        _before(editor, node, lambda inner: editor.has(inner, Trait.RESHAPES)),
-    )
+    [result], source = node.outputs, editor.producer(editor.origin(node.inputs[0]))
+    inner = source if editor.has(source, Trait.RESHAPES) and editor.may_change(source) else None
     x = inner.inputs[0] if inner else node.inputs[0]
     target = _constant_target(result)
     is_computed = hasattr(node.operation, "shape") and editor.constant_ir(node.inputs[1]) is None

@@ -2,93 +2,155 @@
 
 from __future__ import annotations
 
+import fnmatch
 import math
+from collections.abc import Callable, Iterable
 
 import ml_dtypes
 import numpy as np
 import tensorflow as tf
 
-from tfops.errors import ArgumentValueError
+from tfops.errors import ArgumentTypeError, ArgumentValueError, Error
 from tfops.ir import ConstantIr, Editor, GraphIr, NodeIr, Pass, TensorIr, Trait
 from tfops.types import DTypeLike
 
-MAX_FLOATS, MAX_VALUES = 8, 128
+_SMALL = 128  # elements of a constant that is not worth storing in 16 bits for its own sake
 
 
-def cast_floats(graph: GraphIr, dtype: DTypeLike[object]) -> GraphIr:
-    """Computes in float16 or bfloat16 what was float32. Inputs, outputs and state stay float32.
+def cast_floats(graph: GraphIr, dtype: DTypeLike[object], keep: Iterable[str] = ()) -> GraphIr:
+    """Computes products and convolutions in 16 bits, and stores their weights and embeddings so.
 
-    So do ops with no such kernel, what loops carry, and arithmetic on sizes. A constant that the
-    dtype cannot hold becomes the nearest that it can, other than infinity or zero.
+    A node that follows one is 16-bit too if it cannot leave the range, as Relu or Reshape, and if
+    no sum, softmax, comparison or index depends on it before the next product. All else stays
+    float32, and so does a node whose weights the dtype cannot hold.
+
+    Args:
+        graph: Its inputs, outputs and state keep their dtypes.
+        dtype: float16 or bfloat16.
+        keep: Names or globs of nodes, and op types, that stay float32.
 
     Raises:
         ArgumentValueError: `dtype` is neither of those two.
     """
-    narrow = tf.as_dtype(dtype)
+    try:
+        narrow = TensorIr(0, (), dtype).dtype  # type: ignore[arg-type]
+    except Error as error:
+        raise error.within("cast_floats") from None
     if narrow not in (tf.float16, tf.bfloat16):
         raise ArgumentValueError(f"cast_floats: takes float16 or bfloat16, got {narrow.name}")
-    return Pass(lambda editor: _cast(editor, narrow), "cast_floats")(graph)
+    patterns = [keep] if isinstance(keep, str) else list(keep)
+    if not all(isinstance(pattern, str) for pattern in patterns):
+        raise ArgumentTypeError("cast_floats: `keep` takes names, globs and op types")
+
+    def is_kept(node: NodeIr) -> bool:
+        labels = node.name, node.op_type
+        return any(x == p or fnmatch.fnmatchcase(x, p) for x in labels for p in patterns)
+
+    return Pass(lambda editor: _cast(editor, narrow, is_kept), "cast_floats")(graph)
 
 
-def _cast(editor: Editor, dtype: tf.DType) -> None:
-    exact = _on_sizes(editor)
-    twins: dict[TensorIr, TensorIr] = {}  # the narrow form of each float32 tensor that has one
+def _cast(editor: Editor, dtype: tf.DType, is_kept: Callable[[NodeIr], bool]) -> None:
+    exact = _before(editor, lambda node: _makes_integers(editor, node))
+    wide = _before(editor, lambda node: editor.has(node, Trait.NEEDS_FLOAT32) or is_kept(node))
+    twins: dict[TensorIr, TensorIr] = {}  # the 16-bit form of each float32 tensor that has one
+    results: set[TensorIr] = set()  # those that are computed in 16 bits
 
     def twin_of(tensor: TensorIr) -> TensorIr:
         if tensor not in twins:
-            source, value = editor.producer(tensor), editor.constant_ir(tensor)
-            is_free = source.name not in exact and not source.control_inputs
-            if value is not None and editor.has(source, Trait.CONSTANT) and is_free:
+            value = editor.constant_ir(tensor)
+            if value is not None and not editor.is_ordering(editor.producer(tensor).name):
                 twins[tensor] = editor.add("Const", value=_narrowed(value, dtype), dtype=dtype)
             else:
                 twins[tensor] = editor.add("Cast", tensor, DstT=dtype)
         return twins[tensor]
 
+    def is_short(node: NodeIr) -> bool:
+        floats = [tensor for tensor in node.inputs if tensor.dtype == tf.float32]
+        constants = {x: value for x in floats if (value := editor.constant_ir(x)) is not None}
+        if not floats or any(is_kept(editor.producer(editor.origin(x))) for x in constants):
+            return False
+        if editor.has(node, Trait.PRODUCT):
+            is_wanted = True
+        elif editor.has(node, Trait.GATHERS) and constants:
+            is_wanted = node.name not in exact and math.prod(constants[floats[0]].shape) > _SMALL
+        else:
+            computed = {*floats} - constants.keys()
+            is_wanted = editor.has(node, Trait.KEEPS_RANGE) and bool(computed) and computed <= results
+            is_wanted &= node.name not in exact and node.name not in wide
+        return is_wanted and all(_fits(value, dtype) for value in constants.values())
+
     for node in editor.nodes():
-        if node.name in exact or not editor.may_change(node):
+        if is_kept(node) or not editor.may_change(node):
             continue
         if editor.has(node, Trait.CONSTANT):
             value = editor.attr(node, "value")
-            # Weights are stored once, and narrow. A small constant stays for the float32 ops.
-            if value.dtype != tf.float32 or math.prod(value.shape) <= MAX_VALUES:
-                continue
-            editor.set_dtypes(node, [], value=_narrowed(value, dtype), dtype=dtype)
-        elif _gains(editor, node, twins) and (found := editor.retyped(node, tf.float32, dtype)):
+            is_large = value.dtype == tf.float32 and math.prod(value.shape) > _SMALL
+            # A weight that a loop or a branch reads is stored short, and widened for the way there.
+            if is_large and _is_weight(editor, node.outputs[0], is_kept) and _fits(value, dtype):
+                editor.set_dtypes(node, [], value=_narrowed(value, dtype), dtype=dtype)
+                twins[node.outputs[0]] = editor.node(node.name).outputs[0]
+        elif is_short(node) and (found := editor.retyped(node, tf.float32, dtype)):
             attrs, dtypes = found
             pairs = zip(node.inputs, dtypes, strict=True)
             editor.set_dtypes(node, [x if x.dtype == d else twin_of(x) for x, d in pairs], **attrs)
-        else:
-            continue
-        pairs = zip(node.outputs, editor.node(node.name).outputs, strict=True)
-        twins.update((old, new) for old, new in pairs if old.dtype != new.dtype)
+            pairs = zip(node.outputs, editor.node(node.name).outputs, strict=True)
+            twins.update(changed := {old: new for old, new in pairs if old.dtype != new.dtype})
+            results.update(changed)
 
 
-def _gains(editor: Editor, node: NodeIr, twins: dict[TensorIr, TensorIr]) -> bool:
-    """A node that only passes values on, or marks them, is narrow only if they already are."""
-    floats = [tensor for tensor in node.inputs if tensor.dtype == tf.float32]
-    dtypes = {tensor.dtype for tensor in (*node.inputs, *node.outputs)}
-    if not floats or dtypes & {tf.variant, tf.resource, tf.string} or node.op_type == "Bitcast":
-        return False
-    is_passive = editor.has(node, Trait.NEVER_FOLDED, Trait.IDENTITY)
-    return not is_passive or all(x in twins or editor.has(x, Trait.CONSTANT) for x in floats)
+def _makes_integers(editor: Editor, node: NodeIr) -> bool:
+    """Whether it makes an index, a size or a comparison from the values of floats."""
+    is_discrete = any(x.dtype.is_integer or x.dtype.is_bool for x in node.outputs)
+    is_passive = editor.has(node, Trait.READS_SHAPE, Trait.IDENTITY, Trait.OLD_CONTROL_FLOW)
+    return is_discrete and not is_passive
 
 
-def _on_sizes(editor: Editor) -> set[str]:
-    """The nodes that work out a few floats for a cast to integers."""
+def _before(editor: Editor, is_end: Callable[[NodeIr], bool]) -> set[str]:
+    """Names these nodes, and those that compute their floats after the last products."""
     found: set[str] = set()
     for node in reversed(list(editor.nodes())):
-        if node.name in found or (node.op_type == "Cast" and node.outputs[0].dtype.is_integer):
+        if (node.name in found or is_end(node)) and not editor.has(node, Trait.PRODUCT):
             found.add(node.name)
-            for tensor in node.inputs:
-                count = tf.TensorShape(tensor.symbolic.static_shape).num_elements()
-                if tensor.dtype.is_floating and count is not None and count <= MAX_FLOATS:
-                    found.add(editor.producer(tensor).name)
+            found.update(editor.producer(x).name for x in node.inputs if x.dtype == tf.float32)
     return found
 
 
+def _is_weight(editor: Editor, tensor: TensorIr, is_kept: Callable[[NodeIr], bool]) -> bool:
+    """Whether only products read it, here or in the loops and branches that it is passed to."""
+    uses: list[bool] = []
+    pending: list[tuple[Editor | GraphIr, TensorIr]] = [(editor, tensor)]
+    seen = set(pending)
+    while pending:
+        graph, tensor = pending.pop()
+        for node in graph.consumers(tensor):
+            onward: list[tuple[Editor | GraphIr, TensorIr]] = []
+            if editor.has(node, Trait.IDENTITY, Trait.ENTER, Trait.SWITCH):
+                onward = [(graph, each) for each in node.outputs]
+            elif editor.has(node, Trait.LOOP, Trait.BRANCH) and editor.may_change(node):
+                place = node.inputs.index(tensor) - editor.has(node, Trait.BRANCH)
+                called = (editor.attr(node, key) for key in ("body", "cond", "then_branch", "else_branch"))
+                bodies = [editor.whole.function(each.name).graph for each in called if each]
+                onward = [(body, [*body.inputs.values()][place]) for body in bodies]
+                uses += [False] * (not bodies)
+            else:
+                uses.append(editor.has(node, Trait.PRODUCT) and not is_kept(node))
+            pending += [each for each in onward if each not in seen]
+            seen.update(onward)
+        uses += [False] * (graph is editor and editor.is_output(tensor))
+    return bool(uses) and all(uses)
+
+
+def _fits(value: ConstantIr, dtype: tf.DType) -> bool:
+    """Whether its largest finite magnitude is a normal number of the dtype, or zero."""
+    limits, array = ml_dtypes.finfo(dtype.as_numpy_dtype), _stored(value)
+    largest = np.abs(array).max(initial=0, where=np.isfinite(array))
+    return not largest or float(limits.smallest_normal) <= largest <= float(limits.max)
+
+
 def _narrowed(value: ConstantIr, dtype: tf.DType) -> ConstantIr:
-    limits, array = ml_dtypes.finfo(dtype.as_numpy_dtype), value.numpy()
-    array = array if len(value.data) > value.dtype.size else array.flat[:1]
-    size = np.clip(np.abs(array), float(limits.smallest_subnormal), float(limits.max))
-    held = np.where(np.isfinite(array) & (array != 0), np.copysign(size, array), array)
-    return ConstantIr(dtype, value.shape, held.astype(dtype.as_numpy_dtype).tobytes())
+    return ConstantIr(dtype, value.shape, _stored(value).astype(dtype.as_numpy_dtype).tobytes())
+
+
+def _stored(value: ConstantIr) -> np.ndarray:
+    """Its elements, or just one if all are equal."""
+    return value.numpy() if len(value.data) > value.dtype.size else value.numpy().flat[:1]

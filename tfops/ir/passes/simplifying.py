@@ -8,6 +8,7 @@ from tfops.ir.passes.branches import resolve_branches
 from tfops.ir.passes.constants import fold_constants
 from tfops.ir.passes.layouts import join_layouts
 from tfops.ir.passes.no_ops import remove_no_ops
+from tfops.ir.passes.transposes import move_regions
 
 
 def inline(graph: GraphIr) -> GraphIr:
@@ -29,6 +30,7 @@ simplify = Pipeline(
     remove_no_ops,
     fold_constants,
     join_layouts,
+    move_regions,
     fold_batch_norms,
     resolve_branches,
     merge_equal,
@@ -37,5 +39,5 @@ simplify = Pipeline(
 simplify.__doc__ = """Inlines, folds constants and batch norms, and takes out what has no effect.
 
 That is: nodes that yield an input, branches that are never taken, nodes that repeat another, and
-transposes and reshapes that cancel. It is a Pipeline, so a second call changes nothing.
+reshapes and transposes that cancel, as in `sink_transposes`. It is a Pipeline, so a second call changes nothing.
 """

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfops import ir, ops
 from tfops.ir import Editor, GraphIr, Pass, Pipeline
-from tfops.ir.passes import tflite_arrays
+from tfops.ir.passes import tflite_arrays, tflite_boxes, tflite_complex, tflite_lists
 
 Tensor: TypeAlias = tf.Tensor
 
@@ -39,7 +39,8 @@ def for_tflite(graph: GraphIr) -> GraphIr:
             f"{n.name!r} ({n.op_type})" for n in covered if not tflite_arrays.is_built_in(n)
         )
 
-    graph = Pass(find_leftovers)(Pipeline(Pass(_replace_ops, "for_tflite"))(graph))
+    steps = (Pass(each, "for_tflite") for each in (_replace_ops, tflite_complex.split_complex_values))
+    graph = Pass(find_leftovers)(Pipeline(*steps)(tflite_lists.lower_lists(graph)))
     if left:
         listed = ", ".join(left)
         warnings.warn(f"for_tflite: these have no form in TensorFlow Lite: {listed}", stacklevel=2)
@@ -170,4 +171,5 @@ _REPLACEMENTS: dict[str, Callable[..., object]] = {
     **{name: functools.partial(_on_floats, function) for name, function in _ON_FLOATS.items()},
     **_OTHERS,
     **tflite_arrays.REPLACEMENTS,
+    **tflite_boxes.REPLACEMENTS,
 }

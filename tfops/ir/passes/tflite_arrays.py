@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -21,10 +22,14 @@ def is_built_in(node: NodeIr) -> bool:
     """For the ops of which only some uses lack a kernel."""
     if node.op_type == "MaxPool":
         return getattr(node.operation, "padding", None) != "EXPLICIT"
+    if node.op_type.startswith(("Conv2DBackprop", "Conv3DBackprop")):
+        return {*getattr(node.operation, "dilations", ())} <= {1}
+    if node.op_type == "NonMaxSuppressionV4":
+        return getattr(node.operation, "pad_to_max_output_size", False)
     return node.op_type == "TruncateDiv" and node.outputs[0].dtype == tf.float32
 
 
-def _sizes(x: Tensor) -> list[Size]:
+def sizes(x: Tensor) -> list[Size]:
     actual = ops.shape(x).output()
     return [actual[axis] if size is None else size for axis, size in enumerate(x.shape)]
 
@@ -42,7 +47,7 @@ def _cumulative_product(record: ir.CumprodOpIr, x: Tensor, given: Tensor) -> obj
     ):
         return None
     axis = int(value) % x.shape.rank
-    count, direction = _sizes(x)[axis], -1 if record.reverse else 1
+    count, direction = sizes(x)[axis], -1 if record.reverse else 1
 
     def earlier(y: Tensor, distance: Size) -> Tensor:
         places = _places(count) - direction * distance
@@ -65,7 +70,7 @@ def _cumulative_product(record: ir.CumprodOpIr, x: Tensor, given: Tensor) -> obj
 def _patches(record: ir.ExtractImagePatchesOpIr, x: Tensor) -> object:
     if x.shape.rank != 4 or x.dtype not in (tf.float32, tf.int32, tf.int64):
         return None
-    batch, *extents, channels = _sizes(x)
+    batch, *extents, channels = sizes(x)
     margins, padded, counts, places = [], [], [], []
     for axis, size in enumerate(extents, 1):
         taps, stride, gap = record.ksizes[axis], record.strides[axis], record.rates[axis]
@@ -93,7 +98,7 @@ def _diagonal(record: ir.OpIr, x: Tensor, *given: Tensor) -> object:
     offsets = value_of(given[0]) if given else np.zeros(1, int)
     if x.shape.rank is None or offsets is None or len(set(offsets.flat)) != 1:
         return None
-    (*batch, rows, columns), offset = _sizes(x), int(offsets.flat[0])
+    (*batch, rows, columns), offset = sizes(x), int(offsets.flat[0])
     down, right = max(-offset, 0), max(offset, 0)
     places = _places(tf.minimum(rows - down, columns - right))
     flat = tf.reshape(x, [*batch, rows * columns])
@@ -103,7 +108,7 @@ def _diagonal(record: ir.OpIr, x: Tensor, *given: Tensor) -> object:
 def _bicubic(record: ir.ResizeBicubicOpIr, x: Tensor, size: Tensor) -> object:
     if x.shape.rank != 4:
         return None
-    known, extents = value_of(size), _sizes(x)
+    known, extents = value_of(size), sizes(x)
     y = tf.cast(x, tf.float32)
     for axis in (2, 1):
         count = size[axis - 1] if known is None else int(known[axis - 1])
@@ -145,7 +150,40 @@ def _padded_pool(record: ir.MaxPoolOpIr, x: Tensor) -> object:
     return ops.max_pool(padded, ksize=record.ksize, strides=record.strides, padding="VALID")
 
 
+def _pool_3d(pool: Callable[..., Tensor], record: ir.MaxPool3DOpIr, x: Tensor) -> object:
+    """Pools each slice, and then along the depth. A maximum and a mean can both be taken so."""
+    window, strides = record.ksize, record.strides
+    is_spatial = {window[0], window[4], strides[0], strides[4]} == {1}
+    if record.data_format != "NDHWC" or x.dtype != tf.float32 or not is_spatial:
+        return None
+    batch, depth, height, width, channels = sizes(tf.ensure_shape(x, [None] * 5))
+    slices = tf.reshape(x, [batch * depth, height, width, channels])
+    slices = pool(slices, window[2:4], strides[2:4], record.padding)
+    _, height, width, _ = sizes(slices)
+    rows = tf.reshape(slices, [batch, depth, height * width, channels])
+    rows = pool(rows, [window[1], 1], [strides[1], 1], record.padding)
+    return tf.reshape(rows, [batch, sizes(rows)[1], height, width, channels])
+
+
+def _undilated(
+    convolve: Callable[..., object], record: Any, shape: Tensor, kernel: Tensor, x: Tensor
+) -> object:
+    """A dilated kernel is a larger one with zeros between its taps."""
+    if {*record.dilations} == {1} or record.data_format[-1] != "C" or not kernel.shape.is_fully_defined():
+        return None
+    for axis, gap in enumerate(record.dilations[1:-1]):
+        taps, places = kernel.shape[axis], np.arange((kernel.shape[axis] - 1) * gap + 1)
+        spare = tf.pad(kernel, [[0, int(other == axis)] for other in range(kernel.shape.rank)])
+        kernel = tf.gather(spare, np.where(places % gap, taps, places // gap), axis=axis)
+    margins = {"explicit_paddings": record.explicit_paddings} if record.padding == "EXPLICIT" else {}
+    return convolve(shape, kernel, x, strides=record.strides, padding=record.padding, **margins)
+
+
 REPLACEMENTS: dict[str, Callable[..., object]] = {
+    "AvgPool3D": functools.partial(_pool_3d, tf.nn.avg_pool2d),
+    "Conv2DBackpropInput": functools.partial(_undilated, ops.conv2d_backprop_input),
+    "Conv3DBackpropInputV2": functools.partial(_undilated, ops.conv3d_backprop_input_v2),
+    "MaxPool3D": functools.partial(_pool_3d, tf.nn.max_pool2d),
     "Cumprod": _cumulative_product,
     "ExtractImagePatches": _patches,
     "MatrixDiagPart": _diagonal,

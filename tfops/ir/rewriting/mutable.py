@@ -210,6 +210,23 @@ class MutableGraph:
         ]
         return self._stage(records.rewired(node.operation, inputs, outputs))
 
+    def add_variant(
+        self, node: NodeIr, inputs: Sequence[TensorIr], **attrs: object
+    ) -> tuple[TensorIr, ...]:
+        """Makes a node of the same op with other inputs and some other attrs, as `add` does.
+
+        It returns all the new node's outputs, whose dtypes and shapes follow from those inputs.
+        """
+        assert isinstance(node.operation, Record)
+        operation = records.varied(node.operation, inputs, attrs, self._new_id)
+        self._stage(operation)
+        return records.outputs_of(operation)
+
+    def set_device(self, node: NodeIr, device: str) -> None:
+        """Assigns a node to a device. An empty string leaves the choice to TensorFlow."""
+        self.changes += self.node(node.name).device != device
+        self._nodes[node.name] = dataclasses.replace(self.node(node.name), device=device)
+
     def set_op(
         self,
         node: NodeIr,
