@@ -31,6 +31,14 @@ def add(parser: argparse.ArgumentParser) -> None:
         help="an input's shape, such as x=n,h,w,3, where ? leaves a size as it is; "
         "naming an inner tensor cuts the model there",
     )
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        type=_setting,
+        metavar="NAME=VALUE",
+        help="make an input a constant, such as training=False or scales=1,0.5",
+    )
     parser.add_argument("--signature", help="of a SavedModel")
     parser.add_argument("--tags", help="of a SavedModel's MetaGraph, such as serve,gpu")
     parser.add_argument(
@@ -92,6 +100,13 @@ def _range(text: str) -> tuple[str, tuple[float, float]]:
     raise argparse.ArgumentTypeError(f"{text!r} is not like x=0,255")
 
 
+def _setting(text: str) -> tuple[str, str]:
+    name, mark, value = text.partition("=")
+    if not (name and mark):
+        raise argparse.ArgumentTypeError(f"{text!r} is not like training=False")
+    return name, value
+
+
 def _input(text: str) -> tuple[str, list[int | str | None]]:
     name, _, listed = text.rpartition("=")
     sizes = [size.strip() for size in listed.split(",")] if listed else []
@@ -141,7 +156,7 @@ def _warnings_as(prog: str) -> Iterator[None]:
 
 class Source(NamedTuple):
     model: Model
-    stored: Stored
+    stored: Stored | None  # None if `--set` has made it another model
     cuts: list[str]  # the inner tensors that `--input` has made inputs
 
 
@@ -150,13 +165,14 @@ def load(
 ) -> Source:
     """With only this signature, if one is named, and only the outputs that `--output` names.
 
-    `cuts` stand in for the names that `--input` gives.
+    A second model is given the first one's `cuts`, in place of the names that `--input` gives. It
+    may lack an input of `--set`, as an optimised one does.
     """
     from tfops.models import narrowing, signatures
     from tfops.models.model import Model
     from tfops.models.reading import files, loading, serving
 
-    stored = files.read(path, args.tags)
+    stored, is_second = files.read(path, args.tags), cuts is not None
     offered = serving.declared(stored)
     cuts = serving.inner_names(stored, [name for name, _ in args.input] if cuts is None else cuts)
     only = signatures.choose(offered, signature, path) if offered and signature else None
@@ -165,7 +181,10 @@ def load(
     if signature is not None or (offered and args.output):
         with loading.blaming(path):
             contents = narrowing.to_signature(contents, signature, args.output if offered else None)
-    return Source(Model(contents), stored, cuts)
+    keys = {k for each in contents.signatures.values() for k in each.inputs}
+    texts = {k: text for k, text in args.set if not is_second or {k, f"{k}:0"} & keys}
+    contents = narrowing.with_constants(contents, narrowing.parsed(contents, texts))
+    return Source(Model(contents), None if texts else stored, cuts)
 
 
 def warn_of_io(model: Model, path: Path, args: argparse.Namespace) -> None:

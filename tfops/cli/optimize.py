@@ -29,13 +29,41 @@ def main(argv: Sequence[str], prog: str) -> int:
     )
     parser.add_argument("--dtype", choices=["float16", "bfloat16"], help="to compute in")
     parser.add_argument(
+        "--keep",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="with --dtype, nodes or op types that stay float32",
+    )
+    parser.add_argument(
         "--tflite", action="store_true", help="use only what TensorFlow Lite has built in"
+    )
+    parser.add_argument(
+        "--quantize",
+        choices=["int8", "dynamic", "float16"],
+        help="a .tflite; int8 is calibrated on --feeds",
+    )
+    parser.add_argument(
+        "--select-ops",
+        action="store_true",
+        help="with --tflite, allow TensorFlow's kernels for the ops that are left",
+    )
+    parser.add_argument(
+        "--device", choices=["cpu", "gpu"], default="cpu", help="gpu keeps devices and layouts"
     )
     model_options.add(parser)
     model_options.add_search(parser)
     args = parser.parse_args(argv)
-    if args.out.suffix.lower() == ".tflite" and not args.tflite:
+    is_lite_file = args.out.suffix.lower() == ".tflite"
+    args.tflite |= bool(args.quantize or args.select_ops)
+    if is_lite_file and not args.tflite:
         parser.error("a .tflite file needs --tflite")
+    if args.quantize and not is_lite_file:
+        parser.error("--quantize writes a .tflite file")
+    if args.quantize == "int8" and not args.feeds:
+        parser.error("--quantize int8 needs --feeds, with real inputs to calibrate on")
+    if args.keep and not args.dtype:
+        parser.error("--keep needs --dtype")
     if args.tflite and args.dtype:
         parser.error("TensorFlow Lite's built-in ops compute in float32; leave out --dtype")
     return model_options.run(prog, args, lambda: _optimize(args, prog, argv))
@@ -46,7 +74,7 @@ def _optimize(args: argparse.Namespace, prog: str, argv: Sequence[str]) -> int:
 
     from tfops.cli import searching
     from tfops.graphs import files
-    from tfops.models import optimizing
+    from tfops.models import optimizing, timing
     from tfops.models.model import Model, contents_of
     from tfops.models.writing import saving
 
@@ -61,17 +89,26 @@ def _optimize(args: argparse.Namespace, prog: str, argv: Sequence[str]) -> int:
         model, stored, _ = model_options.load(args.model, args, args.signature)
         model_options.warn_of_io(model, args.model, args)
         target = optimizing.Target(
-            (), {}, args.dtype and tf.as_dtype(args.dtype), args.tflite, is_lite_file
+            dtype=args.dtype and tf.as_dtype(args.dtype),
+            tflite=args.tflite,
+            is_lite_file=is_lite_file,
+            device=args.device,
+            keep=args.keep,
+            quantize=args.quantize,
+            takes_select_ops=args.select_ops,
         )
         result = optimizing.optimized(
             contents_of(model), target, options, args.allow_io, stored, progress
         )
     found = result.comparison
     before, after = _size(model), _size(Model(result.contents))
-    rows = [("Nodes", before[0], after[0]), ("Bytes", before[1], after[1])]
+    size = len(result.lite) if is_lite_file else after[1]
+    rows = [("Nodes", before[0], after[0]), ("Bytes", before[1], size)]
     print(result.steps, end="\n\n")
     print(f"{'':6}{'Before':>14}{'After':>14}")
     print(*(f"{title:6}{old:>14,}{new:>14,}" for title, old, new in rows), sep="\n")
+    if found.ok and (times := timing.seconds(result, options, is_lite_file, args.allow_io)):
+        print("Time  " + "".join(f"{seconds * 1000:>11,.2f} ms" for seconds in times))
     print(f"{'Error':6}{0:>14}{found.error:>14.1e}", *map(printable, result.notes), sep="\n")
     if not searching.passes(found, args):
         repeat = searching.save_counterexample(found, args, prog, argv)

@@ -50,6 +50,8 @@ def _run(args: argparse.Namespace) -> int:
     for key, array in recorded.as_arrays(results, {}).items():
         shown = " ".join(np.array2string(array.ravel(), precision=5, threshold=8).split())
         print(printable(f"{key}: {tf.as_dtype(array.dtype).name}{list(array.shape)} {shown[:200]}"))
+    for note in backend.notes:
+        print(printable(note))
     if drawn:
         print(printable(f"These inputs were drawn at random: {', '.join(drawn)}"))
     if args.out:

@@ -22,12 +22,17 @@ def main(argv: Sequence[str], prog: str) -> int:
 
 
 def _write(args: argparse.Namespace) -> int:
-    from tfops.models import narrowing
+    from tfops.ir import passes
+    from tfops.models import narrowing, transforming
     from tfops.models.model import contents_of
     from tfops.models.source import package
 
     paths.require_model_place(args.out, [args.model])
     contents = contents_of(model_options.load(args.model, args, args.signature).model)
-    package.write(narrowing.with_shapes(contents, dict(args.input)), None, args.out)
+    contents = narrowing.with_shapes(contents, dict(args.input))
+    if args.set:  # so that what the constants turn off is not written
+        contents = transforming.with_graph(contents, passes.simplify(contents.graph))
+    for note in package.write(contents, None, args.out):
+        print(printable(note))
     print(printable(f"Wrote {args.out / '__init__.py'}"))
     return 0

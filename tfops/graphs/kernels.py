@@ -12,6 +12,7 @@ from tfops.errors import ArgumentTypeError, DeviceError
 from tfops.graphs import devices, graph_defs, lite
 from tfops.runtime.registry import describe
 from tfops.runtime.tf import op_registry
+from tfops.schema import text
 from tfops.schema.protos import GraphDef, KernelDef, NodeDef
 from tfops.schema.traits import Trait
 
@@ -23,7 +24,8 @@ _AROUND_XLA = (Trait.PLACEHOLDER, Trait.VARIABLE, Trait.OLD_CONTROL_FLOW)
 def nodes_without_kernel(graph: graph_defs.GraphSource, device: str = "gpu") -> list[str]:
     """Returns the names of the nodes that cannot run on a kind of device.
 
-    A node inside a function is named `function/node`.
+    A node inside a function is named `function/node`. For the CPU, a node that is assigned to a GPU
+    counts, and so does a channels-first op that only oneDNN would run.
 
     Args:
         graph: A `tf.Graph`, a GraphDef or a GraphIr.
@@ -48,9 +50,25 @@ def nodes_without_kernel(graph: graph_defs.GraphSource, device: str = "gpu") -> 
     return [
         name
         for name, node in all_nodes(graph_def)
-        if node.op not in functions and not has_kernel(node.op, device_type, dtypes_of(node))
+        if not (node.op in functions or has_kernel(node.op, device_type, dtypes_of(node)))
+        or (device_type == "CPU" and cpu_obstacle(node.op, node.device, layout_of(node)))
         if not (device == "xla" and describe(node.op).has(*_AROUND_XLA))
     ]
+
+
+def cpu_obstacle(op_type: str, device: str, layout: str) -> str:
+    """Says what ties a node to another device, whatever kernels are registered for its op."""
+    if describe(op_type).has(Trait.CUDNN_RECURRENCE):
+        return "cuDNN's recurrent ops"
+    if device and devices.parse_device(device).device_type not in (None, "CPU"):
+        return "nodes that are assigned to an accelerator"
+    is_first = layout.startswith("NC") or layout == "CHANNELS_FIRST"
+    takes_any = op_type.startswith(("BiasAdd", "FusedBatchNorm")) or describe(op_type).must_lower
+    return "channels-first ops" if is_first and not takes_any else ""
+
+
+def layout_of(node: NodeDef) -> str:
+    return text.to_text(node.attr["data_format"].s) if "data_format" in node.attr else ""
 
 
 def has_kernel(op_type: str, device_type: str, dtypes: Mapping[str, list[int]]) -> bool:

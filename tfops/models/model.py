@@ -14,7 +14,7 @@ from tfops.errors import ArgumentTypeError, DifferenceError, Error
 from tfops.graphs.graph_defs import GraphSource
 from tfops.ir import GraphIr
 from tfops.ir.rewriting.pipelines import Step
-from tfops.models import freezing, live, optimizing, safety, signatures, transforming
+from tfops.models import freezing, live, optimizing, porting, safety, signatures, transforming
 from tfops.models.comparing.feeds import Ranges, Shapes
 from tfops.models.comparing.planning import Options
 from tfops.models.contents import Contents
@@ -138,6 +138,7 @@ class Model:
         """Runs a signature, and returns its outputs by key, as NumPy values.
 
         What a run writes is seen by the next with the same `device` and `jit`, and is not saved.
+        On the CPU, a model that was written for a GPU runs as `passes.for_cpu` translates it.
 
         Args:
             feeds: A value for each input, by key.
@@ -153,7 +154,7 @@ class Model:
         chosen = offered[signatures.choose(offered, signature, "the model")]
         with self._lock:
             if (device, jit) not in self._runners:
-                model = loaded(self._contents)
+                model = loaded(porting.runnable(self._contents, device).contents)
                 session = Session(model.graph_def, device=device, jit=jit)
                 self._runners[device, jit] = Runner(model, session)
         return self._runners[device, jit].run(chosen, feeds)
@@ -200,6 +201,8 @@ class Model:
         seed: int = 0,
         strict: bool = False,
         allow_io: bool = False,
+        device: str = "cpu",
+        keep: Sequence[str] = (),
     ) -> Self:
         """Returns a frozen and simplified copy, in which a search has found no difference.
 
@@ -216,6 +219,9 @@ class Model:
                 `tfops.compare`.
             strict: Whether an unproved output is an error.
             allow_io: Whether the check runs the nodes that write files or open sockets.
+            device: Where the result will run. For "cpu" it goes through `for_cpu`; "gpu" keeps
+                its devices, its layouts and cuDNN's ops.
+            keep: The nodes that stay float32, as for `cast_floats`.
 
         Raises:
             DifferenceError: The result differs. It names the first pass after which it does.
@@ -225,14 +231,15 @@ class Model:
         ['Placeholder', 'Exp', 'Identity']
         """
         safety.warn_of_io(self._contents, "the model", allow_io)
-        target = optimizing.Target(passes, constants or {}, dtype, tflite)
+        target = optimizing.Target(passes, constants or {}, dtype, tflite, False, device, keep)
         options = Options(feeds or {}, shapes or {}, ranges or {}, None, tolerance, seed, trials)
         result = optimizing.optimized(self._contents, target, options, allow_io)
         found = result.comparison
         if not found.ok or (strict and found.unproved):
             where = f", first after {result.culprit}" if result.culprit else ""
             problem = "is not proved" if found.ok else f"differs from the original{where}"
-            error = DifferenceError(f"optimize: the result {problem}.\n{found}")
+            notes = "".join(f"\n{note}" for note in result.notes)
+            error = DifferenceError(f"optimize: the result {problem}.\n{found}{notes}")
             error.comparison = found
             raise error
         for note in (

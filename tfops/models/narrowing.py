@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 import dataclasses
 from collections.abc import Mapping, Sequence
+
+import tensorflow as tf
 
 from tfops.errors import Error, FeedError
 from tfops.graphs import graph_defs
@@ -66,6 +69,22 @@ def with_shapes(contents: Contents, shapes: Mapping[str, Sequence[int | str | No
         operation = dataclasses.replace(node.operation, shape=tensor.symbolic.static_shape)  # type: ignore[call-arg]
         changes[name] = records.rewired(operation, node.inputs, [tensor])
     return transforming.with_graph(contents, _with_names(graph.replace(changes), shapes, wanted))
+
+
+def parsed(contents: Contents, texts: Mapping[str, str]) -> dict[str, object]:
+    """Reads the value of each input, by its key: a string as it is, and any other as a literal."""
+    values: dict[str, object] = dict(texts)
+    for key, given in texts.items():
+        offered = (s.inputs.get(k) for s in contents.signatures.values() for k in (key, f"{key}:0"))
+        if info := next((each for each in offered if each and each.name), None):
+            tensor = contents.graph.tensor(info.name)
+            if tensor.dtype != tf.string or (tensor.shape and given.startswith("[")):
+                literal = given if tensor.dtype == tf.string else given.title()  # as in "false"
+                try:
+                    values[key] = ast.literal_eval(literal)
+                except (SyntaxError, ValueError):
+                    raise FeedError(f"{given!r} is no value for the input {key!r}") from None
+    return values
 
 
 def with_constants(contents: Contents, values: Mapping[str, object]) -> Contents:

@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfops.errors import ArgumentValueError, GraphError
+from tfops.errors import ArgumentValueError
+from tfops.graphs import devices
 from tfops.ir import GraphIr, Pipeline, PipelineResult, StepReport, passes
 from tfops.ir.rewriting.pipelines import Step, run_once
-from tfops.models import freezing, narrowing, transforming
-from tfops.models.comparing import comparison, lite
+from tfops.models import freezing, narrowing, overflow, porting, transforming
+from tfops.models.comparing import comparison, lite, samples
 from tfops.models.comparing.backends import Backend, SessionBackend, Settings
 from tfops.models.comparing.feeds import require_room
 from tfops.models.comparing.planning import Options
@@ -30,6 +31,10 @@ class Target(NamedTuple):
     dtype: DTypeLike[object] | None = None
     tflite: bool = False  # whether it may use only what TensorFlow Lite has built in
     is_lite_file: bool = False  # whether the converted file is the result, and so is checked
+    device: str = "cpu"
+    keep: Sequence[str] = ()
+    quantize: str | None = None
+    takes_select_ops: bool = False
 
 
 class Optimized(NamedTuple):
@@ -39,6 +44,7 @@ class Optimized(NamedTuple):
     steps: PipelineResult
     notes: list[str]
     culprit: str | None  # the first pass after which the model differs
+    original: Contents  # with its shapes and constants
 
 
 def optimized(
@@ -52,18 +58,20 @@ def optimized(
     """`options.shapes` also narrow the result. `stored` is the file that `contents` came from."""
     if target.tflite and target.dtype is not None:
         raise ArgumentValueError("TensorFlow Lite's built-in ops compute in float32; give no dtype")
+    is_for_cpu = devices.parse_device(target.device).device_type != "GPU"
+    if target.tflite and not is_for_cpu:
+        raise ArgumentValueError("TensorFlow Lite takes a model that was made for the CPU")
+    if target.keep and target.dtype is None:
+        raise ArgumentValueError("`keep` names the nodes that a dtype leaves alone; give a dtype")
     for key, shape in options.shapes.items():
         require_room(key, shape, tf.int8)
     original = narrowing.with_constants(
         narrowing.with_shapes(contents, options.shapes), target.constants
     )
-    start, notes = original, []
-    try:
-        start = freezing.frozen(original)
-    except GraphError as error:
-        notes.append(f"The variables stay, since {error}.")
+    start, notes = freezing.frozen_if_possible(original)
+    start = porting.without_setup_devices(start) if is_for_cpu else start
     stages, graph, reports = [("freeze", start.graph)], start.graph, list[StepReport]()
-    for step in _steps(target):
+    for step in _steps(target, is_for_cpu):
         if isinstance(step, Pipeline):
             done = step.run(graph, lambda *stage: stages.append(stage))
             graph, reports = done.graph, [*reports, *done.steps]
@@ -71,28 +79,42 @@ def optimized(
             graph, report = run_once(step, graph, lambda *stage: stages.append(stage))
             reports.append(report)
     result = transforming.with_graph(start, graph)
-    content = lite.converted(result) if target.tflite else b""
-
     plain, options = Settings(allow_io=allow_io), options._replace(shapes={})
     reference = SessionBackend(original, plain, None if target.constants else stored)
-    other: Backend = (
-        lite.LiteFile(content) if target.is_lite_file else SessionBackend(result, plain)
-    )
+    listed = samples.of(reference, options)
+    conversion = lite.Conversion(target.quantize, listed, target.takes_select_ops)
+    content = lite.converted(result, conversion) if target.tflite else b""
+    is_lite_checked = target.is_lite_file
+    if select_ops := sorted(lite.select_ops(content)):
+        notes.append(f"It needs TensorFlow's own kernels for {', '.join(select_ops)}.")
+        if is_lite_checked and not (is_lite_checked := lite.runs_select_ops()):
+            notes.append("No interpreter here has those, so the graph was checked, not the file.")
+    other: Backend = lite.LiteFile(content) if is_lite_checked else SessionBackend(result, plain)
     found, culprit = comparison.compared(reference, other, options, progress), None
+    if target.dtype is not None and (feeds := found.feeds or options.feeds):
+        shown = [feeds] if found.feeds else listed
+        notes += overflow.notes(
+            other, options._replace(signature=found.signature or options.signature), shown
+        )
     del other  # and its session
     if not found.ok:
         again = options._replace(feeds=found.feeds or options.feeds, signature=found.signature)
         culprit = _first_wrong(original, start, stages, again, plain)
     elif not target.is_lite_file:
-        found = _as_served(found, reference, original, result, options, plain)
-    return Optimized(result, content, found, PipelineResult(graph, tuple(reports)), notes, culprit)
+        found = _as_served(
+            found, reference, original, result, options._replace(feeds=listed[0]), plain
+        )
+    steps = PipelineResult(graph, tuple(reports))
+    return Optimized(result, content, found, steps, notes, culprit, original)
 
 
-def _steps(target: Target) -> list[Step]:
-    steps: list[Step] = [passes.simplify, *Pipeline(*target.passes).steps]
-    steps += [passes.upgrade_control_flow, passes.for_tflite, passes.simplify] if target.tflite else []
+def _steps(target: Target, is_for_cpu: bool) -> list[Step]:
+    steps: list[Step] = [passes.for_cpu] * is_for_cpu
+    steps += [passes.simplify, *Pipeline(*target.passes).steps]
+    if target.tflite:
+        steps += [passes.upgrade_control_flow, passes.for_tflite, passes.simplify]
     if target.dtype is not None:
-        steps.append(functools.partial(passes.cast_floats, dtype=target.dtype))
+        steps.append(functools.partial(passes.cast_floats, dtype=target.dtype, keep=target.keep))
     return steps
 
 

@@ -6,9 +6,13 @@ import argparse
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from tfops.cli import model_options, paths
 from tfops.schema.text import printable
+
+if TYPE_CHECKING:
+    from tfops.models.reading.files import Stored
 
 
 def main(argv: Sequence[str], prog: str) -> int:
@@ -33,7 +37,7 @@ def _inspect(args: argparse.Namespace, prog: str) -> int:
 
     if args.dot:
         paths.require_report_place("--dot", args.dot, [args.model])
-    stored = files.read(args.model, args.tags)
+    stored = _with_constants(args) if args.set else files.read(args.model, args.tags)
     try:
         found = survey(stored, args.signature, args.output, dict(args.input), args.all)
     except InferShapesError as error:
@@ -48,3 +52,15 @@ def _inspect(args: argparse.Namespace, prog: str) -> int:
         warnings.warn(f"{loading.about_unknown_ops(found.unknown_ops)}; see --ops", stacklevel=1)
     print("\n".join(report.lines(found)), end="")
     return 0
+
+
+def _with_constants(args: argparse.Namespace) -> Stored:
+    """The model as `--set` leaves it, without the branches that are then never taken."""
+    from tfops.ir import passes
+    from tfops.models.model import contents_of
+    from tfops.models.reading.files import Stored
+    from tfops.models.writing import assembly
+
+    model = model_options.load(args.model, args, args.signature).model
+    graph_def, about, _ = assembly.assemble(contents_of(model.transform(passes.simplify)))
+    return Stored(args.model, graph_def, about)

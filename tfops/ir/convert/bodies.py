@@ -73,10 +73,16 @@ def with_bodies(graph: GraphData, bodies: Mapping[str, GraphData]) -> tuple[Func
 
 
 def as_function(graph: GraphData, name: str) -> tuple[FunctionIr, ...]:
-    like, names = FunctionDef(signature={"name": name, "is_stateful": True}), index_of(graph).by_name
+    like, names = (
+        FunctionDef(signature={"name": name, "is_stateful": True}),
+        index_of(graph).by_name,
+    )
     for key, tensor in graph.inputs.items():
         if not describe(graph.producer(tensor).op_type).has(Trait.HAS_DEFAULT):
-            slot, shape = len(like.signature.input_arg), tf.TensorShape(tensor.symbolic.static_shape)
+            slot, shape = (
+                len(like.signature.input_arg),
+                tf.TensorShape(tensor.symbolic.static_shape),
+            )
             like.signature.input_arg.add(name=key[:-2], type=tensor.dtype.as_datatype_enum)
             if tensor.dtype != tf.resource:
                 like.arg_attr[slot].attr["_output_shapes"].list.shape.append(shape.as_proto())

@@ -13,7 +13,8 @@ def resolve_branches(editor: Editor) -> None:
     """Keeps only the branch that a constant chooses. A function becomes a call of it."""
     chosen: dict[str, int] = {}
     for node in editor.nodes():
-        if editor.is_pinned(node) or isinstance(node.operation, OpaqueOpIr):
+        is_pinned = editor.is_pinned(node) and not editor.has(node, Trait.SWITCH)
+        if is_pinned or isinstance(node.operation, OpaqueOpIr):
             continue
         if editor.has(node, Trait.BRANCH) and (choice := _choice(editor, node, 0)) is not None:
             _call(editor, node, choice)
@@ -80,15 +81,21 @@ def _follows_an_effect(editor: Editor, idle: set[str]) -> bool:
     pending, seen = list(idle), set(idle)
     while pending:
         for name in set(editor.dependencies(pending.pop())) - seen:
-            if editor.has_effect(editor.node(name)):
-                return True
             seen.add(name)
             pending.append(name)
-    return False
+    effects = {name for name in seen - idle if editor.has_effect(editor.node(name))}
+    pending = [node.name for node in editor.nodes() if editor.is_output(node)] if effects else []
+    live = set(pending)
+    while pending:  # those that the outputs need in any case are not lost
+        pending += (new := set(editor.dependencies(pending.pop())) - live - idle)
+        live |= new
+    return not effects <= live
 
 
 def _pass_on(editor: Editor, node: NodeIr, slot: int, place: int, other: object) -> None:
     """Makes it yield its input `place` as its output `slot`, and a constant as the other."""
+    if node.op_type.startswith("Ref") and other is None:  # an Identity passes on no reference
+        return
     source = node.inputs[place]
     spare = source if other is None else editor.add_constant(other, node.outputs[1].dtype)
     editor.set_op(node, "IdentityN", [source, spare], keep_order=other is None)

@@ -79,5 +79,5 @@ def inverse(order: Order) -> Order:
 
 
 def _named_inputs(node: NodeIr) -> list[tuple[str, TensorIr]]:
-    names: Sequence[str] = node.operation.__match_args__  # type: ignore[attr-defined]
+    names: Sequence[str] = node.operation.__match_args__
     return list(zip(names, node.inputs, strict=False))

@@ -53,7 +53,10 @@ def _make_channels_last(editor: Editor, node: NodeIr) -> str:
     first, *rest = channels.add_channels_last(
         editor, node, order, lambda x: editor.add("Transpose", x, channels.indices(editor, back))
     )
-    if channels.yields_an_image(node):
-        first = editor.add("Transpose", first, channels.indices(editor, order))
-    editor.forward(node, first, *rest)
+    if not channels.yields_an_image(node):
+        editor.forward(node, first)
+    elif rest:
+        editor.forward(node, editor.add("Transpose", first, channels.indices(editor, order)), *rest)
+    else:
+        editor.set_op(node, "Transpose", first, channels.indices(editor, order))
     return ""

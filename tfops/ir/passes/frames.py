@@ -256,7 +256,9 @@ class _Upgrade:
     def _function(self, label: str, body: _Body, arguments: Iterable[TensorIr]) -> str:
         table, taken, first = self._table, {node.name for node in body.nodes}, []
         for slot, x in enumerate(arguments):
-            record = ir.PlaceholderOpIr.create(dtype=x.dtype, shape=sure_shape(x), new_id=table.new_id)
+            record = ir.PlaceholderOpIr.create(
+                dtype=x.dtype, shape=sure_shape(x), new_id=table.new_id
+            )
             first.append(NodeIr(free_name(f"arg{slot}", taken), "", (), yielding(record, [x])))
         last = []
         for slot, x in enumerate(body.results):
@@ -292,5 +294,5 @@ class _Upgrade:
         self._stateful.update([holder.name] * self._has_state(bodies))
         for slot, node in ends:
             passing = ir.IdentityOpIr.create(holder.outputs[slot], new_id=table.new_id)
-            passing = yielding(passing, node.outputs[:1])
-            table.put(NodeIr(node.name, node.device, node.control_inputs, passing))
+            same = yielding(passing, node.outputs[:1])
+            table.put(NodeIr(node.name, node.device, node.control_inputs, same))

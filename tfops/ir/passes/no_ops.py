@@ -12,6 +12,9 @@ Finder = Callable[[Editor, NodeIr], TensorIr | None]
 
 def is_all(editor: Editor, tensor: TensorIr, number: int) -> bool:
     """A constant of equal elements holds just one of them."""
+    source = editor.producer(editor.origin(tensor))
+    if source.op_type in ("Fill", "Cast") and number in (0, 1) and editor.may_change(source):
+        return is_all(editor, source.inputs[-1], number)
     value = editor.constant_ir(tensor)
     if value is None or not isinstance(value.data, bytes) or len(value.data) != value.dtype.size:
         return False

@@ -60,7 +60,9 @@ def rewired(operation: OpIr, tensors: Mapping[TensorIr, TensorIr], **changes: ob
         value = getattr(record, field.name)
         if isinstance(value, TensorIr) and value in tensors:
             changes[field.name] = tensors[value]
-        elif isinstance(value, tuple) and any(isinstance(x, TensorIr) and x in tensors for x in value):
+        elif isinstance(value, tuple) and any(
+            isinstance(x, TensorIr) and x in tensors for x in value
+        ):
             changes[field.name] = tuple(tensors.get(x, x) for x in value)
     return dataclasses.replace(record, **changes) if changes else operation
 

@@ -33,7 +33,7 @@ def cast_floats(graph: GraphIr, dtype: DTypeLike[object], keep: Iterable[str] = 
         ArgumentValueError: `dtype` is neither of those two.
     """
     try:
-        narrow = TensorIr(0, (), dtype).dtype  # type: ignore[arg-type]
+        narrow = TensorIr(0, (), dtype).dtype
     except Error as error:
         raise error.within("cast_floats") from None
     if narrow not in (tf.float16, tf.bfloat16):
@@ -75,7 +75,9 @@ def _cast(editor: Editor, dtype: tf.DType, is_kept: Callable[[NodeIr], bool]) ->
             is_wanted = node.name not in exact and math.prod(constants[floats[0]].shape) > _SMALL
         else:
             computed = {*floats} - constants.keys()
-            is_wanted = editor.has(node, Trait.KEEPS_RANGE) and bool(computed) and computed <= results
+            is_wanted = (
+                editor.has(node, Trait.KEEPS_RANGE) and bool(computed) and computed <= results
+            )
             is_wanted &= node.name not in exact and node.name not in wide
         return is_wanted and all(_fits(value, dtype) for value in constants.values())
 
@@ -100,7 +102,7 @@ def _cast(editor: Editor, dtype: tf.DType, is_kept: Callable[[NodeIr], bool]) ->
 
 def _makes_integers(editor: Editor, node: NodeIr) -> bool:
     """Whether it makes an index, a size or a comparison from the values of floats."""
-    is_discrete = any(x.dtype.is_integer or x.dtype.is_bool for x in node.outputs)
+    is_discrete = any(x.dtype.is_integer or x.dtype == tf.bool for x in node.outputs)
     is_passive = editor.has(node, Trait.READS_SHAPE, Trait.IDENTITY, Trait.OLD_CONTROL_FLOW)
     return is_discrete and not is_passive
 
@@ -128,7 +130,9 @@ def _is_weight(editor: Editor, tensor: TensorIr, is_kept: Callable[[NodeIr], boo
                 onward = [(graph, each) for each in node.outputs]
             elif editor.has(node, Trait.LOOP, Trait.BRANCH) and editor.may_change(node):
                 place = node.inputs.index(tensor) - editor.has(node, Trait.BRANCH)
-                called = (editor.attr(node, key) for key in ("body", "cond", "then_branch", "else_branch"))
+                called = (
+                    editor.attr(node, key) for key in ("body", "cond", "then_branch", "else_branch")
+                )
                 bodies = [editor.whole.function(each.name).graph for each in called if each]
                 onward = [(body, [*body.inputs.values()][place]) for body in bodies]
                 uses += [False] * (not bodies)

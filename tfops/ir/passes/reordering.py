@@ -31,7 +31,9 @@ def move_of(editor: Editor, node: NodeIr, order: Order) -> Move | None:
     """Returns how the node is computed from operands that have yet to be transposed by `order`."""
     if not editor.may_change(node) or not (move := _move(editor, node, order)):
         return None
-    ranks = [None if (x := node.inputs[place]).shape is None else len(x.shape) for place in move.operands]
+    ranks = [
+        None if (x := node.inputs[place]).shape is None else len(x.shape) for place in move.operands
+    ]
     fits = len(order) in ranks and all(rank is not None and rank <= len(order) for rank in ranks)
     return move if fits else None
 
@@ -48,7 +50,9 @@ def _move(editor: Editor, node: NodeIr, order: Order) -> Move | None:
         def add(moved: Moved) -> Sequence[TensorIr]:
             now = editor.node(node.name)
             inputs = {place: moved(now.inputs[place]) for place in operands} | dict(others())
-            return editor.add_variant(now, [inputs.get(*each) for each in enumerate(now.inputs)], **attrs)
+            return editor.add_variant(
+                now, [inputs.get(*each) for each in enumerate(now.inputs)], **attrs
+            )
 
         left = [source for axis, source in enumerate(order) if axis not in dropped]
         return Move(operands, [tuple(map(sorted(left).index, left))] * len(node.outputs), add)
@@ -64,7 +68,12 @@ def _move(editor: Editor, node: NodeIr, order: Order) -> Move | None:
     if node.op_type in _NAMES_AXES or editor.has(node, Trait.REDUCES):
         place = places[_NAMES_AXES.get(node.op_type, 1)]
         axes = editor.constant(node.inputs[place])
-        if axes is None or not axes.size or (axes < -len(order)).any() or (axes >= len(order)).any():
+        if (
+            axes is None
+            or not axes.size
+            or (axes < -len(order)).any()
+            or (axes >= len(order)).any()
+        ):
             return None
         drops = node.op_type.startswith("Arg") or editor.attr(node, "keep_dims") is False
         return twin(
@@ -76,15 +85,23 @@ def _move(editor: Editor, node: NodeIr, order: Order) -> Move | None:
         columns = rows[list(back)].T
         return twin(
             [0],
-            lambda: {p: editor.add_constant(columns[p - 1].tolist(), given(p).dtype) for p in (1, 2, 3)},
+            lambda: {
+                p: editor.add_constant(columns[p - 1].tolist(), given(p).dtype) for p in (1, 2, 3)
+            },
             np.flatnonzero(rows[:, -1]).tolist(),
             ellipsis_mask=0,
-            **{n: int(bits @ 2 ** np.arange(len(order))) for n, bits in zip(_MASKS, columns[3:], strict=True)},
+            **{
+                n: int(bits @ 2 ** np.arange(len(order)))
+                for n, bits in zip(_MASKS, columns[3:], strict=True)
+            },
         )
     if node.op_type == "Shape":
         sizes = twin([0]).add_twin
         return Move([0], [], lambda moved: [channels.by_axis(editor, sizes(moved)[0], order)])
-    if channels.is_channels_first(editor, node) and channels.to_channels_first(editor, node) == order:
+    if (
+        channels.is_channels_first(editor, node)
+        and channels.to_channels_first(editor, node) == order
+    ):
         return Move(
             [place for place in places if node.inputs[place] in channels.images(node)],
             [order] * channels.yields_an_image(node),
@@ -101,7 +118,7 @@ def _slices(editor: Editor, node: NodeIr, rank: int) -> np.ndarray | None:
     mask = functools.partial(editor.attr, node)
     rows = [
         [*numbers, *(mask(name) >> place & 1 for name in _MASKS)]
-        for place, numbers in enumerate(zip(*values, strict=True))  # type: ignore[arg-type]
+        for place, numbers in enumerate(zip(*values, strict=True))
     ]
     at = mask("ellipsis_mask").bit_length() - 1 if mask("ellipsis_mask") else len(rows)
     before, after = rows[:at], rows[at + 1 :]

@@ -6,6 +6,7 @@ from tfops.ir import GraphIr, Pipeline
 from tfops.ir.passes.batch_norms import fold_batch_norms
 from tfops.ir.passes.branches import resolve_branches
 from tfops.ir.passes.constants import fold_constants
+from tfops.ir.passes.dropout import remove_idle_dropout
 from tfops.ir.passes.layouts import join_layouts
 from tfops.ir.passes.no_ops import remove_no_ops
 from tfops.ir.passes.transposes import move_regions
@@ -33,11 +34,13 @@ simplify = Pipeline(
     move_regions,
     fold_batch_norms,
     resolve_branches,
+    remove_idle_dropout,
     merge_equal,
     name="simplify",
 )
 simplify.__doc__ = """Inlines, folds constants and batch norms, and takes out what has no effect.
 
-That is: nodes that yield an input, branches that are never taken, nodes that repeat another, and
-reshapes and transposes that cancel, as in `sink_transposes`. It is a Pipeline, so a second call changes nothing.
+That is: nodes that yield an input, branches that are never taken, dropout that keeps everything,
+nodes that repeat another, and reshapes and transposes that cancel, as in `sink_transposes`. It is a
+Pipeline, so a second call changes nothing.
 """

@@ -44,7 +44,9 @@ def with_tensor_lists(graph: GraphIr) -> GraphIr:
         if node.name in owners:
             _Translator(table, node, lists).put_list_op(owners[node.name].operation)
         elif not lists.keys().isdisjoint(node.inputs):
-            table.put(NodeIr(node.name, node.device, node.control_inputs, rewired(node.operation, lists)))
+            table.put(
+                NodeIr(node.name, node.device, node.control_inputs, rewired(node.operation, lists))
+            )
     return table.finish(lambda node: None)
 
 
@@ -57,13 +59,15 @@ class _Translator:
         cls, inputs, attrs = self._list_op(old, array)
         record = cls.create(*inputs, **attrs, new_id=self._table.new_id)
         outputs = [self._lists.get(x, x) for x in node.outputs if x.dtype != tf.resource]
-        self._table.put(NodeIr(node.name, node.device, node.control_inputs, yielding(record, outputs)))
+        self._table.put(
+            NodeIr(node.name, node.device, node.control_inputs, yielding(record, outputs))
+        )
 
     def _list_op(self, old: Any, array: Any) -> tuple[Any, list[TensorIr], dict[str, object]]:
         typed = {"element_dtype": array.dtype}
         if old is array:
             return ir.TensorListReserveOpIr, [self._shape(old.element_shape), old.size], typed
-        items = self._lists.get(getattr(old, "flow_in", old))  # type: ignore[arg-type]
+        items = self._lists.get(getattr(old, "flow_in", old))
         match old:
             case _ if items is None:
                 pass

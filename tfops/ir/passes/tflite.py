@@ -39,7 +39,9 @@ def for_tflite(graph: GraphIr) -> GraphIr:
             f"{n.name!r} ({n.op_type})" for n in covered if not tflite_arrays.is_built_in(n)
         )
 
-    steps = (Pass(each, "for_tflite") for each in (_replace_ops, tflite_complex.split_complex_values))
+    steps = (
+        Pass(each, "for_tflite") for each in (_replace_ops, tflite_complex.split_complex_values)
+    )
     graph = Pass(find_leftovers)(Pipeline(*steps)(tflite_lists.lower_lists(graph)))
     if left:
         listed = ", ".join(left)

@@ -150,6 +150,13 @@ def _padded_pool(record: ir.MaxPoolOpIr, x: Tensor) -> object:
     return ops.max_pool(padded, ksize=record.ksize, strides=record.strides, padding="VALID")
 
 
+def _shaped(record: ir.EnsureShapeOpIr, x: Tensor) -> object:
+    """It tells the converter the same sizes, and fails only on another number of elements."""
+    if (known := record.output.symbolic.static_shape) is None:
+        return x
+    return tf.reshape(x, [tf.shape(x)[axis] if n is None else n for axis, n in enumerate(known)])
+
+
 def _pool_3d(pool: Callable[..., Tensor], record: ir.MaxPool3DOpIr, x: Tensor) -> object:
     """Pools each slice, and then along the depth. A maximum and a mean can both be taken so."""
     window, strides = record.ksize, record.strides
@@ -169,13 +176,19 @@ def _undilated(
     convolve: Callable[..., object], record: Any, shape: Tensor, kernel: Tensor, x: Tensor
 ) -> object:
     """A dilated kernel is a larger one with zeros between its taps."""
-    if {*record.dilations} == {1} or record.data_format[-1] != "C" or not kernel.shape.is_fully_defined():
+    if (
+        {*record.dilations} == {1}
+        or record.data_format[-1] != "C"
+        or not kernel.shape.is_fully_defined()
+    ):
         return None
     for axis, gap in enumerate(record.dilations[1:-1]):
         taps, places = kernel.shape[axis], np.arange((kernel.shape[axis] - 1) * gap + 1)
         spare = tf.pad(kernel, [[0, int(other == axis)] for other in range(kernel.shape.rank)])
         kernel = tf.gather(spare, np.where(places % gap, taps, places // gap), axis=axis)
-    margins = {"explicit_paddings": record.explicit_paddings} if record.padding == "EXPLICIT" else {}
+    margins = (
+        {"explicit_paddings": record.explicit_paddings} if record.padding == "EXPLICIT" else {}
+    )
     return convolve(shape, kernel, x, strides=record.strides, padding=record.padding, **margins)
 
 
@@ -183,6 +196,7 @@ REPLACEMENTS: dict[str, Callable[..., object]] = {
     "AvgPool3D": functools.partial(_pool_3d, tf.nn.avg_pool2d),
     "Conv2DBackpropInput": functools.partial(_undilated, ops.conv2d_backprop_input),
     "Conv3DBackpropInputV2": functools.partial(_undilated, ops.conv3d_backprop_input_v2),
+    "EnsureShape": _shaped,
     "MaxPool3D": functools.partial(_pool_3d, tf.nn.max_pool2d),
     "Cumprod": _cumulative_product,
     "ExtractImagePatches": _patches,

@@ -38,8 +38,12 @@ def _survivors(boxes: Tensor, scores: Tensor, most: Size, overlap: Tensor, least
     return tf.slice(tf.gather(order, chosen.selected_indices()), [0], [kept])
 
 
-def _suppression(record: Any, boxes: Tensor, scores: Tensor, most: Tensor, *limits: Tensor) -> object:
-    if {x.dtype for x in (boxes, *limits)} - {tf.float32} or getattr(record, "pad_to_max_output_size", False):
+def _suppression(
+    record: Any, boxes: Tensor, scores: Tensor, most: Tensor, *limits: Tensor
+) -> object:
+    if {x.dtype for x in (boxes, *limits)} - {tf.float32} or getattr(
+        record, "pad_to_max_output_size", False
+    ):
         return None
     overlap, *least = limits or [tf.constant(record.iou_threshold)]
     kept = _survivors(boxes, scores, most, overlap, least[0] if least else _LOWEST)

@@ -21,10 +21,9 @@ Tensor: TypeAlias = tf.Tensor
 Parts: TypeAlias = tuple[Tensor, Tensor]
 
 # These treat the two parts alike, so each part can go through a copy of the node.
-_LINEAR = frozenset(
-    """Add AddN AddV2 BroadcastTo ConcatV2 GatherV2 Mean MirrorPad Neg Pack Pad ReverseV2 Slice Split
-    SplitV StridedSlice Sub Sum Tile Transpose Unpack""".split()  # noqa: SIM905
-)
+_LINEAR = ("Add", "AddN", "AddV2", "BroadcastTo", "ConcatV2", "GatherV2", "Mean", "MirrorPad",
+           "Neg", "Pack", "Pad", "ReverseV2", "Slice", "Split", "SplitV", "StridedSlice", "Sub",
+           "Sum", "Tile", "Transpose", "Unpack")  # fmt: skip
 
 
 def split_complex_values(editor: Editor) -> None:

@@ -66,7 +66,9 @@ def _replace_lists(editor: Editor) -> None:
 def _replacement(node: NodeIr) -> object:
     """Each rule takes and gives matrices. For now they travel inside variants, as the lists did."""
     tables = (
-        ops.optional_get_value(x, output_types=[tf.int32], output_shapes=[[None, None]]).components()[0]
+        ops.optional_get_value(
+            x, output_types=[tf.int32], output_shapes=[[None, None]]
+        ).components()[0]
         if x.dtype == tf.variant
         else tf.convert_to_tensor(x)
         for x in node.inputs
@@ -160,7 +162,7 @@ def _concat(record: Any, table: Tensor, *shapes: Tensor) -> list[Tensor]:
     return [tf.gather(rows, tf.reshape(places, [-1])), tf.cast(lengths, tf.int64)]
 
 
-_RULES: dict[str, Callable[..., object]] = {
+_RULES: dict[str, Callable[..., Any]] = {
     "TensorListConcatV2": _concat,
     "TensorListFromTensor": lambda record, stack, shape: _rows(stack),
     "TensorListGather": _gather,

@@ -35,7 +35,9 @@ class _Unwrapper:
                 for each in value if isinstance(value, tuple) else [value]:
                     if isinstance(each, FunctionRefIr):
                         self._retype_function(each.name)
-            inputs, outputs = ([tables.get(x, x) for x in side] for side in (node.inputs, node.outputs))
+            inputs, outputs = (
+                [tables.get(x, x) for x in side] for side in (node.inputs, node.outputs)
+            )
             if isinstance(record, ir.OptionalFromValueOpIr | ir.OptionalGetValueOpIr):
                 record = yielding(ir.IdentityOpIr.create(inputs[0], new_id=new_id), outputs)
             elif not tables.keys().isdisjoint(node.inputs + node.outputs):
@@ -62,7 +64,9 @@ def _attrs(record: Any, node: NodeIr, outputs: list[TensorIr]) -> dict[str, obje
     """Those that state the dtypes and the shapes of the outputs."""
     if isinstance(record, ir.PlaceholderOpIr):
         return {"dtype": tf.int32, "shape": _MATRIX}
-    found: dict[str, object] = {"Tout": [x.dtype for x in outputs]} if hasattr(record, "Tout") else {}
+    found: dict[str, object] = (
+        {"Tout": [x.dtype for x in outputs]} if hasattr(record, "Tout") else {}
+    )
     if hasattr(record, "output_shapes"):
         pairs = zip(node.outputs, record.output_shapes or [None] * len(outputs), strict=True)
         found["output_shapes"] = [_MATRIX if x.dtype == tf.variant else shape for x, shape in pairs]

@@ -73,7 +73,9 @@ def _region(editor: Editor, start: str, order: Order) -> Region:
             near = [n for n in near if _results(editor, n, order)]
             # The other readers of a Transpose must move too, if it is to go.
             tensors = [x for x in tensors if layouts.order_of(editor, editor.producer(x)) == order]
-            near += [n for x in tensors + _results(editor, node, order) for n in editor.consumers(x)]
+            near += [
+                n for x in tensors + _results(editor, node, order) for n in editor.consumers(x)
+            ]
             pending += (new := list(dict.fromkeys(n.name for n in near if n.name not in seen)))
             seen.update(new)
     return found
@@ -82,13 +84,19 @@ def _region(editor: Editor, start: str, order: Order) -> Region:
 def _results(editor: Editor, node: NodeIr, order: Order) -> list[TensorIr]:
     """Its outputs that would have this order."""
     move = reordering.move_of(editor, node, order)
-    return [x for x, own in zip(node.outputs, move.orders, strict=False) if own == order] if move else []
+    return (
+        [x for x, own in zip(node.outputs, move.orders, strict=False) if own == order]
+        if move
+        else []
+    )
 
 
 def _between(editor: Editor, region: Region, order: Order) -> Region:
     """Its nodes that are on a path from a Transpose to one that undoes it."""
 
-    def spread(step: Callable[[str], Iterable[str]], back: Callable[[str], Iterable[str]], end: Order) -> set[str]:
+    def spread(
+        step: Callable[[str], Iterable[str]], back: Callable[[str], Iterable[str]], end: Order
+    ) -> set[str]:
         found = {
             name
             for name in region

@@ -111,7 +111,9 @@ def pinned(graph: GraphData) -> set[str]:
         return sources(node.name)[:1] if signature and signature.inputs.has_ref else ()
 
     def sources(name: str) -> list[str]:
-        return [graph.producer(tensor).name for tensor in graph.node(name).inputs]
+        node = graph.node(name)  # a Switch passes on nothing of its predicate
+        inputs = node.inputs[:1] if describe(node.op_type).has(Trait.SWITCH) else node.inputs
+        return [graph.producer(tensor).name for tensor in inputs]
 
     found = graph_defs.reachable([name for node in graph.nodes for name in written(node)], sources)
     readers: dict[str, list[str]] = {}

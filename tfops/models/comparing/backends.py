@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ import tensorflow as tf
 
 from tfops.errors import Error
 from tfops.graphs import outside
-from tfops.models import signatures
+from tfops.models import porting, signatures
 from tfops.models.comparing import gradients, sampling, state
 from tfops.models.comparing.analysis import Analysis
 from tfops.models.comparing.stored import as_stored
@@ -42,16 +43,23 @@ class Backend:
     is_declared = True  # False if its signature was worked out from a bare graph
     analysis: Analysis | None = None  # of its graph, if it has one
     has_exact_dtypes = True
+    is_elsewhere = False  # whether its results come from a GPU, or were recorded
     takes_defaults = True  # whether an optional input may be left out
     varies_defaults = True  # whether one may be given in some runs and left out in others
     tolerance = 0.0  # the least that it needs, whatever the dtypes of the graphs
     notes: Sequence[str] = ()
+    # For each signature, the outputs that it computes by a translation of cuDNN's ops.
+    guessed: Mapping[str, Sequence[str]] = MappingProxyType({})
 
     def run(self, signature: str, feeds: Feeds, twice: bool = False) -> Outcome:
         raise NotImplementedError
 
     def probe(self, signature: str, feeds: Feeds, tensors: Sequence[str]) -> Results:
         """Returns these tensors of its graph, by name."""
+        raise NotImplementedError
+
+    def repeater(self, signature: str, feeds: Feeds) -> Callable[[], object]:
+        """Runs once, and returns a function that runs again with no reset, to be timed."""
         raise NotImplementedError
 
     def limit(self, seconds: float) -> None:
@@ -74,6 +82,22 @@ class SessionBackend(Backend):
         self, contents: Contents, settings: Settings, stored: Stored | None = None
     ) -> None:
         """Given the file that the model was read from, it runs that, wherever TensorFlow can."""
+        given = contents.graph
+        contents, notes, guessed = porting.runnable(contents, settings.device)
+        self.notes = notes
+        self.is_elsewhere = "gpu" in (settings.device or "").lower()
+        self.guessed = {
+            name: [
+                key
+                for key, info in signature.outputs.items()
+                if any(
+                    given.producer(given.tensor(x)).name in guessed
+                    for x in signatures.names_in(info)
+                )
+            ]
+            for name, signature in contents.signatures.items()
+            if guessed
+        }
         self.signatures = contents.signatures
         self.is_declared = contents.is_declared
         self.analysis = Analysis(contents.graph)
@@ -104,7 +128,10 @@ class SessionBackend(Backend):
                 raise
             outcome = self._own.run(signature, feeds, twice, self._timeout)
             cause = str(error).strip().partition("\n")[0][:200]
-            self.notes = [f"The reference is the model as tfops reads it, since {cause}."]
+            # A translation has its own note, which gives the cause.
+            self.notes = self.notes or [
+                f"The reference is the model as tfops reads it, since {cause}."
+            ]
             self._stored = None
         self._stored_has_run = True
         return outcome
@@ -114,6 +141,10 @@ class SessionBackend(Backend):
         probing = signatures.of_names({}, {name: name for name in tensors})
         probing.MergeFrom(SignatureDef(inputs=own.inputs, defaults=own.defaults))
         return self._own.fresh_results(probing, feeds, self._timeout)
+
+    def repeater(self, signature: str, feeds: Feeds) -> Callable[[], object]:
+        self._own.run(signature, feeds, False, self._timeout)
+        return functools.partial(self._own.runner.run, self.signatures[signature], feeds)
 
     def words(self) -> list[bytes]:
         """Returns some of the strings that the model holds, such as the keys of its tables."""
@@ -180,7 +211,7 @@ class _Open:
         offered: Mapping[str, SignatureDef],
         readers: Mapping[str, list[str]] | None,
     ) -> None:
-        self._runner = runner
+        self.runner = runner
         self._session = session
         self._signatures = offered
         self._readers = readers
@@ -199,13 +230,13 @@ class _Open:
         if not self._is_fresh:
             self._session.restart()
             self._session.limit(0)
-            self._runner.start()
+            self.runner.start()
         self._is_fresh = self._readers is None
         self._session.limit(timeout)
         return self._results(signature, feeds)
 
     def _results(self, signature: SignatureDef, feeds: Feeds) -> Results:
-        return {key: parts_of(value) for key, value in self._runner.run(signature, feeds).items()}
+        return {key: parts_of(value) for key, value in self.runner.run(signature, feeds).items()}
 
 
 def parts_of(value: Any) -> list[Array]:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from tfops.errors import RunError
 from tfops.models import signatures
-from tfops.models.comparing import recorded, sampling
+from tfops.models.comparing import recorded, samples, sampling
 from tfops.models.comparing.backends import Backend, Feeds, Results, SessionBackend
 from tfops.models.comparing.planning import Options, Planner
 from tfops.models.comparing.report import Comparison, Difference
 from tfops.models.comparing.search import Search
 
 Progress = Callable[[int, int], None]  # is told the trials that are done, and their total
+_NO_CUDNN = "cuDNN cannot run here, so only its translation did; --expect takes a GPU's results"
 
 
 def against_record(first: Backend, arrays: Mapping[str, object], options: Options) -> Comparison:
@@ -28,6 +30,23 @@ def against_record(first: Backend, arrays: Mapping[str, object], options: Option
 
 def compared(
     first: Backend, second: Backend, options: Options, progress: Progress | None = None
+) -> Comparison:
+    """Feeds that hold several samples are compared one by one, up to the first that differs."""
+    listed, found = samples.of(first, options), list[Comparison]()
+    for feeds in listed:
+        found.append(_compared(first, second, options._replace(feeds=feeds), progress))
+        if not found[-1].ok or len(listed) == 1:
+            return found[-1]
+    unproved = {
+        k: why for k, why in found[0].unproved.items() if all(k in f.unproved for f in found)
+    }
+    worst = {k: max((f.outputs[k] for f in found), key=lambda d: d.error) for k in found[0].outputs}
+    trials = sum(each.trials for each in found)
+    return dataclasses.replace(found[0], outputs=worst, unproved=unproved, trials=trials)
+
+
+def _compared(
+    first: Backend, second: Backend, options: Options, progress: Progress | None
 ) -> Comparison:
     planner = Planner(first, second, options)
     sessions = [side for side in (first, second) if isinstance(side, SessionBackend)]
@@ -57,6 +76,9 @@ def compared(
             _run(search, count, on_trial, pair.first if len(plans) > 1 else None)
             found |= search.differences
             unproved |= {pair.prefix + key: reason for key, reason in search.unproved.items()}
+            for key in () if second.is_elsewhere else first.guessed.get(pair.first, ()):
+                if found[key].ok:
+                    unproved[pair.prefix + key] = _NO_CUDNN
             notes += search.notes
             if small and count > 1:
                 notes.append(f"{', '.join(small)} may set sizes, and stayed small; see --range.")
@@ -74,7 +96,7 @@ def compared(
         max((search.tolerance for search in searches), default=options.tolerance or 0.0),
         unproved=unproved,
         trials=max((len(search.trials) for search in searches), default=0),
-        notes=tuple(dict.fromkeys([*planner.notes, *notes, *first.notes])),
+        notes=tuple(dict.fromkeys([*planner.notes, *notes, *first.notes, *second.notes])),
         **culprit,
     )
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import importlib.util
+import itertools
 import re
 import tempfile
 import warnings
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -15,7 +18,8 @@ import tensorflow as tf
 from tfops import judge
 from tfops.errors import FeedError, GraphError, ModelError, RunError
 from tfops.graphs import lite
-from tfops.models import safety, signatures
+from tfops.ir import passes
+from tfops.models import porting, safety, signatures, transforming
 from tfops.models.comparing.analysis import Analysis
 from tfops.models.comparing.backends import Backend, Feeds, Outcome, Results
 from tfops.models.contents import Contents
@@ -34,25 +38,69 @@ class ConversionError(GraphError):
     """TensorFlow Lite cannot take the model with its built-in ops."""
 
 
-def converted(contents: Contents) -> bytes:
-    """Returns the model for TensorFlow Lite, with built-in ops only."""
+class Conversion(NamedTuple):
+    quantize: str | None = None  # "int8", "dynamic" or "float16"
+    samples: Sequence[Feeds] = ()  # on which int8 is calibrated
+    takes_select_ops: bool = False
+
+
+def converted(contents: Contents, conversion: Conversion = Conversion()) -> bytes:  # noqa: B008
+    """Returns the model for TensorFlow Lite. Its inputs and outputs keep their dtypes."""
     if names := safety.harmful_nodes(contents):  # the converter would run some of them
         raise ConversionError(
             f"TensorFlow Lite cannot convert the model: it has no built-in op for {names[0]}"
         )
+    calibration = (
+        _calibration(contents, conversion.samples) if conversion.quantize == "int8" else []
+    )
     with tempfile.TemporaryDirectory(prefix="tfops-") as folder, execution.eager_mode():
         saving.save_folder(dataclasses.replace(contents, tags=("serve",)), folder)
         try:
-            return bytes(tf.lite.TFLiteConverter.from_saved_model(folder).convert())
+            converter = tf.lite.TFLiteConverter.from_saved_model(folder)
+            converter.optimizations = [tf.lite.Optimize.DEFAULT] * bool(conversion.quantize)
+            converter.target_spec.supported_types = [tf.float16] * (
+                conversion.quantize == "float16"
+            )
+            converter.representative_dataset = (lambda: iter(calibration)) if calibration else None
+            if conversion.takes_select_ops:
+                converter.target_spec.supported_ops.add(tf.lite.OpsSet.SELECT_TF_OPS)
+            return bytes(converter.convert())
         except Exception as error:  # its own class has no public name
             nodes = ", ".join(lite.culprits(error))
             cause = f"it has no built-in op for {nodes}" if nodes else lite.summary(error)
             raise ConversionError(f"TensorFlow Lite cannot convert the model: {cause}") from None
 
 
+def _calibration(contents: Contents, samples: Sequence[Feeds]) -> list[tuple[str, Feeds]]:
+    found: list[tuple[str, Feeds]] = []
+    for (name, signature), feeds in itertools.product(contents.signatures.items(), samples):
+        own = {key: feeds.get(key, feeds.get(key.removesuffix(":0"))) for key in signature.inputs}
+        if missing := sorted(key for key, value in own.items() if value is None):
+            raise FeedError(f"int8 is calibrated on --feeds, which must give {missing[0]!r}")
+        dtypes = {key: tf.as_dtype(signature.inputs[key].dtype).as_numpy_dtype for key in own}
+        found.append((name, {key: np.asarray(value, dtypes[key]) for key, value in own.items()}))
+    return found
+
+
 def select_ops(content: bytes) -> set[str]:
     """Names the ops for which the file calls TensorFlow's own kernels."""
     return {name.decode() for name in _SELECT_OP.findall(content)}
+
+
+@functools.cache
+def runs_select_ops() -> bool:
+    """Only some builds of TensorFlow give their interpreter TensorFlow's own kernels."""
+    function = tf.function(tf.math.lgamma, autograph=False).get_concrete_function(
+        tf.TensorSpec([1])
+    )
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module())
+    converter.target_spec.supported_ops.add(tf.lite.OpsSet.SELECT_TF_OPS)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tf.lite.Interpreter(model_content=converter.convert()).allocate_tensors()
+    except RuntimeError:
+        return False
+    return True
 
 
 class LiteFile(Backend):
@@ -61,7 +109,7 @@ class LiteFile(Backend):
     takes_defaults = False
 
     def __init__(self, content: bytes) -> None:
-        self._content = content
+        self._content, self._has_select_ops = content, bool(select_ops(content))
         self._interpreter = interpreter = self._opened()
         self._sides: dict[str, tuple[dict[str, Details], dict[str, Details]]] = {}
         for name in (offered := interpreter.get_signature_list()):
@@ -89,10 +137,17 @@ class LiteFile(Backend):
         except (RuntimeError, ValueError) as error:
             raise RunError(f"in TensorFlow Lite: {lite.summary(error)}") from None
 
+    def repeater(self, signature: str, feeds: Feeds) -> Callable[[], object]:
+        self.run(signature, feeds)
+        return functools.partial(self._results, signature, feeds)
+
     def _opened(self) -> Any:
+        """LiteRT succeeds TensorFlow's interpreter, but has none of TensorFlow's kernels."""
+        has_successor = importlib.util.find_spec("ai_edge_litert") and not self._has_select_ops
+        module = importlib.import_module("ai_edge_litert.interpreter") if has_successor else tf.lite
         try:
-            with warnings.catch_warnings(action="ignore"):  # it recommends another package
-                return tf.lite.Interpreter(model_content=self._content)
+            with warnings.catch_warnings(action="ignore"):  # TensorFlow's recommends the other
+                return module.Interpreter(model_content=self._content)
         except (RuntimeError, ValueError) as error:
             raise ModelError(f"TensorFlow Lite cannot read it: {lite.summary(error)}") from None
 
@@ -120,6 +175,11 @@ class LiteBackend(Backend):
     varies_defaults = False
 
     def __init__(self, contents: Contents) -> None:
+        contents, notes, _ = porting.runnable(contents, "cpu")
+        if (graph := passes.upgrade_control_flow(contents.graph)) is not contents.graph:
+            contents = transforming.with_graph(contents, graph)
+            notes.append("It was converted with its TensorFlow 1 control flow upgraded.")
+        self.notes = notes
         self.signatures = contents.signatures
         self.is_declared = contents.is_declared
         self.analysis = Analysis(contents.graph)

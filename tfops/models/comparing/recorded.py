@@ -31,6 +31,7 @@ class Recorded(Backend):
     """It gives the same results whatever it is fed. Another framework's dtypes may be wider."""
 
     has_exact_dtypes = False
+    is_elsewhere = True
 
     def __init__(self, arrays: Mapping[str, object], name: str, like: SignatureDef) -> None:
         self._results: Results = {}

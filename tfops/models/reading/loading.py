@@ -14,7 +14,7 @@ from tfops.ir import GraphIr
 from tfops.ir.convert.capture import capture_whole
 from tfops.models import signatures
 from tfops.models.contents import Contents
-from tfops.models.reading import files, tables
+from tfops.models.reading import files, references, tables
 from tfops.models.reading.serving import Names, declared, nodes_named, serving, unknown_ops
 from tfops.models.reading.state import state
 from tfops.schema.protos import GraphDef
@@ -37,6 +37,7 @@ def contents_of_file(
     """`path` is for messages. See `serving` for the other arguments."""
     with blaming(path):
         tables.name_anonymous_tables(stored)
+        references.mend_frozen_references(stored, path)
         served = serving(stored, inputs, outputs, signature, cuts)
         fetches = [*served.outputs, *(f"^{name}" for name in served.targets)]
         if stored.ir and (tuple(fetches), served.graph_def) == (stored.fetches, stored.graph_def):

@@ -245,14 +245,14 @@ def require_bindings(graph: GraphIr) -> None:
             op = describe(node.op_type)
             if op.has(Trait.OLD_CONTROL_FLOW):
                 raise GraphError(
-                    f"{node.name!r} is part of an old-style loop or branch, of TensorFlow 1, "
-                    "which cannot be written as functions"
+                    f"{node.name!r} is part of a TensorFlow 1 loop or branch that "
+                    "upgrade_control_flow cannot make a function"
                 )
             if not _has_binding(node):
                 raise GraphError(f"{node.name!r} is a {node.op_type}, which has no binding")
             if op.signature and op.signature.has_ref:
                 raise GraphError(
-                    f"{node.name!r} is an old-style reference variable that is written, "
+                    f"{node.name!r} is a TensorFlow 1 reference variable that is written, "
                     "which cannot run eagerly"
                 )
 

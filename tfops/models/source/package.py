@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import dataclasses
 import functools
 import uuid
@@ -17,7 +16,7 @@ from tfops.ir import ConstantIr, GraphIr, passes
 from tfops.ir.convert.capture import capture_whole
 from tfops.ir.nodes import index_of
 from tfops.ir.passes import no_ops
-from tfops.models import freezing, signatures, transforming
+from tfops.models import freezing, porting, signatures, transforming
 from tfops.models.contents import Contents, is_needed, require_no_callbacks
 from tfops.models.running import needs_a_feed
 from tfops.models.source.bodies import Body, Module, is_small, require_bindings
@@ -103,8 +102,8 @@ def prepare() -> None:
 }
 
 
-def write(contents: Contents, signature: str | None, folder: Path) -> None:
-    """The package's `build(**inputs)` gives the signature's outputs by key."""
+def write(contents: Contents, signature: str | None, folder: Path) -> list[str]:
+    """The package's `build(**inputs)` gives the signature's outputs by key. Returns notes."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ModelError(f"{folder} is not empty; choose a new folder, so that no edit is lost")
     chosen = contents.signatures[signatures.choose(contents.signatures, signature, "the model")]
@@ -112,8 +111,13 @@ def write(contents: Contents, signature: str | None, folder: Path) -> None:
         raise GraphError(f"{composite[0]!r} is sparse or ragged; name the tensors that you want")
     defaults = _defaults(contents.graph, chosen)
     contents = _only(contents, chosen, defaults)
-    with contextlib.suppress(GraphError):  # variables that are written stay variables
-        contents = freezing.frozen(contents)
+    contents, notes = freezing.frozen_if_possible(contents)
+    if reasons := porting.obstacles(contents):
+        contents = porting.for_cpu(contents, passes.for_cpu)
+        notes.append(f"It is written as for_cpu translates it, since it has {reasons}.")
+    if (graph := passes.upgrade_control_flow(contents.graph)) is not contents.graph:
+        contents = transforming.with_graph(contents, graph)
+        notes.append("Its TensorFlow 1 control flow is written as upgrade_control_flow makes it.")
     module = Module(f"tfops_{uuid.uuid4().hex[:8]}")
     has_state = bool(contents.weights or contents.setup)
     parts = [_build(module, contents.graph, chosen, defaults, has_state)]
@@ -124,6 +128,7 @@ def write(contents: Contents, signature: str | None, folder: Path) -> None:
     written |= contents.files if contents.setup else {}
     with folders.replacing(folder) as draft:
         saving.write_files(written, draft)
+    return notes
 
 
 def _defaults(graph: GraphIr, signature: SignatureDef) -> dict[str, str]:
