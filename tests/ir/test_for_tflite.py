@@ -18,7 +18,84 @@ IMAGES = np.random.default_rng(0).uniform(-1, 1, (2, 7, 6, 3))
 INTS = np.int32([*range(-9, 10), -(2**31), 2**31 - 1])[:, None]
 DIVISORS = [[-7, -2, 1, 3, 5]]
 
+VOLUMES = np.random.default_rng(1).uniform(-1, 1, (2, 5, 7, 6, 3))
+# Corners in quarters and scores in thirds, so that many overlaps and scores tie.
+BOXES = np.random.default_rng(2).integers(-1, 6, (2, 40, 7)) / ([4] * 4 + [3] * 3)
+SCORED = BOXES + np.random.default_rng(3).uniform(0, 0.1, BOXES.shape)
+
+
+def crops(x, size, method):
+    return tf.image.crop_and_resize(
+        x, SCORED[0, :9, :4].astype("f"), [0, 1, 1] * 3, size, method, 7
+    )
+
+
+def combined(x, groups, **options):
+    boxes = tf.stack([x[..., :4] * (1 + group / 8) for group in range(groups)], 2)
+    found = tf.image.combined_non_max_suppression(boxes, x[..., 4:], 4, 15, 0.3, 1.4, **options)
+    columns = [found[0], *(each[..., None] for each in found[1:3])]
+    return tf.concat(columns, 2) + tf.cast(found[3], tf.float32)[:, None, None]
+
+
+def filtered(x):
+    """Takes a spectrum apart, and puts it together again."""
+    z = tf.signal.rfft(x, [8])[..., 1:]
+    z = tf.complex(tf.abs(z), 0.0) * tf.exp(tf.complex(x[..., :1], tf.math.angle(z) * 3))
+    return tf.signal.irfft(tf.concat([tf.math.conj(z), z / (z + 9)], -1), [16])
+
+
 CASES = {
+    "NonMaxSuppressionV2": (
+        lambda x: raw.NonMaxSuppressionV2(
+            boxes=x[0, :, :4], scores=x[0, :, 4], max_output_size=30, iou_threshold=0.25
+        ),
+        BOXES,
+    ),
+    **{
+        f"NonMaxSuppressionV3 {least}": (
+            lambda x, overlap=overlap, least=least: tf.image.non_max_suppression(
+                x[0, :, :4], x[0, :, 4], 99, overlap, least
+            ),
+            BOXES,
+        )
+        for overlap, least in [(0.0, 1.0), (1.0, 0.0), (0.5, 9.0)]
+    },
+    "CombinedNonMaxSuppression": (lambda x: combined(x, 1), SCORED),
+    "CombinedNonMaxSuppression by class": (
+        lambda x: combined(x, 3, pad_per_class=True, clip_boxes=False),
+        SCORED,
+    ),
+    "CropAndResize": (lambda x: crops(x, [5, 4], "bilinear"), IMAGES),
+    "CropAndResize nearest": (lambda x: crops(x, [1, 3], "nearest"), IMAGES),
+    "StridedSlice": (lambda x: x[None, 1, ..., None, ::-1, None], IMAGES),
+    "Angle": (lambda x: tf.math.angle(tf.complex(x[0], x[1])), IMAGES),
+    "Complex": (filtered, IMAGES),
+    **{
+        f"IRFFT {size}": (
+            lambda x, size=size: tf.signal.irfft(tf.complex(x[0], x[1]), [size]),
+            IMAGES,
+        )
+        for size in (2, 4, 5)
+    },
+    **{
+        f"{name} {padding}": (
+            lambda x, pool=pool, padding=padding: pool(x, [2, 3, 2], [2, 1, 3], padding),
+            VOLUMES,
+        )
+        for name, pool in [("MaxPool3D", tf.nn.max_pool3d), ("AvgPool3D", tf.nn.avg_pool3d)]
+        for padding in ("SAME", "VALID")
+    },
+    "Conv2DBackpropInput": (
+        lambda x: raw.Conv2DBackpropInput(
+            input_sizes=[2, 7, 6, 2],
+            filter=VOLUMES[0, :2, :3, :2].astype("f"),
+            out_backprop=x,
+            strides=[1] * 4,
+            padding="SAME",
+            dilations=[1, 3, 2, 1],
+        ),
+        IMAGES,
+    ),
     **{
         name: (lambda x, name=name: getattr(raw, name)(x=x), UNIT)
         for name in ("Acos", "Asin", "Atanh")
@@ -98,7 +175,7 @@ def test_what_cannot_be_expressed_is_reported_and_stays():
         return tf.cast(tf.math.erf(tf.cast(tf.tan(band), tf.float64), "wide"), tf.float32)
 
     before = captured(build)
-    with pytest.warns(UserWarning, match=r"band \(MatrixDiagPartV3\), wide \(Erf\)"):
+    with pytest.warns(UserWarning, match=r"'band' \(MatrixDiagPartV3\), 'wide' \(Erf\)"):
         after = passes.for_tflite(before)
     np.testing.assert_allclose(run(after), run(before), 1e-5)
 

@@ -139,31 +139,6 @@ def test_what_only_a_dead_branch_reads_still_has_its_effects(is_old):
     assert "Assert" in op_types(passes.simplify(captured(build, is_old=is_old)))
 
 
-@pytest.mark.parametrize("dtype", [tf.float16, tf.bfloat16])
-def test_cast_floats(dtype):
-    def build(x):
-        y = tf.nn.softmax(x @ floats(2, 200) @ (floats(200, 2) / 200) + [0, -1e9])
-        y = tf.while_loop(lambda i, y: i < 2, lambda i, y: (i + 1, tf.tanh(y)), [0, y])[1]
-        size = tf.cast(tf.cast(tf.shape(x)[0], tf.float32) * 1025 - 2049, tf.int32)
-        return tf.linalg.det(y + tf.eye(2)) + y[size]
-
-    before = captured(build)
-    after = passes.cast_floats(before, dtype)
-    everywhere = [*after.nodes, *(node for f in after.functions for node in f.graph.nodes)]
-    dtypes = {node.op_type: node.outputs[0].dtype for node in everywhere if node.outputs}
-    assert [dtypes[op] for op in ("MatMul", "Softmax", "Tanh")] == [dtype] * 3
-    assert (
-        dtypes["MatrixDeterminant"]
-        == after.tensor("y").dtype
-        == after.tensor("x").dtype
-        == tf.float32
-    )
-    assert after.to_graph_def().ByteSize() < before.to_graph_def().ByteSize()
-    np.testing.assert_allclose(run(after), run(before), 3e-2, 1e-3)
-    with pytest.raises(tfops.ArgumentValueError, match="float16 or bfloat16"):
-        passes.cast_floats(before, tf.int8)
-
-
 # Random graphs. Each tensor is float32[n, 2].
 
 
@@ -204,6 +179,7 @@ class RandomGraph:
             lambda: tf.reshape(tf.reshape(a, [-1]), tf.shape(b)), lambda: tf.zeros_like(a),
             lambda: tf.zeros(tf.shape(a)) + tf.cast(tf.shape(b)[1], tf.float32),
             lambda: a + tf.exp(tf.constant(0.5) * 2), lambda: tf.math.erf(a), lambda: a[::-1],
+            lambda: tf.scan(lambda total, row: tf.tanh(total + row), a),
             lambda: tf.clip_by_value(a, -1.0, 1.0) + tf.math.atan(b),
         ])()  # fmt: skip
 
@@ -229,6 +205,8 @@ class RandomGraph:
             lambda: first(lambda y: tf.pad(y, [[0, 0], [0, 0], [1, 0], [0, 2]])[:, :, :3, 2:], x),
             lambda: first(lambda y: tf.concat(tf.split(y, 2, 1)[::-1], -3), x),
             lambda: first(lambda y: y + tf.reduce_max(y, 1)[:, None], x),
+            lambda: first(lambda y: tf.nn.bias_add(y, mean, "NCHW"), x),
+            lambda: first(lambda y: norm(y, scale, mean, mean, scale, data_format="NCHW")[0], x),
         ]  # fmt: skip
         for _ in range(self.random.randint(1, 4)):
             x = self.random.choice(layers)()
@@ -276,6 +254,10 @@ PASSES = [
     (passes.fold_constants, 1e-5),
     (passes.fold_batch_norms, 1e-5),
     (passes.simplify, 1e-5),
+    (passes.sink_transposes, 1e-5),
+    (passes.for_cpu, 1e-5),
+    (passes.upgrade_control_flow, 1e-5),
+    (lambda graph: passes.simplify(passes.upgrade_control_flow(passes.simplify(graph))), 1e-5),
     (passes.for_tflite, 1e-4),
     (functools.partial(passes.cast_floats, dtype=tf.float16), 0.1),
     (

@@ -67,6 +67,10 @@ def by_axis(editor: Editor, tensor: TensorIr, order: Order) -> TensorIr:
         return tensor  # as a transposed convolution may be told only its height and width
     if (value := editor.constant(tensor)) is not None:
         return editor.add_constant(value[list(order)], tensor.dtype)
+    return gathered(editor, tensor, order)
+
+
+def gathered(editor: Editor, tensor: TensorIr, order: Order) -> TensorIr:
     return editor.add("GatherV2", tensor, indices(editor, order), editor.add_constant(0, "int32"))
 
 

@@ -78,7 +78,7 @@ def _cast(editor: Editor, dtype: tf.DType, is_kept: Callable[[NodeIr], bool]) ->
             is_wanted = (
                 editor.has(node, Trait.KEEPS_RANGE) and bool(computed) and computed <= results
             )
-            is_wanted &= node.name not in exact and node.name not in wide
+            is_wanted &= not (node.name in exact or node.name in wide or editor.is_output(node))
         return is_wanted and all(_fits(value, dtype) for value in constants.values())
 
     for node in editor.nodes():

@@ -97,7 +97,7 @@ def _move(editor: Editor, node: NodeIr, order: Order) -> Move | None:
         )
     if node.op_type == "Shape":
         sizes = twin([0]).add_twin
-        return Move([0], [], lambda moved: [channels.by_axis(editor, sizes(moved)[0], order)])
+        return Move([0], [], lambda moved: [channels.gathered(editor, sizes(moved)[0], order)])
     if (
         channels.is_channels_first(editor, node)
         and channels.to_channels_first(editor, node) == order

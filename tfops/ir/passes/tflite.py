@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfops import ir, ops
 from tfops.ir import Editor, GraphIr, Pass, Pipeline
-from tfops.ir.passes import tflite_arrays, tflite_boxes, tflite_complex, tflite_lists
+from tfops.ir.passes import tflite_arrays, tflite_boxes, tflite_complex, tflite_empty, tflite_lists
 
 Tensor: TypeAlias = tf.Tensor
 
@@ -42,7 +42,8 @@ def for_tflite(graph: GraphIr) -> GraphIr:
     steps = (
         Pass(each, "for_tflite") for each in (_replace_ops, tflite_complex.split_complex_values)
     )
-    graph = Pass(find_leftovers)(Pipeline(*steps)(tflite_lists.lower_lists(graph)))
+    graph = Pipeline(*steps)(tflite_lists.lower_lists(graph))
+    graph = Pass(find_leftovers)(tflite_empty.allow_empty_tensors(graph))
     if left:
         listed = ", ".join(left)
         warnings.warn(f"for_tflite: these have no form in TensorFlow Lite: {listed}", stacklevel=2)

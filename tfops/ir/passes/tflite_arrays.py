@@ -26,7 +26,8 @@ def is_built_in(node: NodeIr) -> bool:
         return {*getattr(node.operation, "dilations", ())} <= {1}
     if node.op_type == "NonMaxSuppressionV4":
         return getattr(node.operation, "pad_to_max_output_size", False)
-    return node.op_type == "TruncateDiv" and node.outputs[0].dtype == tf.float32
+    is_float_quotient = node.op_type == "TruncateDiv" and node.outputs[0].dtype == tf.float32
+    return is_float_quotient or node.op_type == "StridedSlice"
 
 
 def sizes(x: Tensor) -> list[Size]:
@@ -157,6 +158,30 @@ def _shaped(record: ir.EnsureShapeOpIr, x: Tensor) -> object:
     return tf.reshape(x, [tf.shape(x)[axis] if n is None else n for axis, n in enumerate(known)])
 
 
+def _without_new_axes(record: ir.StridedSliceOpIr, x: Tensor, *bounds: Tensor) -> object:
+    """The converter adds the axes first, and can do so only for one open size and five axes."""
+    count, new = bounds[0].shape.num_elements(), record.new_axis_mask & ~record.ellipsis_mask
+    if not (new and count and x.shape.rank):
+        return None
+    if x.shape.as_list().count(None) < 2 and x.shape.rank + new.bit_count() <= 5:
+        return None
+    kept = [place for place in range(count) if not new >> place & 1]
+    masks = {
+        name: sum((getattr(record, name) >> place & 1) << at for at, place in enumerate(kept))
+        for name in ("begin_mask", "end_mask", "ellipsis_mask", "shrink_axis_mask")
+    }
+    given = (tf.gather(each, kept) if (v := value_of(each)) is None else v[kept] for each in bounds)
+    y, axis = ops.strided_slice(x, *given, **masks).output() if kept else x, 0
+    for place in range(count):
+        if new >> place & 1:
+            y, axis = tf.expand_dims(y, axis), axis + 1
+        elif record.ellipsis_mask >> place & 1:
+            axis += x.shape.rank - len(kept) + 1
+        else:
+            axis += not record.shrink_axis_mask >> place & 1
+    return y
+
+
 def _pool_3d(pool: Callable[..., Tensor], record: ir.MaxPool3DOpIr, x: Tensor) -> object:
     """Pools each slice, and then along the depth. A maximum and a mean can both be taken so."""
     window, strides = record.ksize, record.strides
@@ -205,4 +230,5 @@ REPLACEMENTS: dict[str, Callable[..., object]] = {
     "MatrixDiagPartV3": _diagonal,
     "MaxPool": _padded_pool,
     "ResizeBicubic": _bicubic,
+    "StridedSlice": _without_new_axes,
 }

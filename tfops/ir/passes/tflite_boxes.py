@@ -21,21 +21,26 @@ def _survivors(boxes: Tensor, scores: Tensor, most: Size, overlap: Tensor, least
     """The indices that non-maximum suppression keeps.
 
     TensorFlow Lite's kernel breaks ties of the scores in no fixed order, so it is given their
-    ranks. It also suppresses at the threshold itself, so it is given the next float. A last box
-    that cannot be chosen keeps its inputs from being empty.
+    ranks. It suppresses at the threshold itself, so it is given the next float. It would choose a
+    box again and again that does not suppress itself, so each of those gets a place of its own. A
+    last box that cannot be chosen keeps its inputs from being empty.
     """
     boxes = tf.concat([tf.reshape(boxes, [-1, 4]), tf.zeros([1, 4])], 0)
     scores = tf.concat([tf.reshape(scores, [-1]), [-np.inf]], 0)
     count = sizes(scores)[0]
+    area = abs((boxes[:, 2:3] - boxes[:, :1]) * (boxes[:, 3:] - boxes[:, 1:2]))
+    rows = tf.reshape(tf.cast(tf.range(count), tf.float32), [-1, 1]) * [1, 0, 1, 0] + [0, 0, 1, 0]
+    apart = rows + (tf.reduce_max(abs(boxes)) + 1) * [0, 2, 0, 4]
+    boxes = tf.where((area > 0) & (overlap < 1), boxes, apart)
     best, order = tf.math.top_k(scores, count)
     ranks = tf.cast(count - tf.range(count), tf.float32) * tf.cast(best > least, tf.float32)
-    above = overlap + tf.maximum(overlap * (0.75 * 2**-23), np.finfo("f").tiny)
+    above = tf.minimum(overlap + tf.maximum(overlap * (0.75 * 2**-23), np.finfo("f").tiny), 1)
     chosen = ops.non_max_suppression_v4(
         *(tf.gather(boxes, order), ranks, tf.maximum(tf.minimum(most, count), 1), above, 0.5),
         pad_to_max_output_size=True,
     )
     kept = tf.minimum(chosen.valid_outputs(), most)
-    return tf.slice(tf.gather(order, chosen.selected_indices()), [0], [kept])
+    return tf.gather(order, tf.slice(chosen.selected_indices(), [0], [kept]))
 
 
 def _suppression(
