@@ -18,6 +18,7 @@ NAMES = [
     "ir",
     "models",
     "simplifying",
+    "deploying",
     "comparing",
     "faults",
     "vision",

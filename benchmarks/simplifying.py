@@ -16,6 +16,7 @@ import tensorflow as tf
 from tensorflow.python.grappler import tf_optimizer
 
 import tfops
+from benchmarks.faults import OUTSIDE
 from benchmarks.timing import Result, at_most, growth, in_new_process, seconds
 from tfops import Model, ops
 from tfops.graphs import editing, graph_defs, kernels
@@ -82,7 +83,9 @@ def stored_models(folder: Path) -> Iterator[tuple[str, tfops.Model]]:
     for path in sorted({*folder.glob("[!.]*"), *outside.glob("[!.]*"), *packaged}):
         if path.suffix == ".md":
             continue
-        model = tfops.Model.load(path)
+        own = (item for item in OUTSIDE.items() if outside / Path(item[0]).parts[0] == path)
+        name, ends = next(own, (None, None))
+        model = tfops.Model.load(outside / name if name else path, None, *ends or ())
         with contextlib.suppress(tfops.GraphError):
             model = model.freeze()
         yield path.name, model
@@ -143,6 +146,16 @@ def blocks(count: int) -> GraphIr:
     return GraphIr.from_graph(graph)
 
 
+def asserts(count: int) -> GraphIr:
+    """Each follows the last by control dependencies on Identity nodes."""
+    with tf.Graph().as_default() as graph:
+        y = tfops.placeholder(tfops.float32, [])
+        for index in range(count):
+            with tf.control_dependencies([tf.raw_ops.Assert(condition=y > index, data=[y])]):
+                y = tf.identity(y)
+    return GraphIr.from_graph(graph)
+
+
 def results() -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -154,6 +167,7 @@ def results() -> Iterator[Result]:
     title = "simplify of ResNet-50, time / Grappler's"
     yield at_most(title, lambda: simplify(resnet.graph), lambda: run_grappler(prepared), 2, 3)
     yield growth("simplify of 30,000 nodes", simplify, blocks(2000), blocks(200))
+    yield growth("simplify of 2,000 asserts in a chain", simplify, asserts(2000), asserts(200))
     images = [1, 224, 224, 3]
     shapes = {"ResNet-50": images, "MobileNetV2": images, "attention": [8, 64], "lstm": [8, 64, 8]}
     for name, shape in shapes.items():

@@ -166,7 +166,7 @@ def _without_new_axes(record: ir.StridedSliceOpIr, x: Tensor, *bounds: Tensor) -
     if x.shape.as_list().count(None) < 2 and x.shape.rank + new.bit_count() <= 5:
         return None
     kept = [place for place in range(count) if not new >> place & 1]
-    masks = {
+    masks: dict[str, Any] = {
         name: sum((getattr(record, name) >> place & 1) << at for at, place in enumerate(kept))
         for name in ("begin_mask", "end_mask", "ellipsis_mask", "shrink_axis_mask")
     }
