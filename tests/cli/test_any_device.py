@@ -92,7 +92,7 @@ def test_set_takes_the_training_parts_out(training, tmp_path, command):
     status, text = command("inspect", path, *SERVING)
     assert status == 0 and "Tanh" in text and "Switch" not in text
     assert command("source", path, *SERVING, "--out", tmp_path / "source")[0] == 0
-    np.testing.assert_allclose(built(tmp_path / "source")(**{"x:0": X})["y:0"], expected, 1e-6)
+    np.testing.assert_allclose(built(tmp_path / "source")(**{"x:0": X})["y"], expected, 1e-6)
     library = Model.load(path, outputs=["y"]).optimize(constants={"training": False, "keep": 1})
     assert not library.variables and list(library.signatures["serving_default"].inputs) == ["x:0"]
 
@@ -132,7 +132,7 @@ def test_a_training_graph_as_the_old_freezer_left_it(training, tmp_path, command
 def exported(folder, shape, *stack):
     keras.utils.set_random_seed(0)
     model = keras.Sequential([keras.Input(batch_shape=shape, name="x"), *stack])
-    model.export(folder / "model", verbose=False)
+    model.export(folder / "model", verbose=False, input_signature=[tf.TensorSpec(shape, name="x")])
     return folder / "model"
 
 
@@ -154,12 +154,13 @@ def test_keras_recurrent_layers_run_in_tensorflow_lite(tmp_path, command, make, 
     assert status == 0 and "Flex" not in (tmp_path / "a.tflite").read_text("latin-1"), text
 
 
-def test_tensorflows_converter_takes_a_recurrent_model_that_was_saved_again(tmp_path):
-    Model.load(exported(tmp_path, (2, 5, 3), layers.LSTM(4))).save(tmp_path / "again")
+def test_tensorflows_converter_takes_a_recurrent_model_that_was_saved_again(tmp_path, command):
+    path = exported(tmp_path, (2, 5, 3), layers.LSTM(4))
+    Model.load(path).save(tmp_path / "again")
     converter = tf.lite.TFLiteConverter.from_saved_model(str(tmp_path / "again"))
-    converter.target_spec.supported_ops.add(tf.lite.OpsSet.SELECT_TF_OPS)
-    original = tf.lite.TFLiteConverter.from_saved_model(str(tmp_path / "model"))
-    assert len(converter.convert()) < 2 * len(original.convert())
+    (tmp_path / "a.tflite").write_bytes(converter.convert())
+    for other in ("again", "a.tflite"):
+        assert command("compare", path, tmp_path / other)[0] == 0
 
 
 def test_quantised_files_are_smaller_and_checked_on_each_sample(tmp_path, command):
@@ -184,7 +185,7 @@ def test_quantised_files_are_smaller_and_checked_on_each_sample(tmp_path, comman
 
 
 def test_select_ops_are_named(tmp_path, command):
-    Model.from_function(lambda x: tf.math.lgamma(tf.math.erf(x) + 2), x=X).save(
+    Model.from_function(lambda x: tf.math.lgamma(tf.math.erf(x) + 4), x=X).save(
         path := tmp_path / "m"
     )
     assert command("optimize", path, "--tflite", "--out", tmp_path / "a.tflite")[0] == 1

@@ -103,7 +103,6 @@ def test_bad_usage(zoo, tmp_path, command):
         (["optimize", model, "--out", out, "--input", "x=1,2"], "not [1, 2]"),
         (["optimize", model, "--out", tmp_path], "and no model"),
         (["source", model, "--out", tmp_path], "is not empty"),
-        (["source", zoo / "old_control", "--out", out], "old-style loop"),
         (["source", tmp_path / "none", "--out", out], "No such file"),
     ]:
         status, text = command(*arguments)

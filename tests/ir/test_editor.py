@@ -54,8 +54,9 @@ def test_nodes_stay_where_joining_them_would_make_a_cycle():
 
 def test_replaced_nodes_keep_their_names_devices_and_control_dependencies():
     def build(x):
+        weights = tf.constant(A)
         with tf.control_dependencies([checked(x).op]), tf.device("/cpu:1"):
-            first = tf.matmul(x, A, name="first")
+            first = tf.matmul(x, weights, name="first")
         return first + x @ B
 
     after = join_products(captured(build))

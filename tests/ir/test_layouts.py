@@ -180,7 +180,8 @@ def test_a_channels_first_op_gives_the_values_of_its_twin(layout, name):
     assert not any(
         getattr(record, "data_format", "").startswith("NC") for record in after.operations
     )
-    assert op_types(passes.simplify(after)).count("Transpose") <= 2
+    sources = 2 if name == "gradient" else 1  # a gradient also starts from a Fill of ones
+    assert op_types(passes.simplify(after)).count("Transpose") <= sources + 1
     np.testing.assert_allclose(run(after, x), run(twin, x), 1e-5, 1e-5, strict=True)
 
 

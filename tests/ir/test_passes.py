@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given, settings, strategies as st
+from hypothesis import Phase, example, given, settings, strategies as st
 from keras import layers
 
 import tfops
@@ -283,8 +283,10 @@ def results(graph, names):
     return found
 
 
-@settings(max_examples=60)
+@settings(max_examples=60, phases=[Phase.generate])  # a smaller seed is no simpler
 @given(st.integers(0, 2**32), st.booleans())
+@example(16, False)  # two regions count on one transpose
+@example(23, True)  # a control dependency keeps a batch norm alive
 def test_every_pass_keeps_the_results_of_a_random_graph(seed, is_old):
     with tf.Graph().as_default() as graph, control_flow(is_old):
         x = tfops.placeholder(tf.float32, ["n", 2], name="x")

@@ -77,7 +77,7 @@ def _fold_into(editor: Editor, linear: NodeIr, weights: Array, axes: tuple[int, 
     is_finished = len(steps) == 1 and (
         steps[0].op_type == "BiasAdd" or (is_plain_add and is_unscaled)
     )
-    if not steps or is_finished:
+    if not steps or is_finished or not editor.is_used(steps[-1].outputs[0]):
         return
     dtype = weights.dtype
     by_axis = [size if axis in axes else 1 for axis, size in enumerate(weights.shape)]

@@ -83,7 +83,8 @@ def _follows_an_effect(editor: Editor, idle: set[str]) -> bool:
         for name in set(editor.dependencies(pending.pop())) - seen:
             seen.add(name)
             pending.append(name)
-    effects = {name for name in seen - idle if editor.has_effect(editor.node(name))}
+    before = (editor.node(name) for name in seen - idle)
+    effects = {n.name for n in before if editor.has_effect(n) and not editor.has(n, Trait.SWITCH)}
     pending = [node.name for node in editor.nodes() if editor.is_output(node)] if effects else []
     live = set(pending)
     while pending:  # those that the outputs need in any case are not lost

@@ -88,7 +88,11 @@ def _cast(editor: Editor, dtype: tf.DType, is_kept: Callable[[NodeIr], bool]) ->
             value = editor.attr(node, "value")
             is_large = value.dtype == tf.float32 and math.prod(value.shape) > _SMALL
             # A weight that a loop or a branch reads is stored short, and widened for the way there.
-            if is_large and _is_weight(editor, node.outputs[0], is_kept) and _fits(value, dtype):
+            if (
+                is_large
+                and _is_weight(editor, node.outputs[0], dtype, is_kept)
+                and _fits(value, dtype)
+            ):
                 editor.set_dtypes(node, [], value=_narrowed(value, dtype), dtype=dtype)
                 twins[node.outputs[0]] = editor.node(node.name).outputs[0]
         elif is_short(node) and (found := editor.retyped(node, tf.float32, dtype)):
@@ -117,7 +121,9 @@ def _before(editor: Editor, is_end: Callable[[NodeIr], bool]) -> set[str]:
     return found
 
 
-def _is_weight(editor: Editor, tensor: TensorIr, is_kept: Callable[[NodeIr], bool]) -> bool:
+def _is_weight(
+    editor: Editor, tensor: TensorIr, dtype: tf.DType, is_kept: Callable[[NodeIr], bool]
+) -> bool:
     """Whether only products read it, here or in the loops and branches that it is passed to."""
     uses: list[bool] = []
     pending: list[tuple[Editor | GraphIr, TensorIr]] = [(editor, tensor)]
@@ -137,7 +143,9 @@ def _is_weight(editor: Editor, tensor: TensorIr, is_kept: Callable[[NodeIr], boo
                 onward = [(body, [*body.inputs.values()][place]) for body in bodies]
                 uses += [False] * (not bodies)
             else:
-                uses.append(editor.has(node, Trait.PRODUCT) and not is_kept(node))
+                # A function that has had its turn holds a Cast before its product.
+                is_narrowed = node.op_type == "Cast" and node.outputs[0].dtype == dtype
+                uses.append(is_narrowed or (editor.has(node, Trait.PRODUCT) and not is_kept(node)))
             pending += [each for each in onward if each not in seen]
             seen.update(onward)
         uses += [False] * (graph is editor and editor.is_output(tensor))

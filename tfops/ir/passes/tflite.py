@@ -100,6 +100,15 @@ def _tail(x: Tensor) -> Tensor:
     return t * ops.exp(polynomial - x * x)
 
 
+def _erf(x: Tensor) -> Tensor:
+    """Near zero, 1 - erfc has few right digits, so there it is the Taylor series."""
+    near = ops.minimum(ops.maximum(x, -0.5), 0.5).output()
+    terms = [2 / math.sqrt(math.pi) * (-1) ** n / math.factorial(n) / (2 * n + 1) for n in range(6)]
+    square = near * near
+    series = functools.reduce(lambda total, c: total * square + c, terms[-2::-1], terms[-1])
+    return ops.select_v2(abs(x) < 0.5, near * series, _with_sign_of(x, 1 - _tail(x))).output()
+
+
 def _erfc(x: Tensor) -> Tensor:
     tail = _tail(x)
     return ops.select_v2(x < 0, 2 - tail, tail).output()
@@ -113,7 +122,7 @@ _ON_FLOATS: dict[str, Callable[[Tensor], object]] = {
     "Atan": lambda x: ops.atan2(x, ops.zeros_like(x) + 1),
     "Atanh": lambda x: 0.5 * _log((1 + x) / (1 - x)),
     "Cosh": _cosh,
-    "Erf": lambda x: _with_sign_of(x, 1 - _tail(x)),
+    "Erf": _erf,
     "Erfc": _erfc,
     "Sinh": lambda x: ops.tanh(x) * _cosh(x),
     "Tan": _tan,

@@ -48,11 +48,12 @@ def _move_regions(editor: Editor) -> None:
                 continue
             whole = _region(editor, start.name, order)
             seen.update((each, order) for each in whole)
-            if not whole or not moved.isdisjoint(whole) or whole.keys() - places.keys():
+            touched = whole.keys() | _border(editor, whole)
+            if not whole or not moved.isdisjoint(touched) or touched - places.keys():
                 continue  # what this round has changed is for the next
             options = (whole, _between(editor, whole, order))
             if region := next((each for each in options if _gains(editor, each, order)), None):
-                moved.update(region)
+                moved.update(region, _border(editor, region))
                 for each in sorted(region, key=places.__getitem__):
                     _move(editor, editor.node(each), region[each], order)
 
@@ -79,6 +80,14 @@ def _region(editor: Editor, start: str, order: Order) -> Region:
             pending += (new := list(dict.fromkeys(n.name for n in near if n.name not in seen)))
             seen.update(new)
     return found
+
+
+def _border(editor: Editor, region: Region) -> set[str]:
+    """The transposes next to it, each of which can cancel for only one region."""
+    nodes = list(map(editor.node, region))
+    near = [editor.producer(x) for node in nodes for x in node.inputs]
+    near += [other for node in nodes for x in node.outputs for other in editor.consumers(x)]
+    return {node.name for node in near if node.op_type == "Transpose"}
 
 
 def _results(editor: Editor, node: NodeIr, order: Order) -> list[TensorIr]:
@@ -139,7 +148,8 @@ def _gains(editor: Editor, region: Region, order: Order) -> bool:
             added.append(tensor)
             is_forward = False
         is_needed = any(leaves(tensor, each) for each in editor.consumers(tensor))
-        if own and _is_full(tensor, order) and not (is_needed or editor.is_output(tensor)):
+        is_needed |= editor.is_output(source) or bool(editor.control_dependants(source.name))
+        if own and _is_full(tensor, order) and not is_needed:
             removed.append(tensor)
             follows_a_layout |= editor.has(source.inputs[0], Trait.PRODUCT)
     for tensor, own in orders.items():

@@ -467,6 +467,20 @@ class MutableGraph:
 
     def _lost_order(self, node: NodeIr, kept: dict[int, TensorIr]) -> list[str]:
         """The control inputs that stand in for the inputs that it loses, and the nodes that die."""
+
+        def is_passable(source: NodeIr) -> bool:
+            is_anchor = any(self.has(each, Trait.SWITCH) for each in source.inputs[:1])
+            is_anchor &= self.has(source, Trait.IDENTITY)
+            return self._effects.is_pure(source) and not is_anchor
+
+        def adds_nothing(tensor: TensorIr, steps: int) -> bool:
+            """Whether it is computed in a few steps from tensors that the node still follows."""
+            source = self.producer(tensor)
+            if tensor.id in seen or not self.is_ordering(source.name):
+                return True
+            is_near = steps > 0 and is_passable(source)
+            return is_near and all(adds_nothing(each, steps - 1) for each in source.inputs)
+
         found: list[str] = []
         pending, seen = list(node.inputs), set(kept)
         while pending:
@@ -474,14 +488,13 @@ class MutableGraph:
             source = self.producer(tensor)
             if tensor.id in seen or not self.is_ordering(source.name):
                 continue
-            seen.add(tensor.id)
-            is_anchor = any(self.has(each, Trait.SWITCH) for each in source.inputs[:1])
-            is_anchor &= self.has(source, Trait.IDENTITY)
-            if self._users(source) == 1 and self._effects.is_pure(source) and not is_anchor:
+            # A control dependency would keep a node alive after its last reader has gone.
+            if (self._users(source) == 1 and is_passable(source)) or adds_nothing(tensor, 4):
                 found += source.control_inputs
                 pending += source.inputs
             else:
                 found.append(self._anchor(tensor))
+            seen.add(tensor.id)
         return found
 
     def _anchor(self, tensor: TensorIr) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -57,8 +58,10 @@ class Pass:
     def __repr__(self) -> str:
         return f"<Pass {self.name}>"
 
-    def __reduce__(self) -> str:
-        return self.__qualname__  # type: ignore[attr-defined, no-any-return]
+    def __reduce__(self) -> str | tuple[object, ...]:
+        name: str = getattr(self, "__qualname__", "")
+        is_decorator = getattr(sys.modules.get(self.__module__), name, None) is self
+        return name if is_decorator else (Pass, (self._function, self.name))
 
     def _run(self, graph: GraphIr) -> tuple[GraphIr, int]:
         _require_graph(graph, self.name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
@@ -133,11 +134,15 @@ class _Neighbours:
     def pairs(
         self, key: str, index: int, like: Array, nudges: Sequence[int]
     ) -> Iterator[tuple[Array, Array]]:
-        """Yields one array's values for each nudge, up and down, if they have its shape."""
+        """Yields one array's values for each nudge, up and down, if they have its shape.
+
+        Where a size sits on a threshold, both come from the side on which it stays.
+        """
         for steps in nudges if self._has_floats else ():
-            up, down = (self._part(key, index, sign * steps) for sign in (1, -1))
-            if up is not None and down is not None and up.shape == down.shape == like.shape:
-                yield up, down
+            parts = (self._part(key, index, factor * steps) for factor in (1, -1, 2, -2))
+            alike = (part for part in parts if part is not None and part.shape == like.shape)
+            if len(pair := list(itertools.islice(alike, 2))) == 2:
+                yield pair[0], pair[1]
 
     def changes_shape(self, key: str, index: int, like: Array) -> bool:
         nudges = (*_NUDGES, *_LARGE_NUDGES) if self._has_floats else ()

@@ -14,6 +14,7 @@ from tfops.graphs.library import Library, called_functions
 from tfops.ir import ConstantIr, GraphIr
 from tfops.ir.convert import export, round_trip
 from tfops.models.contents import Contents, Setup, require_no_callbacks, resource_of, resources_in
+from tfops.models.writing import loops
 from tfops.runtime.registry import describe
 from tfops.runtime.tf import op_registry
 from tfops.schema.protos import AttrValue, GraphDef, MetaGraphDef, NodeDef, SaverDef, VariableDef
@@ -55,6 +56,7 @@ def prepare_for_other_tools(graph_def: GraphDef, about: MetaGraphDef, contents: 
             _add(graph_def, {read: new_node("ReadVariableOp", [(node.name, 0)], dtype=dtype)})
     for asset in about.asset_file_def:  # where runtimes before 1.13 look
         about.collection_def["saved_model_assets"].any_list.value.add().Pack(asset)
+    loops.unshare(graph_def, about.signature_def)
     # An older runtime refuses an attr that it does not know, even at its default.
     export.drop_defaults(graph_def)
     about.meta_info_def.stripped_default_attrs = True
