@@ -185,14 +185,14 @@ def test_quantised_files_are_smaller_and_checked_on_each_sample(tmp_path, comman
 
 
 def test_select_ops_are_named(tmp_path, command):
-    Model.from_function(lambda x: tf.math.lgamma(tf.math.erf(x) + 4), x=X).save(
+    Model.from_function(lambda x: tf.linalg.det(tf.math.erf(x[:, :3]) / 4 + np.eye(3)), x=X).save(
         path := tmp_path / "m"
     )
     assert command("optimize", path, "--tflite", "--out", tmp_path / "a.tflite")[0] == 1
     status, text = command(
         "optimize", path, "--tflite", "--select-ops", "--out", tmp_path / "a.tflite"
     )
-    assert status == 0 and "TensorFlow's own kernels for Lgamma." in text, text
+    assert status == 0 and "TensorFlow's own kernels for MatrixDeterminant." in text, text
 
 
 @pytest.mark.parametrize("thresholds", [[0.6, 0.7, 0.7], [0, 0, 0]])

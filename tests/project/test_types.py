@@ -31,7 +31,7 @@ def test_pyright():
 
 def test_checkers_see_the_names_that_exist():
     stub = ast.parse((ROOT / "tfops" / "__init__.pyi").read_text())
-    declared = {alias.asname for node in stub.body for alias in node.names}
+    declared = {alias.asname for node in stub.body for alias in getattr(node, "names", ())}
     declared = declared - {None} | set(tfops.dtypes.__all__)  # which come by `import *`
     assert declared == set(tfops.__all__)
     assert all(hasattr(tfops, name) for name in declared)

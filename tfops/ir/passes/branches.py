@@ -56,7 +56,7 @@ def _cut_switches(editor: Editor, chosen: dict[str, int]) -> None:
         elif is_merge:
             merges.append(node.name)
     is_stuck = (
-        _follows_an_effect(editor, idle)
+        _loses_an_effect(editor, idle, dead)
         or any(editor.is_output(editor.node(name)) for name in idle)
         or any(
             editor.is_output(editor.node(name).outputs[1 - slot]) for name, slot in chosen.items()
@@ -76,21 +76,17 @@ def _cut_switches(editor: Editor, chosen: dict[str, int]) -> None:
             _pass_on(editor, editor.node(name), slot, 0, None)
 
 
-def _follows_an_effect(editor: Editor, idle: set[str]) -> bool:
+def _loses_an_effect(editor: Editor, idle: set[str], dead: set[int]) -> bool:
     """What a dead branch takes in is still computed, with any side effects that it has."""
-    pending, seen = list(idle), set(idle)
+    pending = [node.name for node in editor.nodes() if editor.is_output(node)]
+    live = {*pending, *idle}
     while pending:
-        for name in set(editor.dependencies(pending.pop())) - seen:
-            seen.add(name)
-            pending.append(name)
-    before = (editor.node(name) for name in seen - idle)
-    effects = {n.name for n in before if editor.has_effect(n) and not editor.has(n, Trait.SWITCH)}
-    pending = [node.name for node in editor.nodes() if editor.is_output(node)] if effects else []
-    live = set(pending)
-    while pending:  # those that the outputs need in any case are not lost
-        pending += (new := set(editor.dependencies(pending.pop())) - live - idle)
+        node = editor.node(pending.pop())
+        sources = (editor.producer(x).name for x in node.inputs if x.id not in dead)
+        pending += (new := {*sources, *node.control_inputs} - live)
         live |= new
-    return not effects <= live
+    lost = (node for node in editor.nodes() if node.name not in live)
+    return any(editor.has_effect(node) and not editor.has(node, Trait.SWITCH) for node in lost)
 
 
 def _pass_on(editor: Editor, node: NodeIr, slot: int, place: int, other: object) -> None:

@@ -90,8 +90,8 @@ def select_ops(content: bytes) -> set[str]:
 @functools.cache
 def runs_select_ops() -> bool:
     """Only some builds of TensorFlow give their interpreter TensorFlow's own kernels."""
-    function = tf.function(tf.math.lgamma, autograph=False).get_concrete_function(
-        tf.TensorSpec([1])
+    function = tf.function(tf.linalg.det, autograph=False).get_concrete_function(
+        tf.TensorSpec([2, 2])
     )
     converter = tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module())
     converter.target_spec.supported_ops.add(tf.lite.OpsSet.SELECT_TF_OPS)
