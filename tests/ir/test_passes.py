@@ -274,8 +274,12 @@ def results(graph, names):
     config = tf.compat.v1.ConfigProto()
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     config.graph_options.optimizer_options.opt_level = -1
+    graph_def = graph.to_graph_def()
+    for nodes in (graph_def.node, *(function.node_def for function in graph_def.library.function)):
+        for node in nodes:  # a lowered If skips the effects behind an input that it does not read
+            node.attr.pop("_lower_using_switch_merge", None)
     with tf.Graph().as_default(), tf.compat.v1.Session(config=config) as session:
-        tf.graph_util.import_graph_def(graph.to_graph_def(), name="")
+        tf.graph_util.import_graph_def(graph_def, name="")
         session.run("init")
         found = []
         for rows in (1, 3, 2):

@@ -31,6 +31,9 @@ def move_of(editor: Editor, node: NodeIr, order: Order) -> Move | None:
     """Returns how the node is computed from operands that have yet to be transposed by `order`."""
     if not editor.may_change(node) or not (move := _move(editor, node, order)):
         return None
+    # Where order matters, control dependencies would join the transposes of several outputs.
+    if editor.is_ordering(node.name) and any(map(editor.is_used, node.outputs[1:])):
+        return None
     ranks = [
         None if (x := node.inputs[place]).shape is None else len(x.shape) for place in move.operands
     ]

@@ -181,8 +181,9 @@ def _move(editor: Editor, node: NodeIr, move: Move, order: Order) -> None:
         return tensor if is_same else editor.add("Transpose", tensor, channels.indices(editor, own))
 
     results = move.add_twin(moved)
-    if len(results) == 1 and move.orders:
-        editor.set_op(node, "Transpose", results[0], channels.indices(editor, move.orders[0]))
+    if move.orders and not any(map(editor.is_used, node.outputs[1:])):
+        last = node if len(results) == 1 else editor.split_off(node.outputs[0])
+        editor.set_op(last, "Transpose", results[0], channels.indices(editor, move.orders[0]))
     else:
         first = [transposed(x, own) for x, own in zip(results, move.orders, strict=False)]
         editor.forward(node, *first, *results[len(first) :])
