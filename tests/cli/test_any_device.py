@@ -212,3 +212,12 @@ def test_a_face_detector_with_loops_and_growing_arrays(outside, tmp_path, comman
     assert bool(expected["box"].size) == (not any(thresholds))
     for key, found in built(tmp_path / "source")(**{f"{k}:0": x for k, x in feeds.items()}).items():
         np.testing.assert_allclose(found, expected[key.removesuffix(":0")], 1e-4, 1e-3)
+
+
+def test_an_input_whose_default_is_a_training_pipeline_is_always_fed(tmp_path, command):
+    with tf.Graph().as_default() as graph:
+        batches = v1.data.Iterator.from_string_handle(v1.placeholder(tf.string), tf.float32, [2, 3])
+        tf.tanh(v1.placeholder_with_default(batches.get_next(), [None, 3], "x") * 1, "y")
+    (path := tmp_path / "m.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    status, text = command("optimize", path, "--output", "y", "--out", tmp_path / "out.pb")
+    assert status == 0 and "refused" not in text, text

@@ -22,6 +22,8 @@ from tfops.models.comparing.recorded import Recorded
 from tfops.models.comparing.search import Search
 from tfops.models.comparing.sizes import Sizes
 from tfops.models.running import needs_a_feed
+from tfops.runtime.registry import describe
+from tfops.schema.traits import Trait
 from tfops.sessions import feeds as feeding
 from tfops.shapes import InferShapesError
 from tfops.shapes.graph import infer
@@ -88,6 +90,10 @@ class Planner:
                 theirs = sorted(self._second.signatures[pair.second or ""].inputs)
                 raise ModelError(f"the second model has no input {key!r}; it has {theirs}")
         needed = set(_by_key(self._options.shapes, own.inputs))
+        for key, info in own.inputs.items():  # a default from a training pipeline cannot be read
+            sources = self._analysis.ancestors([info.name] if info.name else [])
+            if any(describe(node.op_type).has(Trait.YIELDS_DATA) for node in sources):
+                needed.add(key)
         if not self._second.takes_defaults:
             needed |= pair.inputs.keys()
         elif not self._second.varies_defaults:  # a scalar with a default is most often a switch
