@@ -59,6 +59,23 @@ def errors(
         return np.where(np.isfinite(gap), np.maximum(gap - allowance, 0) / scale, gap)
 
 
+def are_probabilities(values: Array) -> bool:
+    """Whether they are floats from 0 to 1."""
+    is_real = bool(tolerance(values.dtype)) and values.dtype.kind != "c"
+    return is_real and bool(np.all(abs(_wide(values) - 0.5) <= 0.5))
+
+
+def probability_errors(expected: Array, found: Array) -> Array:
+    """Returns the errors of the logarithms or, where less, those against the largest value.
+
+    A softmax turns the rounding of its logits into much larger relative errors, and a few bits
+    cannot keep the digits of a probability that is next to nothing.
+    """
+    with np.errstate(all="ignore"):
+        logarithms = errors(np.log(_wide(expected)), np.log(_wide(found)))
+    return np.minimum(logarithms, errors(expected, found, float(expected.max())))
+
+
 def wobble(expected: Array, nearby: Sequence[tuple[Array, Array]]) -> Array:
     """Returns how far rounding alone may move each element.
 

@@ -221,3 +221,16 @@ def test_an_input_whose_default_is_a_training_pipeline_is_always_fed(tmp_path, c
     (path := tmp_path / "m.pb").write_bytes(graph.as_graph_def().SerializeToString())
     status, text = command("optimize", path, "--output", "y", "--out", tmp_path / "out.pb")
     assert status == 0 and "refused" not in text, text
+
+
+def test_probabilities_in_16_bits_are_judged_like_their_logits():
+    weights = normal(64, 300)
+    spec = tf.TensorSpec([None, 64])
+    model, short, swapped = (
+        Model.from_function(lambda x, w=w: tf.nn.softmax(x @ w), x=spec)
+        for w in (weights, weights, weights[::-1])
+    )
+    halve = lambda graph: tfops.ir.passes.cast_floats(graph, tf.float16)  # noqa: E731
+    found = tfops.compare(model, short.transform(halve), ranges={"x": (0, 4)})
+    assert found.ok and found.error > 0 and not found.notes
+    assert not tfops.compare(model, swapped.transform(halve), ranges={"x": (0, 4)}).ok

@@ -93,6 +93,11 @@ class Drawer:
         """Whether any input is left to draw."""
         return bool(self._inputs)
 
+    @property
+    def has_open_range(self) -> bool:
+        """Whether it draws a float input that has no range."""
+        return any(x.dtype.is_floating and k not in self._ranges for k, x in self._inputs.items())
+
     def prepare(
         self,
         sizes: Sizes,
@@ -167,7 +172,8 @@ class Drawer:
                 switches += 1
             else:
                 values = self._values(key, family, math.prod(shape))
-                used.append(family)
+                is_spread = family is UNIT and each.bounds
+                used.append(family._replace(name="uniform in its range") if is_spread else family)
             feeds[key] = values.reshape(shape)
         name = (
             " and ".join(dict.fromkeys(family.name for family in used)) or "switches and defaults"

@@ -118,7 +118,7 @@ class Planner:
         if not drawer.draws:
             return Plan(pair, search, 1, ())
         count = self.prepare(drawer, pair, search.is_lossy)
-        if search.is_lossy:
+        if search.is_lossy and drawer.has_open_range:
             self.notes.append(
                 "The second model is lossy, so inputs with no range stayed in [0, 1)."
             )

@@ -62,7 +62,9 @@ class Search:
             (coarsest or judge.TOLERANCES["float32"]) if tolerance is None else tolerance
         )
         self._referee = Referee(
-            self._tolerance, lambda: first.has_exact_dtypes and second.has_exact_dtypes
+            self._tolerance,
+            lambda: first.has_exact_dtypes and second.has_exact_dtypes,
+            self.is_lossy,
         )
         self._variations = {key: Variation(self._tolerance(key)) for key in pair.outputs}
         self._has_slope: dict[str, bool] = defaultdict(bool)  # whether a gradient was ever finite

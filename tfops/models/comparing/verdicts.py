@@ -32,8 +32,12 @@ class Referee:
     """Keeps the worst Difference of each result over the trials."""
 
     def __init__(
-        self, tolerance: Callable[[str], float], has_exact_dtypes: Callable[[], bool]
+        self,
+        tolerance: Callable[[str], float],
+        has_exact_dtypes: Callable[[], bool],
+        is_lossy: bool = False,
     ) -> None:
+        self._is_lossy = is_lossy
         self.differences: dict[str, Difference] = {}
         self.counterexamples: dict[str, Trial] = {}
         self._tolerance = tolerance
@@ -91,7 +95,10 @@ class Referee:
             least = max(usual) * (_LEAST_SHARE if typical else 1)
 
         def errors_with(allowance: Array | float) -> Array:
-            return np.where(is_free, 0, judge.errors(expected, found, least, allowance))
+            errors = judge.errors(expected, found, least, allowance)
+            if self._is_lossy and judge.are_probabilities(expected):
+                errors = np.minimum(errors, judge.probability_errors(expected, found))
+            return np.where(is_free, 0, errors)
 
         errors = errors_with(0)
         # A tolerance of zero asks for equal bits.
