@@ -291,6 +291,7 @@ def results(graph, names):
 @given(st.integers(0, 2**32), st.booleans())
 @example(16, False)  # two regions count on one transpose
 @example(7545360, True)  # only a dead Switch reads the result of a side effect
+@example(1077932, False)  # nothing in a loop's body depends on a side effect there
 @example(23, True)  # a control dependency keeps a batch norm alive
 def test_every_pass_keeps_the_results_of_a_random_graph(seed, is_old):
     with tf.Graph().as_default() as graph, control_flow(is_old):

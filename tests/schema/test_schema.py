@@ -70,4 +70,4 @@ def test_traits_name_ops_that_exist():
     named = {name for listed in _STOCK_OPS.values() for name in listed.split() if "*" not in name}
     assert {name for name in named if op_registry.op_def(name) is None} == set()
     assert stock_traits("RefSwitch") == {Trait.SWITCH, Trait.OLD_CONTROL_FLOW}
-    assert stock_traits("SwitchN") == stock_traits("AddV2") == set()
+    assert stock_traits("SwitchN") == stock_traits("MatrixDiag") == set()

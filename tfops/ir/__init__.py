@@ -23,7 +23,7 @@ from tfops.schema.traits import Trait as Trait
 from tfops.ir import passes as passes  # last, since it is written on the names above
 
 for _name in list(globals()):
-    if _name.endswith("Ir") or _name in ("Editor", "Pass", "Pipeline", "Rule", "value_of"):
+    if _name[0].isupper() or _name == "value_of":
         autograph.leave_alone(globals()[_name])
 
 if TYPE_CHECKING:

@@ -133,9 +133,8 @@ class _Check:
 
         def run(each: list[Builder]) -> list[Results]:
             execution.forget_kernels()
-            trials = (
-                Trial(self._case, _without_seed2(b), self._empty_folder(), False) for b in each
-            )
+            folder = self._empty_folder()  # once, since a kernel may go on reading in a thread
+            trials = (Trial(self._case, _without_seed2(b), folder, False) for b in each)
             return [running.values_of(trial.observed) for trial in trials]
 
         with running.eagerly_on_cpu():

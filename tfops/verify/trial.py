@@ -141,9 +141,10 @@ class Trial:
         return handle
 
     def path(self, name: str, content: bytes | None = None) -> str:
-        if content is not None:
-            (self._folder / name).write_bytes(content)
-        return str(self._folder / name)
+        file = self._folder / name
+        if content is not None and not (file.exists() and file.read_bytes() == content):
+            file.write_bytes(content)
+        return str(file)
 
     # Building.
 

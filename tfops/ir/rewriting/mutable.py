@@ -67,6 +67,12 @@ class MutableGraph:
         self.changes += len(self._targets) < len(graph.targets)
         for rank, node in enumerate(graph.nodes):
             self._enter(node, rank)
+        # TensorFlow runs the side effects in a function even if nothing depends on them.
+        self._unattached: set[str] = set()
+        if whole is not None and (acting := [*filter(self._effects.has_effect, graph.nodes)]):
+            roots = [*(graph.producer(tensor).name for _, tensor in graph.outputs), *graph.targets]
+            needed = graph_defs.reachable(roots, self.dependencies)
+            self._unattached = {node.name for node in acting} - needed
         for node in graph.nodes:
             self._drop_if_dead(node.name)
 
@@ -455,6 +461,7 @@ class MutableGraph:
     def _users(self, node: NodeIr) -> int:
         """Counts a node's users. A graph input or output counts as having one more."""
         is_kept = self.is_output(node) or self.has(node, Trait.PLACEHOLDER)
+        is_kept |= node.name in self._unattached
         uses = (len(self._consumers.get(x.id, ())) + (x.id in self._held) for x in node.outputs)
         return is_kept + len(self._dependants.get(node.name, ())) + sum(uses)
 
