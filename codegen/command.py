@@ -3,8 +3,12 @@
 import argparse
 import fnmatch
 import functools
+import keyword
 import os
+import re
+import shutil
 import sys
+import tempfile
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,6 +26,15 @@ def _path(text: str) -> Path:
     return Path(os.path.expanduser(text))
 
 
+def _project_name(text: str) -> str:
+    package = text.replace("-", "_")
+    if not re.fullmatch(r"[A-Za-z]([\w-]*[^\W_])?", text, re.ASCII) or keyword.iskeyword(package):
+        raise argparse.ArgumentTypeError(f"{text!r} cannot name a package; try one like my_ops")
+    if package in (*sys.stdlib_module_names, "tfops", "tensorflow", "numpy"):
+        raise argparse.ArgumentTypeError(f"{text!r} is the name of another package")
+    return text
+
+
 def main(argv: Sequence[str], prog: str) -> int:
     """Runs the generator and returns the exit status."""
     parser = argparse.ArgumentParser(
@@ -32,10 +45,16 @@ def main(argv: Sequence[str], prog: str) -> int:
         nargs="*",
         type=_path,
         metavar="SOURCE",
-        help="an OpList (.pbtxt, .textproto, .txt, .pb, .json) or a custom-op library "
-        "(.so, .dylib, .dll); with none, the installed TensorFlow's ops and our own",
+        help="a C++ file (.cc, .cpp), a compiled library (.so, .dylib, .dll) or an OpList "
+        "(.pbtxt, .textproto, .txt, .pb, .json); with none, TensorFlow's ops and our own",
     )
     parser.add_argument("--out", type=_path, metavar="DIR", help="the package to write")
+    parser.add_argument(
+        "--project",
+        type=_project_name,
+        metavar="NAME",
+        help="make DIR a project that pip installs, with the package NAME and its libraries in it",
+    )
     parser.add_argument("--api-def", type=_path, metavar="DIR", help="ApiDef files to document it")
     for flag, verb in [("--include", "take only"), ("--exclude", "leave out")]:
         parser.add_argument(
@@ -50,6 +69,7 @@ def main(argv: Sequence[str], prog: str) -> int:
         # Only the plain run in a checkout may rewrite the committed bindings.
         if (
             args.sources
+            or args.project
             or args.api_def
             or args.include
             or args.exclude
@@ -58,16 +78,17 @@ def main(argv: Sequence[str], prog: str) -> int:
             parser.error("the following arguments are required: --out")
         args.out = _CHECKOUT_PACKAGE / "ops"
     try:
-        return _generate(args, prog)
+        with tempfile.TemporaryDirectory() as scratch:
+            return _generate(args, prog, Path(scratch))
     except (GeneratorError, OSError) as error:
         _tell(f"{prog}: error: {error}")
         return 2
 
 
-def _generate(args: argparse.Namespace, prog: str) -> int:
+def _generate(args: argparse.Namespace, prog: str, scratch: Path) -> int:
     # Imported late, so that --help does not wait for TensorFlow and its log level is ours to set.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    from .reading import api_defs, own_docs, own_ops, registry, sources
+    from .reading import api_defs, compiling, own_docs, own_ops, registry, sources
     from .writing import render
 
     @functools.cache  # so that each is said once
@@ -81,9 +102,30 @@ def _generate(args: argparse.Namespace, prog: str) -> int:
         )
         return included and not excluded
 
-    out: Path = args.out
+    out: Path = args.out / args.project.replace("-", "_") if args.project else args.out
+    cache: Path = args.out / compiling.CACHE
+    carried: dict[str, bytes] = {}
+
+    def locate(library: Path) -> str:
+        """A project, and a package of C++ files, carry their libraries. Any other refers to it."""
+        if args.project or library.parent == cache:
+            name = output.LIBRARY_PREFIX + re.sub(r"[^\w.-]", "_", library.name)
+            while name in carried:
+                name = name.replace(".", "_.", 1)
+            carried[name] = library.read_bytes()
+            return name
+        whole = library.parent.resolve() / library.name
+        return Path(os.path.relpath(whole, out.resolve())).as_posix()
+
     if args.sources:
-        definitions, left_out = sources.read(args.sources, out, is_wanted, warn)
+        code = [path for path in args.sources if path.suffix.lower() in compiling.EXTENSIONS]
+        paths = [path for path in args.sources if path not in code]
+        if code and args.check:  # which writes nothing
+            kept, cache = cache, scratch / compiling.CACHE
+            if kept.is_dir():
+                shutil.copytree(kept, cache)
+        paths += [compiling.library(code, cache)] if code else []
+        definitions, left_out = sources.read(paths, locate, is_wanted, warn)
     else:
         definitions, left_out = registry.read()
         definitions = [d for d in (*definitions, *own_ops.read()) if is_wanted(d.op_def.name)]
@@ -95,15 +137,24 @@ def _generate(args: argparse.Namespace, prog: str) -> int:
             warn(f"--include {glob} adds no op")
     if args.api_def:
         api_defs.document(definitions, args.api_def, warn)
-    files = render.package(definitions)
+    files: dict[str, str | bytes] = {**render.package(definitions), **carried}
+    project = args.out / "pyproject.toml"
+    settings = args.project and render.project(args.project, out.name, bool(carried))
+    if settings and project.exists() and not output.is_generated(project):
+        print(printable(f"{project} is yours, and is left as it is."))
+        settings = None
     if args.check:
-        drift = output.drift(out, files)
-        for name, state in drift.items():
-            print(f"{state}: {out / name}")
-        print(f"{out} is {'out of' if drift else 'up to'} date ({len(definitions)} ops).")
+        drift = {out / name: state for name, state in output.drift(out, files).items()}
+        if settings and not (project.exists() and project.read_text("utf-8") == settings):
+            drift[project] = "changed" if project.exists() else "missing"
+        for path, state in drift.items():
+            print(f"{state}: {path}")
+        print(f"{args.out} is {'out of' if drift else 'up to'} date ({len(definitions)} ops).")
         return 1 if drift else 0
 
     output.write(out, files)
+    if settings:
+        project.write_text(settings, "utf-8")
     for reason, names in left_out.items():
         if shown := [printable(name) for name in names if is_wanted(name)]:
             print(f"Left out {len(shown)}, {reason}{':' if args.verbose else '.'}")

@@ -1,6 +1,5 @@
 """Users' own op definitions: OpList files and compiled libraries."""
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -8,7 +7,8 @@ from tfops.schema.protos import OpList
 
 from ..definition import Definition, LeftOut
 from ..errors import GeneratorError
-from . import messages, registry, validation
+from ..writing.output import LIBRARIES
+from . import compiling, messages, registry, validation
 from .messages import Warn
 
 _READERS = {
@@ -16,30 +16,33 @@ _READERS = {
     ".json": messages.from_json,
     ".pb": messages.from_binary,
 }
-_LIBRARIES = (".so", ".dylib", ".dll")
 
 
 def read(
-    paths: Sequence[Path], out: Path, is_wanted: Callable[[str], bool], warn: Warn
+    paths: Sequence[Path],
+    locate: Callable[[Path], str],
+    is_wanted: Callable[[str], bool],
+    warn: Warn,
 ) -> tuple[list[Definition], LeftOut]:
-    """As `registry.read`. Nothing in the result depends on a file's name, but for a library's."""
+    """As `registry.read`. `locate` gives the path by which the package will find a library."""
     definitions: list[Definition] = []
     left_out: LeftOut = {}
     homes: dict[str, Path] = {}
     for path in paths:
         extension, library = path.suffix.lower(), ""
-        if extension in _LIBRARIES:
+        if extension in LIBRARIES:
             op_list = registry.read_library(path)
-            library = Path(
-                os.path.relpath(path.parent.resolve() / path.name, out.resolve())
-            ).as_posix()
+            library = locate(path)
         elif extension in _READERS:
             op_list = _READERS[extension](path, OpList, warn)
         else:
-            known = ", ".join([*_READERS, *_LIBRARIES])
+            known = ", ".join([*_READERS, *LIBRARIES, *compiling.EXTENSIONS])
             raise GeneratorError(f"{path}: a source's extension is one of {known}")
         if not op_list.op:
-            raise GeneratorError(f"{path}: it defines no ops")
+            is_compiled = path.parent.name == compiling.CACHE
+            raise GeneratorError(
+                "the C++ files have no REGISTER_OP" if is_compiled else f"{path}: it defines no ops"
+            )
         for op_def in (op_def for op_def in op_list.op if is_wanted(op_def.name)):
             if op_def.name in homes:
                 raise GeneratorError(

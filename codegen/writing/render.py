@@ -1,11 +1,14 @@
 """Turns definitions into the text of a package's files."""
 
+import functools
 import json
+import sysconfig
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
+import tensorflow as tf
 from google.protobuf import text_format
 
 from tfops.schema import names
@@ -17,10 +20,42 @@ from ..modelling import bindings, newer_forms, records
 from ..modelling.imports import RUNTIME, sort_names
 from ..modelling.type_vars import TypeVarPool
 from . import line_breaks
-from .output import MARK
+from .output import LIBRARY_PREFIX, MARK
 
 # Beside this package, both in a checkout and in the wheel.
 _TEMPLATES = Path(__file__).resolve().parents[2] / "templates"
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(
+        fit=line_breaks.fit, from_import=line_breaks.from_import, union=line_breaks.union
+    )
+    return environment
+
+
+def fill(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values, mark=MARK, runtime=RUNTIME)
+
+
+def project(name: str, package: str, has_library: bool) -> str:
+    """Returns the pyproject.toml of a project that holds one generated package."""
+    return fill(
+        "pyproject.toml.jinja",
+        name=name,
+        package=package,
+        has_library=has_library,
+        prefix=LIBRARY_PREFIX,
+        release=".".join(tf.__version__.split(".")[:2]),
+        platform=sysconfig.get_platform(),
+    )
 
 
 def package(definitions: Sequence[Definition]) -> dict[str, str]:
@@ -49,19 +84,6 @@ def package(definitions: Sequence[Definition]) -> dict[str, str]:
         module: sort_names(c.name for c in family.classes)
         for module, family in record_families.items()
     }
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters.update(
-        fit=line_breaks.fit, from_import=line_breaks.from_import, union=line_breaks.union
-    )
-
-    def fill(template: str, **values: object) -> str:
-        return environment.get_template(template).render(values, mark=MARK, runtime=RUNTIME)
 
     # Each library under one of its ops, by which the runtime tells whether it is loaded.
     libraries = {d.library: d.op_def.name for d in definitions if d.library}
@@ -88,14 +110,14 @@ def package(definitions: Sequence[Definition]) -> dict[str, str]:
             type_vars=pool.all(),
             imports=sort_names({"TypeVar", *(tag for var in pool.all() for tag in var.bound)}),
         ),
-        "index.json": fill(
-            "index.json.jinja", entries=map(_index_entry, definitions), libraries=libraries
+        "_index.py": fill(
+            "index.py.jinja", entries=map(_index_entry, definitions), libraries=libraries
         ),
         **{f"{m}.py": fill("family.py.jinja", family=family) for m, family in families.items()},
         "ir/__init__.py": fill("records_init.py.jinja"),
         "ir/__init__.pyi": stub(record_exports, []),
-        "ir/index.json": fill(
-            "index.json.jinja", entries=map(_record_entry, definitions), libraries={}
+        "ir/_index.py": fill(
+            "index.py.jinja", entries=map(_record_entry, definitions), libraries={}
         ),
         **{f"ir/{m}.py": fill("records.py.jinja", family=f) for m, f in record_families.items()},
     }

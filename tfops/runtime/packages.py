@@ -21,13 +21,14 @@ from tfops.schema.protos import OpDef
 from tfops.schema.signature import Signature
 
 BUILT_IN = "tfops.ops"
+_NOT_THERE = "there is no such file. A wheel holds it only if it is listed as package data"
 
 # A module's `__getattr__`, `__dir__` and `__all__`.
 Loader = tuple[Callable[[str], Any], Callable[[], list[str]], Any]
 
 
 class Entry(NamedTuple):
-    """One op of a package. The fields after the first are its row in `index.json`."""
+    """One op of a package. The fields after the first are its row in the package's index."""
 
     package: str
     module: str
@@ -41,25 +42,36 @@ _record_indexes: dict[str, dict[str, list[str]]] = {}
 _libraries: dict[str, dict[str, str]] = {}  # those not loaded yet, each with one of its ops
 
 
-def register_package(package: str) -> Loader:
+def register_package(package: str, text: str | None = None) -> Loader:
     """Reads a generated package's index; returns its `__getattr__`, `__dir__` and `__all__`."""
-    index = json.loads(resources.files(package).joinpath("index.json").read_bytes())
+    index = _read_index(package, text)
     _indexes[package] = index["ops"]
     _libraries[package] = index.get("libraries", {})
     modules = {name: row[0] for row in index["ops"].values() for name in row[1:3]}
     return _loader(package, modules, {row[1]: op_type for op_type, row in index["ops"].items()})
 
 
-def register_records(package: str) -> Loader:
+def register_records(package: str, text: str | None = None) -> Loader:
     """The same for the subpackage `ir` of a generated package."""
-    index = json.loads(resources.files(package).joinpath("index.json").read_bytes())
+    index = _read_index(package, text)
     _record_indexes[package] = index["ops"]
     return _loader(package, {name: row[0] for row in index["ops"].values() for name in row[1:]}, {})
+
+
+def _read_index(package: str, text: str | None) -> Any:
+    """A package from an earlier release passes no text, and has the index as a file."""
+    return json.loads(text or resources.files(package).joinpath("index.json").read_bytes())
 
 
 def imported() -> list[str]:
     """Users' packages."""
     return [package for package in _indexes if package != BUILT_IN]
+
+
+def import_name(package: str) -> str:
+    """The name under which others import it. A command renames one whose name is taken."""
+    folder = Path(str(resources.files(package))).name
+    return folder if package.rstrip("_") == folder else package
 
 
 def op_types(package: str = BUILT_IN) -> list[str]:
@@ -123,7 +135,7 @@ def load_libraries(package: str) -> None:
             try:
                 tf.load_library(str(path))
             except (OSError, tf.errors.OpError) as error:
-                cause = getattr(error, "message", "there is no such file")
+                cause = getattr(error, "message", _NOT_THERE)
                 raise UnavailableOpError(f"{package} needs the library {path}: {cause}") from None
             op_registry.kernels.cache_clear()
     _libraries.pop(package, None)
