@@ -13,7 +13,7 @@ demo: generate
 	$(BIN)/python examples/resnet50.py
 
 test: $(READY)
-	$(BIN)/python -m pytest -q -n 2
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal
 
 # Two models that come inside packages. Their tests are skipped until they are here.
 models: $(READY)
@@ -21,7 +21,7 @@ models: $(READY)
 
 # The generator's tests and the sweeps over all ops hold for the newest TensorFlow alone.
 test-oldest: $(OLDEST)/.installed
-	$(OLDEST)/bin/python -m pytest -q -n 2 $(OLDEST_TESTS:%=tests/%)
+	$(OLDEST)/bin/python -m pytest -q -n 2 --dist worksteal $(OLDEST_TESTS:%=tests/%)
 
 test-package:
 	PYTHON=$(PYTHON) tests/packaging.sh

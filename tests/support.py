@@ -132,3 +132,11 @@ def needs_private_network():
 def attrs(**fields):
     """A node's attrs from dicts, which protobuf 5 does not take for the values of a map."""
     return {key: tf.compat.v1.AttrValue(**value) for key, value in fields.items()}
+
+
+def build_wheel(project):
+    """As pip would, but with the setuptools that is installed here."""
+    program = "from setuptools import build_meta; build_meta.build_wheel('dist')"
+    process = python("-c", program, cwd=project)
+    assert process.returncode == 0, process.stderr
+    return next((project / "dist").glob("*.whl"))

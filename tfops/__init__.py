@@ -25,6 +25,7 @@ _HOMES = {
     "tfops.models.model": "Model",
     "tfops.models.reading.loading": "load_graph_def",
     "tfops.models.signatures": "Signature",
+    "tfops.runtime.gradients": "gradient",
     "tfops.runtime.insts.inst": "Input Inst OperandInst",
     "tfops.runtime.lowering.gradients": "with_gradient",
     "tfops.runtime.lowering.registering": "lowers",

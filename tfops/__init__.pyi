@@ -29,6 +29,7 @@ from tfops.models.signatures import Signature as Signature
 from tfops.models.traced import freeze as freeze
 from tfops.runtime.calls.operands import Operand as Operand
 from tfops.runtime.calls.sources import constant as constant, placeholder as placeholder
+from tfops.runtime.gradients import gradient as gradient
 from tfops.runtime.insts.inst import Input as Input, Inst as Inst, OperandInst as OperandInst
 from tfops.runtime.insts.wrapping import wrap as wrap
 from tfops.runtime.lowering.gradients import with_gradient as with_gradient

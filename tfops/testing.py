@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,7 +36,8 @@ __all__ = ["MismatchError", "assert_call_matches", "assert_function_matches", "a
 def assert_op_matches(op: str, *, device: str = "cpu", jit: bool = False, seed: int = 0) -> None:
     """Runs verify's cases of one op, which may be of any imported package.
 
-    An op that verify would skip counts as a failure.
+    A user's op gets the checks of its gradient, shapes, kernel and lowering. An op that verify
+    would skip counts as a failure.
     """
     spellings = registry.spellings(*packages.imported())
     if op not in spellings:
@@ -61,7 +64,8 @@ def assert_call_matches(
 
     The inputs are numpy values or Python literals. The reference is TensorFlow's own builder for
     the op, or else `reference`: a function of the inputs as numpy arrays that returns the output,
-    or a tuple of them. Its gradients are taken numerically, unless `gradients` is False.
+    or a tuple of them. It also gets each attr for which it has a parameter. Its gradients are taken
+    numerically, unless `gradients` is False.
 
     The call is made in a graph; with `all_modes`, also in every other way that verify tries.
     """
@@ -72,6 +76,9 @@ def assert_call_matches(
         slots = [getattr(inst, arg.python_name)() for arg in signature.inputs]
         if any(a is None and b is not None for a, b in itertools.pairwise(slots)):
             raise ArgumentValueError("only the last optional inputs may be left out")
+        read = {attr.python_name for attr in signature.passed_attrs.values()}
+        taken = _attrs_taken(reference, slots, read)
+        wanted = {name: attrs.get(name, getattr(inst, name)()) for name in taken}
         arrays = [
             [_value(slot) for slot in value] if isinstance(value, tuple) else _value(value)
             for value in slots
@@ -79,7 +86,8 @@ def assert_call_matches(
         ]
     try:
         if reference is not None:
-            case = NumpyCase(reference, arrays, attrs, gradients, signature.op_type)
+            bound = functools.partial(reference, **wanted)
+            case = NumpyCase(bound, arrays, attrs, gradients, signature.op_type)
             lowered.check(case, target, binding, {*Mode} if all_modes else ())
             return
         if inst.op.type != signature.op_type:
@@ -138,6 +146,20 @@ def assert_function_matches(
         raise MismatchError(
             f"the reference's {unknown[0]} cannot be measured at these inputs; pass gradients=False"
         )
+
+
+def _attrs_taken(
+    reference: Callable[..., Any] | None, slots: Sequence[object], attrs: Collection[str]
+) -> list[str]:
+    """Those that a Python function has parameters for, after the ones that take the inputs."""
+    if not inspect.isfunction(reference):
+        return []
+    parameters = list(inspect.signature(reference).parameters.values())
+    positional = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    taken = positional[: sum(slot is not None for slot in slots)]
+    if any(p.kind is p.VAR_KEYWORD for p in parameters):
+        return [name for name in attrs if name not in {p.name for p in taken}]
+    return [p.name for p in parameters if p.name in attrs and p not in taken]
 
 
 def _target(device: str, jit: bool) -> Target:

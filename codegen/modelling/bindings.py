@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tfops.schema import kinds, names
+from tfops.schema import dataset_functions, kinds, names
 from tfops.schema.attrs import Attr
 from tfops.schema.dtypes import tag_name
 from tfops.schema.signature import Arg
@@ -76,7 +76,8 @@ def family(name: str, definitions: Sequence[Definition], pool: TypeVarPool) -> F
 
 def _hides_a_method(member: Arg | Attr, outputs: Sequence[Arg]) -> bool:
     if len(outputs) == 1:
-        return member.python_name == "output" and member is not outputs[0]
+        is_output = member.python_name == "output" and member is not outputs[0]
+        return is_output or member.python_name == "numpy"
     return bool(outputs) and member.python_name in ("count", "index")  # a tuple's, to checkers
 
 
@@ -86,6 +87,7 @@ class _OpModeller:
         self._signature = signature = definition.signature
         self._use = use
         self._optional = definition.optional
+        self._functions = dataset_functions.BY_OP.get(signature.op_type, [])
         self._types = Annotations(signature, pool, use)
         self._class_name = names.class_name(signature.op_type)
         self._passed = list(signature.passed_attrs.values())
@@ -185,6 +187,7 @@ class _OpModeller:
         derived = Trait.DERIVES_OUTPUT_DTYPES in stock_traits(signature.op_type) and any(
             arg.type_list_attr == attr.name for arg in signature.outputs
         )
+        derived |= bool(self._functions) and attr.name in dataset_functions.DERIVED_ATTRS
         return self._types.keyword(attr.python_name, attr, loose, derived)
 
     def _header(self, keywords: list[str], fixed_tags: dict[str, str]) -> Header:
@@ -194,6 +197,12 @@ class _OpModeller:
             else f"{arg.python_name}: {self._types.operand(arg)}"
             for arg in self._signature.inputs
         ]
+        # The further arguments of a dataset's functions may be left out where they come last.
+        further = {function.arguments for function in self._functions}
+        for position, arg in reversed(list(enumerate(self._signature.inputs))):
+            if arg.name not in further:
+                break
+            operands[position] += " = ()"
         tags = ", ".join((self._types.type_vars | fixed_tags).values())
         keywords = [*keywords, f"name: {self._use('str')} | None = None"]
         if self._definition.takes_limit:

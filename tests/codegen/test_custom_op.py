@@ -1,13 +1,16 @@
 """A real custom op: compiled, bound, moved, type-checked and run."""
 
 import json
+import re
 import shutil
 
 import numpy as np
 import pytest
 
-from tests.support import ROOT, python
+from tests.support import ROOT, build_wheel, python
+from tfops import cli
 
+EXAMPLE = ROOT / "examples/custom_op"
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="there is no g++ to compile with")
 
 PROGRAM = """
@@ -44,10 +47,31 @@ print((example_ops.example_running_max.__doc__ or "").splitlines()[0])
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("built")
-    process = python(ROOT / "examples/custom_op/compile_and_bind.py", folder)
-    assert process.returncode == 0, process.stderr
+    """The example as a project, and as a package that refers to a library beside it."""
+    folder = shutil.copytree(EXAMPLE, tmp_path_factory.mktemp("built"), dirs_exist_ok=True)
+    generate = ["generate", str(folder / "running_max.cc"), "--out", str(folder / "project")]
+    assert cli.main([*generate, "--project", "example-ops"]) == 0
+    shutil.copy(folder / "project/example_ops/_tfops_kernels.so", folder / "running_max.so")
+    out = str(folder / "example_ops")
+    assert cli.main(["generate", str(folder / "running_max.so"), "--out", out]) == 0
     return folder
+
+
+def test_from_the_file_to_an_installed_package_that_trains(built, tmp_path):
+    site = tmp_path / "site"
+    wheel = build_wheel(shutil.copytree(built / "project", tmp_path / "project"))
+    assert not wheel.name.endswith("-any.whl")
+    shutil.unpack_archive(wheel, site, "zip")
+    shutil.copytree(EXAMPLE, site, dirs_exist_ok=True)
+    trained = python("fit.py", cwd=site)
+    first, last = map(float, re.findall(r"\d+\.\d+", trained.stdout))
+    assert last < first / 20, trained.stderr
+
+    text = (site / "gradients.py").read_text()
+    (site / "wrong.py").write_text(text.replace("inst.reverse()", "inst.reversed()"))
+    errors = python("-m", "mypy", site / "gradients.py", site / "fit.py", site / "wrong.py").stdout
+    [error] = errors.splitlines()[:-1]
+    assert "wrong.py" in error and 'has no attribute "reversed"' in error
 
 
 def test_the_example(built, tmp_path):
@@ -104,16 +128,17 @@ def test_commands_from_a_script_that_has_loaded_the_library_and_has_no_main_guar
     assert "peaks  float32[2, 3]" in process.stdout and not process.stderr
 
 
-@pytest.mark.parametrize("path", ["example_ops", "running_max.so"])
+@pytest.mark.parametrize("path", ["project", "running_max.so"])
 def test_show_and_verify_know_the_op(built, path, tmp_path):
     shown = python("-m", "tfops", "show", "Example>RunningMax", "--ops", built / path)
     assert "The largest value so far" in shown.stdout and "kernels:  CPU" in shown.stdout
     report = tmp_path / "report.json"
-    process = python("-m", "tfops", "verify", "--ops", built / path, "--json", report)
+    options = ["--import", built / "gradients.py"] if path == "project" else []
+    process = python("-m", "tfops", "verify", "--ops", built / path, "--json", report, *options)
     assert (process.returncode, process.stderr) == (0, "")
     [(name, verdict)] = json.loads(report.read_text())["ops"].items()
     assert (name, verdict["compared"]) == ("Example>RunningMax", "values")
-    assert verdict["dtypes"] == ["float32", "int32"]
+    assert (verdict["dtypes"], verdict["gradients"]) == (["float32", "int32"], bool(options))
 
 
 def test_verify_takes_the_users_inputs(built, tmp_path):

@@ -11,6 +11,7 @@ from tests.support import MODES, RISC_CASES as CASES, UNKNOWN_RANK, UNKNOWN_SIZE
 from tfops import ops
 from tfops.runtime import registry
 from tfops.runtime.insts.inst import inputs_of
+from tfops.verify import differences
 
 FLOATS = [tf.float64, tf.float32, tf.float16, tf.bfloat16]
 TOLERANCE = {"float64": 1e-9, "float32": 1e-5, "float16": 4e-3, "bfloat16": 4e-2}
@@ -82,7 +83,7 @@ def test_static_shape_and_logical_view(case, graph):
 def test_gradients(case):
     shape = np.shape(case.expected()[0])
     weights = np.random.default_rng(1).integers(1, 5, shape) / 2
-    expected = list(case.numeric_gradients([weights, 0][: len(case.expected())]))
+    expected = [s.middle for s in differences.of_case(case, [weights, 0][: len(case.expected())])]
 
     def loss(*inputs):
         output = tf.convert_to_tensor(first_output(case)(*inputs))

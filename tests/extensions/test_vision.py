@@ -13,6 +13,7 @@ from tfops import ir, ops
 from tfops.extensions import eager_calls, fusion
 from tfops.extensions.vision import deform, grid_sample, unfold, upsample
 from tfops.runtime.tf.execution import eager_mode
+from tfops.verify import differences
 
 EAGER = MODES["eager"]
 SQUARE = np.float32([[[[1, 2], [3, 4]]]])
@@ -48,7 +49,7 @@ def with_known_weight(case):
 @pytest.mark.parametrize("case", numpy_cases("vision", 1), ids=str)
 def test_every_mode_agrees_with_numpy(case, monkeypatch):
     [expected] = case.expected()
-    slopes = list(case.numeric_gradients([1]))
+    slopes = [slope.middle for slope in differences.of_case(case, [1])]
     build = with_known_weight(case)
 
     def check(mode, function, arrays):
@@ -77,7 +78,7 @@ def test_an_exported_graph_keeps_tag_shape_and_gradient(case, graph, monkeypatch
         slope = tfops.run(tf.convert_to_tensor(tf.gradients(out, x)[0]))
     assert type(tfops.wrap(out.op)).__name__ == f"{case.op_type}Inst"
     assert out.shape == case.expected()[0].shape
-    np.testing.assert_allclose(slope, next(case.numeric_gradients([1])), atol=1e-6)
+    np.testing.assert_allclose(slope, differences.of_case(case, [1])[0].middle, atol=1e-6)
 
 
 def test_deform_between_pixels_and_on_them(mode):

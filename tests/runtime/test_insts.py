@@ -183,7 +183,7 @@ def test_insts_are_values(graph):
 def test_eager_insts_are_values():
     first = ops.split(0, [1, 2], num_split=2)
     assert first == copy.copy(first) != ops.split(0, [1, 2], num_split=2)
-    assert repr(first) == "<SplitInst eager output=[int32[1], int32[1]]>"
+    assert repr(first) == "<SplitInst eager output=[int32[1] [1], int32[1] [2]]>"
 
 
 def test_tensorflow_takes_an_inst_for_its_output(mode):

@@ -125,8 +125,7 @@ def run(prog: str, args: argparse.Namespace, work: Callable[[], int]) -> int:
 
     try:
         with _warnings_as(prog):
-            for folder in own_ops.folders(args.own_ops):
-                own_ops.load(folder)
+            own_ops.load_all(own_ops.folders(args.own_ops), args.imports)
             return work()
     except BrokenPipeError:
         raise

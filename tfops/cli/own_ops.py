@@ -1,4 +1,4 @@
-"""`--ops PATH`: makes a user's own ops known to a command."""
+"""`--ops PATH` and `--import FILE`: they make a user's own ops known to a command."""
 
 from __future__ import annotations
 
@@ -12,8 +12,9 @@ import re
 import shutil
 import sys
 import tempfile
+import traceback
 from collections.abc import Sequence
-from importlib import util
+from importlib import machinery, util
 from pathlib import Path
 
 from tfops.cli import paths
@@ -30,13 +31,82 @@ def add_option(parser: argparse.ArgumentParser) -> None:
         type=paths.path,
         dest="own_ops",
         metavar="PATH",
-        help="your own ops: a generated package, or an op library",
+        help="your own ops: a generated package or project, an op library, or a C++ file",
+    )
+    parser.add_argument(
+        "--import",
+        action="append",
+        default=[],
+        dest="imports",
+        metavar="FILE_OR_MODULE",
+        help="Python that registers your gradients, lowerings or shape rules",
     )
 
 
-def folders(paths: Sequence[Path]) -> list[Path]:
-    """The folder of each package. That of a library is generated."""
-    return [_generate(path) if path.is_file() else path.resolve() for path in paths]
+def folders(given: Sequence[Path]) -> list[Path]:
+    """The folder of each package. That of a library or a C++ file is generated."""
+    return [_generate(path) if path.is_file() else _package_in(path.resolve()) for path in given]
+
+
+def load_all(packages: Sequence[Path], imports: Sequence[str]) -> list[str]:
+    """Imports the packages, and then the modules, which may use them. Returns the packages."""
+    names = [*map(load, packages)]
+    for module in imports:
+        _import(module)
+    return names
+
+
+def _is_package(folder: Path) -> bool:
+    indexes = ("_index.py", "index.json")
+    return (folder / "__init__.py").is_file() and any((folder / n).is_file() for n in indexes)
+
+
+def _package_in(folder: Path) -> Path:
+    """A project stands for its one generated package."""
+    inner = [*filter(_is_package, folder.iterdir())] if (folder / "pyproject.toml").exists() else []
+    return inner[0] if len(inner) == 1 and not _is_package(folder) else folder
+
+
+def _import(module: str) -> None:
+    """A file sees its neighbours, as a script does. A module may be in the working directory."""
+    file = paths.path(module).resolve()
+    is_file = file.suffix == ".py" or file.is_file()
+    if is_file and not file.is_file():
+        raise ArgumentValueError(f"--import: {module} does not exist")
+    folder = file.parent if is_file else Path.cwd()
+    while is_file and (folder / "__init__.py").exists():
+        folder = folder.parent
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    try:
+        if is_file and folder == file.parent:
+            _run(file)
+        elif is_file:  # it is part of a package, and may import from that
+            importlib.import_module(".".join(file.relative_to(folder).with_suffix("").parts))
+        else:
+            importlib.import_module(module)
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(file)]
+        where = "".join([module, *lines[-1:]])
+        raise ArgumentValueError(f"--import: {where}: {type(error).__name__}: {error}") from error
+
+
+def _run(file: Path) -> None:
+    """Once, and under its own name if that is free, so that no later import runs it again."""
+    name = file.stem
+    while name in sys.modules:
+        if getattr(sys.modules[name], "__file__", None) == str(file):
+            return
+        name += "_"
+    spec = util.spec_from_loader(name, loader := machinery.SourceFileLoader(name, str(file)))
+    assert spec
+    sys.modules[name] = util.module_from_spec(spec)
+    try:
+        loader.exec_module(sys.modules[name])
+    except BaseException:
+        del sys.modules[name]
+        raise
 
 
 @functools.cache
@@ -45,7 +115,7 @@ def load(folder: Path) -> str:
     from tfops.runtime import packages  # late, so that --help does not load TensorFlow
 
     init = folder / "__init__.py"
-    if not (init.is_file() and (folder / "index.json").is_file()):
+    if not _is_package(folder):
         problem = "is not a generated package" if folder.exists() else "does not exist"
         raise ArgumentValueError(f"--ops: {folder} {problem}")
     name = re.sub(r"\W", "_", folder.name)
@@ -68,5 +138,7 @@ def _generate(source: Path) -> Path:
         arguments = [str(source.absolute()), "--out", str(out)]
         status = importlib.import_module(_GENERATOR).main(arguments, prog="--ops")
     if status:
-        raise ArgumentValueError(complaints.getvalue().strip().replace(": error:", ":", 1))
+        *compilers, own = complaints.getvalue().strip().split("\n")
+        sys.stderr.writelines(f"{line}\n" for line in compilers)
+        raise ArgumentValueError(own.replace(": error:", ":", 1))
     return out.resolve()

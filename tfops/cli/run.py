@@ -19,6 +19,14 @@ def main(argv: Sequence[str], prog: str) -> int:
     )
     parser.add_argument("--device", help="such as gpu")
     parser.add_argument("--jit", action="store_true", help="compile it with XLA")
+    parser.add_argument(
+        "--check-finite",
+        action="store_true",
+        help="name the first node that makes a NaN or an infinity, and exit 1",
+    )
+    parser.add_argument(
+        "--profile", action="store_true", help="list the time by op type, and the slowest nodes"
+    )
     model_options.add(parser)
     model_options.add_feeds(parser)
     args = parser.parse_args(argv)
@@ -30,7 +38,7 @@ def _run(args: argparse.Namespace) -> int:
     import tensorflow as tf
 
     from tfops.graphs import files
-    from tfops.models import signatures
+    from tfops.models import finite, profiling, signatures
     from tfops.models.comparing import comparison, recorded
     from tfops.models.comparing.backends import SessionBackend, Settings
     from tfops.models.comparing.planning import Options
@@ -43,7 +51,8 @@ def _run(args: argparse.Namespace) -> int:
     model_options.warn_of_io(model, args.model, args)
     name = signatures.choose(model.signatures, args.signature, args.model)
     given = model_options.feeds(args.feeds)
-    backend = SessionBackend(contents_of(model), Settings(args.device, args.jit, args.allow_io))
+    settings = Settings(args.device, args.jit, args.allow_io)
+    backend = SessionBackend(contents_of(model), settings)
     options = Options(given, dict(args.input), dict(args.range), name, seed=args.seed)
     feeds, results = comparison.run_once(backend, options)
     drawn = {key: x for key, x in feeds.items() if not {key, key.removesuffix(":0")} & given.keys()}
@@ -57,4 +66,12 @@ def _run(args: argparse.Namespace) -> int:
     if args.out:
         files.replace(args.out, [npz.to_bytes(recorded.as_arrays(results, drawn))])
         print(printable(f"Wrote {args.out}"))
-    return 0
+    if args.profile:
+        served = SessionBackend(contents_of(model), settings._replace(is_optimised=True))
+        print(*map(printable, profiling.lines(served, name, feeds)), sep="\n")
+    fault = (
+        finite.first_fault(contents_of(model), backend, name, feeds) if args.check_finite else []
+    )
+    if args.check_finite:
+        print(*map(printable, fault or ["No node makes a NaN or an infinity."]), sep="\n")
+    return 1 if fault else 0

@@ -35,7 +35,9 @@ def main(argv: Sequence[str], prog: str) -> int:
     from tfops.runtime import registry  # late, so that --help does not load TensorFlow
 
     try:
-        spellings = registry.spellings(*map(own_ops.load, own_ops.folders(args.own_ops)))
+        spellings = registry.spellings(
+            *own_ops.load_all(own_ops.folders(args.own_ops), args.imports)
+        )
         if args.op in spellings:
             _show(spellings[args.op])
         elif found := _search(args.op, sorted(set(spellings.values()))):

@@ -81,12 +81,14 @@ def _natural(text: str) -> int:
 
 def _verify(args: argparse.Namespace, folders: Sequence[Path]) -> dict[str, Verdict]:
     # Imported late, so that --help does not load TensorFlow.
+    from tfops.runtime import packages
     from tfops.runtime.registry import describe
     from tfops.verify import given_case, stock
     from tfops.verify.running import Target
     from tfops.verify.verdicts import Verdict, check_op
 
-    op_types = _select(args.ops, [*map(own_ops.load, folders)])
+    own = own_ops.load_all(folders, args.imports)
+    op_types = _select(args.ops, own or (packages.imported() if args.imports else []))
     if args.feeds and len(op_types) != 1:
         raise ArgumentValueError(f"--feeds is for one op, but {len(op_types)} are chosen")
     given = given_case.read(args.feeds, op_types[0], args.seed) if args.feeds else None
@@ -95,7 +97,7 @@ def _verify(args: argparse.Namespace, folders: Sequence[Path]) -> dict[str, Verd
     target.require_device()
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # the workers share a GPU
     check = partial(check_op, target=target, seed=args.seed, thorough=args.thorough, given=given)
-    work = partial(_with_packages, folders, check)
+    work = partial(_with_packages, folders, args.imports, check)
     op_types.sort(key=lambda op_type: describe(op_type).extension is None)  # the slowest first
     jobs = min((os.cpu_count() or 1) + 1, 8)  # some ops wait for a timer or a file
     results = workers.run_all(work, op_types, jobs, _TIMEOUT)
@@ -115,10 +117,9 @@ def _verify(args: argparse.Namespace, folders: Sequence[Path]) -> dict[str, Verd
 
 
 def _with_packages(
-    folders: Sequence[Path], check: Callable[[str], Verdict], op_type: str
+    folders: Sequence[Path], imports: Sequence[str], check: Callable[[str], Verdict], op_type: str
 ) -> Verdict:
-    for folder in folders:  # a worker has imported none of them
-        own_ops.load(folder)
+    own_ops.load_all(folders, imports)  # a worker has imported none of them
     return check(op_type)
 
 
@@ -141,6 +142,7 @@ def _summarise(verdicts: Mapping[str, Verdict], args: argparse.Namespace) -> Non
     flags = ["--device", args.device, "--seed", str(args.seed), *["--jit"] * args.jit]
     flags += ["--thorough"] * args.thorough
     flags += [word for path in args.own_ops for word in ("--ops", str(path))]
+    flags += [word for module in args.imports for word in ("--import", module)]
     flags += ["--feeds", str(args.feeds)] if args.feeds else []
     for op_type, verdict in verdicts.items():
         if verdict.status == "fail":

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -11,8 +10,6 @@ import numpy as np
 import tensorflow as tf
 
 from tfops.types import Array
-
-_STEP = 1e-4  # of the central differences
 
 
 class Sampler:
@@ -66,31 +63,13 @@ class NumpyCase:
         return replace(self, inputs=self.with_arrays(flat))
 
     def expected(self, flat: Sequence[Array] | None = None) -> list[Array]:
-        result = self.reference(*self.with_arrays([_widen(x) for x in flat or self.arrays]))
+        result = self.reference(*self.with_arrays([widen(x) for x in flat or self.arrays]))
         return [np.asarray(part) for part in (result if isinstance(result, tuple) else [result])]
 
     def moved(self, steps: Sequence[Array | float]) -> list[Array]:
         """The outputs, with a step added to each of `arrays`."""
-        pairs = zip(map(_widen, self.arrays), steps, strict=True)
+        pairs = zip(map(widen, self.arrays), steps, strict=True)
         return self.expected([np.asarray(x + step) if is_continuous(x) else x for x, step in pairs])
-
-    def numeric_gradients(self, weights: Sequence[Array]) -> Iterator[Array]:
-        """Of the weighted sum of the outputs. For a complex input it is d/dre + i d/dim."""
-
-        def loss(position: int, index: tuple[int, ...], step: complex) -> float:
-            flat = [_widen(x) for x in self.arrays]
-            flat[position][index] += step
-            terms = zip(self.expected(flat), weights, strict=True)
-            return float(sum(np.sum(np.real(output * weight)) for output, weight in terms))
-
-        for position, x in enumerate(map(_widen, self.arrays)):
-            if x.dtype.kind in "fc":
-                gradient = np.zeros_like(x)
-                units = [1, 1j] if x.dtype.kind == "c" else [1]
-                for index, unit in itertools.product(np.ndindex(x.shape), units):
-                    above, below = (loss(position, index, s * unit) for s in (_STEP, -_STEP))
-                    gradient[index] += unit * (above - below) / (2 * _STEP)
-                yield gradient
 
 
 @dataclass(frozen=True)
@@ -112,7 +91,7 @@ def is_continuous(x: Array) -> bool:
     return x.dtype.kind in "fc" or x.dtype.name == "bfloat16"
 
 
-def _widen(x: Array) -> Array:
+def widen(x: Array) -> Array:
     """A copy, with floats in double precision."""
     if not is_continuous(x):
         return np.array(x)

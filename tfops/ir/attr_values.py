@@ -102,3 +102,10 @@ def _function(value: object) -> FunctionRefIr:
     if isinstance(value, str):
         return FunctionRefIr(value)
     raise kinds.wrong_type(value, "the name of a function in the graph's library")
+
+
+def is_default(attr: Attr, value: object) -> bool:
+    """Whether a record's value is what a call gets that leaves the attr out."""
+    if value is None and attr.kind is not kinds.SHAPE:
+        return True
+    return attr.has_default and value == from_proto(attr, attr.default_proto)

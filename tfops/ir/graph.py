@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import html
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from tfops.graphs.graph_defs import GraphSource
+from tfops.ir import listing
 from tfops.ir.convert import bodies, building, capture, export, round_trip
 from tfops.ir.nodes import FunctionIr, GraphData, NodeIr
 from tfops.ir.records import OpIr
@@ -70,6 +72,33 @@ class GraphIr(GraphData):
             Error: An input is missing or unknown, or has another dtype or shape.
         """
         return building.build(self, inputs, name)
+
+    def listing(self) -> str:
+        """Returns a line for each node, with its dtype and symbolic shape.
+
+        `print(graph)` shows the same, without the middle of a long graph.
+
+        >>> function = tf.function(tf.exp).get_concrete_function(tf.TensorSpec([2], name="x"))
+        >>> print(ir.GraphIr.from_graph(function))
+        x: float32[2] = Placeholder()
+        Exp: float32[2] = Exp(x)
+        Identity: float32[2] = Identity(Exp)
+        return Identity
+        """
+        return listing.listing(self, is_whole=True)
+
+    def to_dot(self) -> str:
+        """Returns a Graphviz picture of the nodes but the constants, with shapes on the edges."""
+        return listing.picture(self)
+
+    def __str__(self) -> str:
+        return listing.listing(self)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(str(self))}</pre>"
+
+    def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
+        printer.text(str(self))
 
     def to_json(self) -> str:
         """Returns the graph as a JSON document, with its weights and functions."""

@@ -19,7 +19,7 @@ from tfops.models.comparing.feeds import Ranges, Shapes
 from tfops.models.comparing.planning import Options
 from tfops.models.contents import Contents
 from tfops.models.reading import loading
-from tfops.models.running import Runner, loaded
+from tfops.models.running import Runner, fetchable, loaded
 from tfops.models.signatures import Signature
 from tfops.models.writing import saving
 from tfops.sessions.session import Session
@@ -134,6 +134,7 @@ class Model:
         *,
         device: str | None = None,
         jit: bool = False,
+        outputs: Iterable[str] | None = None,
     ) -> dict[str, Any]:
         """Runs a signature, and returns its outputs by key, as NumPy values.
 
@@ -145,13 +146,18 @@ class Model:
             signature: By default it is `serving_default`, or the only one.
             device: "cpu", "gpu" or a TensorFlow device string.
             jit: Whether XLA compiles the nodes that it can.
+            outputs: The names of tensors of `graph`. They are returned under these names, in
+                place of the signature's outputs.
 
         Raises:
             FeedError: A feed is missing, or does not fit its input.
+            GraphError: The graph has no such tensor, or it is inside a TensorFlow 1 loop.
             RunError: A kernel failed.
         """
         offered = self._contents.signatures
         chosen = offered[signatures.choose(offered, signature, "the model")]
+        if outputs is not None:
+            chosen = signatures.fetching(chosen, fetchable(self.graph, outputs))
         with self._lock:
             if (device, jit) not in self._runners:
                 model = loaded(porting.runnable(self._contents, device).contents)

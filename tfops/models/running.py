@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfops.errors import ArgumentTypeError, FeedError, UnavailableOpError
+from tfops.errors import ArgumentTypeError, FeedError, GraphError, UnavailableOpError
 from tfops.graphs import graph_defs
 from tfops.ir import GraphIr
 from tfops.ir.nodes import index_of, needs
+from tfops.ir.rewriting.effects import Effects
 from tfops.models import signatures
 from tfops.models.contents import Contents
 from tfops.models.reading.serving import unknown_ops
@@ -109,6 +110,22 @@ class Runner:
 
         inputs = signatures.names_of(signature.inputs)
         return _lacks_default(names, inputs, needs, lambda n: graph.get_operation_by_name(n).type)
+
+
+def fetchable(graph: GraphIr, names: Iterable[str]) -> dict[str, str]:
+    """Returns the full name of each tensor, under the name that was given."""
+    listed = [names] if isinstance(names, str) else list(names)
+    has_loop = any(describe(node.op_type).has(Trait.ENTER) for node in graph.nodes)
+    effects = Effects(graph) if has_loop else None
+    for name in listed:
+        if not isinstance(name, str):
+            raise ArgumentTypeError(f"outputs: expected names, got {type(name).__name__}")
+        tensor = graph.tensor(name)
+        if tensor.dtype in (tf.resource, tf.variant):
+            raise GraphError(f"{name!r} is a {tensor.dtype.name} handle, which has no NumPy value")
+        if effects and effects.loop_depth(graph.producer(tensor).name):
+            raise GraphError(f"{name!r} is inside a TensorFlow 1 loop, so it has no one value")
+    return {name: "{}:{}".format(*graph_defs.edge(name)) for name in listed}
 
 
 def needs_a_feed(graph: GraphIr, tensor: str, inputs: Iterable[str]) -> bool:

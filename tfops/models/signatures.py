@@ -144,3 +144,10 @@ def _named_sizes(graph: GraphIr) -> set[str]:
         for name in filter(None, attrs[DIM_NAMES_ATTR].list.s):
             found.update(getattr(size_text.parse(text.to_text(name)), "symbols", ()))
     return found
+
+
+def fetching(signature: SignatureDef, tensors: Mapping[str, str]) -> SignatureDef:
+    """Returns one with the same inputs, whose outputs are these tensors, by key."""
+    other = of_names({}, tensors)
+    other.MergeFrom(SignatureDef(inputs=signature.inputs, defaults=signature.defaults))
+    return other

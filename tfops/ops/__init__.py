@@ -3,4 +3,6 @@
 
 from tfops.runtime.v1 import register_package
 
-__getattr__, __dir__, __all__ = register_package(__name__)
+from . import _index
+
+__getattr__, __dir__, __all__ = register_package(__name__, _index.INDEX)

@@ -2127,17 +2127,17 @@ class ExperimentalGroupByReducerDatasetInst(
 @binding
 def experimental_group_by_reducer_dataset(
     input_dataset: Operand[Variant],
-    key_func_other_arguments: Sequence[Operand[Any]],
-    init_func_other_arguments: Sequence[Operand[Any]],
-    reduce_func_other_arguments: Sequence[Operand[Any]],
-    finalize_func_other_arguments: Sequence[Operand[Any]],
+    key_func_other_arguments: Sequence[Operand[Any]] = (),
+    init_func_other_arguments: Sequence[Operand[Any]] = (),
+    reduce_func_other_arguments: Sequence[Operand[Any]] = (),
+    finalize_func_other_arguments: Sequence[Operand[Any]] = (),
     *,
     key_func: FunctionLike,
     init_func: FunctionLike,
     reduce_func: FunctionLike,
     finalize_func: FunctionLike,
-    output_types: Sequence[DTypeLike[Any]],
-    output_shapes: Sequence[ShapeLike],
+    output_types: Sequence[DTypeLike[Any]] | None = None,
+    output_shapes: Sequence[ShapeLike] | None = None,
     name: str | None = None,
 ) -> ExperimentalGroupByReducerDatasetInst:
     """Builds the op ExperimentalGroupByReducerDataset.
@@ -2241,15 +2241,15 @@ class ExperimentalGroupByWindowDatasetInst(
 @binding
 def experimental_group_by_window_dataset(
     input_dataset: Operand[Variant],
-    key_func_other_arguments: Sequence[Operand[Any]],
-    reduce_func_other_arguments: Sequence[Operand[Any]],
-    window_size_func_other_arguments: Sequence[Operand[Any]],
+    key_func_other_arguments: Sequence[Operand[Any]] = (),
+    reduce_func_other_arguments: Sequence[Operand[Any]] = (),
+    window_size_func_other_arguments: Sequence[Operand[Any]] = (),
     *,
     key_func: FunctionLike,
     reduce_func: FunctionLike,
     window_size_func: FunctionLike,
-    output_types: Sequence[DTypeLike[Any]],
-    output_shapes: Sequence[ShapeLike],
+    output_types: Sequence[DTypeLike[Any]] | None = None,
+    output_shapes: Sequence[ShapeLike] | None = None,
     name: str | None = None,
 ) -> ExperimentalGroupByWindowDatasetInst:
     """Builds the op ExperimentalGroupByWindowDataset.
@@ -2540,8 +2540,8 @@ def experimental_map_and_batch_dataset(
     drop_remainder: Operand[Bool],
     *,
     f: FunctionLike,
-    output_types: Sequence[DTypeLike[Any]],
-    output_shapes: Sequence[ShapeLike],
+    output_types: Sequence[DTypeLike[Any]] | None = None,
+    output_shapes: Sequence[ShapeLike] | None = None,
     preserve_cardinality: bool = False,
     name: str | None = None,
 ) -> ExperimentalMapAndBatchDatasetInst:
@@ -2619,11 +2619,11 @@ class ExperimentalMapDatasetInst(OperandInst[Variant], op_type="ExperimentalMapD
 @binding
 def experimental_map_dataset(
     input_dataset: Operand[Variant],
-    other_arguments: Sequence[Operand[Any]],
+    other_arguments: Sequence[Operand[Any]] = (),
     *,
     f: FunctionLike,
-    output_types: Sequence[DTypeLike[Any]],
-    output_shapes: Sequence[ShapeLike],
+    output_types: Sequence[DTypeLike[Any]] | None = None,
+    output_shapes: Sequence[ShapeLike] | None = None,
     use_inter_op_parallelism: bool = True,
     preserve_cardinality: bool = False,
     force_synchronous: bool = False,
@@ -2861,8 +2861,8 @@ def experimental_parallel_interleave_dataset(
     prefetch_input_elements: Operand[Int64],
     *,
     f: FunctionLike,
-    output_types: Sequence[DTypeLike[Any]],
-    output_shapes: Sequence[ShapeLike],
+    output_types: Sequence[DTypeLike[Any]] | None = None,
+    output_shapes: Sequence[ShapeLike] | None = None,
     name: str | None = None,
 ) -> ExperimentalParallelInterleaveDatasetInst:
     """Builds the op ExperimentalParallelInterleaveDataset.
@@ -3211,11 +3211,11 @@ class ExperimentalScanDatasetInst(OperandInst[Variant], op_type="ExperimentalSca
 def experimental_scan_dataset(
     input_dataset: Operand[Variant],
     initial_state: Sequence[Operand[Any]],
-    other_arguments: Sequence[Operand[Any]],
+    other_arguments: Sequence[Operand[Any]] = (),
     *,
     f: FunctionLike,
-    output_types: Sequence[DTypeLike[Any]],
-    output_shapes: Sequence[ShapeLike],
+    output_types: Sequence[DTypeLike[Any]] | None = None,
+    output_shapes: Sequence[ShapeLike] | None = None,
     preserve_cardinality: bool = False,
     name: str | None = None,
 ) -> ExperimentalScanDatasetInst:
@@ -3606,11 +3606,11 @@ class ExperimentalTakeWhileDatasetInst(
 @binding
 def experimental_take_while_dataset(
     input_dataset: Operand[Variant],
-    other_arguments: Sequence[Operand[Any]],
+    other_arguments: Sequence[Operand[Any]] = (),
     *,
     predicate: FunctionLike,
-    output_types: Sequence[DTypeLike[Any]],
-    output_shapes: Sequence[ShapeLike],
+    output_types: Sequence[DTypeLike[Any]] | None = None,
+    output_shapes: Sequence[ShapeLike] | None = None,
     name: str | None = None,
 ) -> ExperimentalTakeWhileDatasetInst:
     """Builds the op ExperimentalTakeWhileDataset.
@@ -4040,17 +4040,17 @@ class GroupByReducerDatasetInst(OperandInst[Variant], op_type="GroupByReducerDat
 @binding
 def group_by_reducer_dataset(
     input_dataset: Operand[Variant],
-    key_func_other_arguments: Sequence[Operand[Any]],
-    init_func_other_arguments: Sequence[Operand[Any]],
-    reduce_func_other_arguments: Sequence[Operand[Any]],
-    finalize_func_other_arguments: Sequence[Operand[Any]],
+    key_func_other_arguments: Sequence[Operand[Any]] = (),
+    init_func_other_arguments: Sequence[Operand[Any]] = (),
+    reduce_func_other_arguments: Sequence[Operand[Any]] = (),
+    finalize_func_other_arguments: Sequence[Operand[Any]] = (),
     *,
     key_func: FunctionLike,
     init_func: FunctionLike,
     reduce_func: FunctionLike,
     finalize_func: FunctionLike,
-    output_types: Sequence[DTypeLike[Any]],
-    output_shapes: Sequence[ShapeLike],
+    output_types: Sequence[DTypeLike[Any]] | None = None,
+    output_shapes: Sequence[ShapeLike] | None = None,
     name: str | None = None,
 ) -> GroupByReducerDatasetInst:
     """Builds the op GroupByReducerDataset.
@@ -4154,15 +4154,15 @@ class GroupByWindowDatasetInst(OperandInst[Variant], op_type="GroupByWindowDatas
 @binding
 def group_by_window_dataset(
     input_dataset: Operand[Variant],
-    key_func_other_arguments: Sequence[Operand[Any]],
-    reduce_func_other_arguments: Sequence[Operand[Any]],
-    window_size_func_other_arguments: Sequence[Operand[Any]],
+    key_func_other_arguments: Sequence[Operand[Any]] = (),
+    reduce_func_other_arguments: Sequence[Operand[Any]] = (),
+    window_size_func_other_arguments: Sequence[Operand[Any]] = (),
     *,
     key_func: FunctionLike,
     reduce_func: FunctionLike,
     window_size_func: FunctionLike,
-    output_types: Sequence[DTypeLike[Any]],
-    output_shapes: Sequence[ShapeLike],
+    output_types: Sequence[DTypeLike[Any]] | None = None,
+    output_shapes: Sequence[ShapeLike] | None = None,
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> GroupByWindowDatasetInst:
@@ -4611,8 +4611,8 @@ def legacy_parallel_interleave_dataset_v2(
     *,
     f: FunctionLike,
     deterministic: str | bytes = "default",
-    output_types: Sequence[DTypeLike[Any]],
-    output_shapes: Sequence[ShapeLike],
+    output_types: Sequence[DTypeLike[Any]] | None = None,
+    output_shapes: Sequence[ShapeLike] | None = None,
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> LegacyParallelInterleaveDatasetV2Inst:
@@ -4890,8 +4890,8 @@ def map_and_batch_dataset(
     drop_remainder: Operand[Bool],
     *,
     f: FunctionLike,
-    output_types: Sequence[DTypeLike[Any]],
-    output_shapes: Sequence[ShapeLike],
+    output_types: Sequence[DTypeLike[Any]] | None = None,
+    output_shapes: Sequence[ShapeLike] | None = None,
     preserve_cardinality: bool = False,
     metadata: str | bytes = "",
     name: str | None = None,
@@ -5123,8 +5123,8 @@ def parallel_interleave_dataset(
     prefetch_input_elements: Operand[Int64],
     *,
     f: FunctionLike,
-    output_types: Sequence[DTypeLike[Any]],
-    output_shapes: Sequence[ShapeLike],
+    output_types: Sequence[DTypeLike[Any]] | None = None,
+    output_shapes: Sequence[ShapeLike] | None = None,
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> ParallelInterleaveDatasetInst:
@@ -6096,11 +6096,11 @@ class ScanDatasetInst(OperandInst[Variant], op_type="ScanDataset"):
 def scan_dataset(
     input_dataset: Operand[Variant],
     initial_state: Sequence[Operand[Any]],
-    other_arguments: Sequence[Operand[Any]],
+    other_arguments: Sequence[Operand[Any]] = (),
     *,
     f: FunctionLike,
-    output_types: Sequence[DTypeLike[Any]],
-    output_shapes: Sequence[ShapeLike],
+    output_types: Sequence[DTypeLike[Any]] | None = None,
+    output_shapes: Sequence[ShapeLike] | None = None,
     preserve_cardinality: bool = False,
     use_default_device: bool = True,
     metadata: str | bytes = "",
@@ -6998,11 +6998,11 @@ class TakeWhileDatasetInst(OperandInst[Variant], op_type="TakeWhileDataset"):
 @binding
 def take_while_dataset(
     input_dataset: Operand[Variant],
-    other_arguments: Sequence[Operand[Any]],
+    other_arguments: Sequence[Operand[Any]] = (),
     *,
     predicate: FunctionLike,
-    output_types: Sequence[DTypeLike[Any]],
-    output_shapes: Sequence[ShapeLike],
+    output_types: Sequence[DTypeLike[Any]] | None = None,
+    output_shapes: Sequence[ShapeLike] | None = None,
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> TakeWhileDatasetInst:

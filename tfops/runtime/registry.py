@@ -11,14 +11,14 @@ import importlib
 import inspect
 import pkgutil
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tfops.errors import ArgumentValueError
 from tfops.runtime import packages
 from tfops.runtime.tf import op_registry
-from tfops.schema import requirements
+from tfops.schema import dataset_functions, requirements
 from tfops.schema.requirements.language import Requirement
 from tfops.schema.signature import Signature
 from tfops.schema.traits import WRITTEN_INPUTS, Trait, stock_traits
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from tfops.extensions.extension import Extension
     from tfops.ir.records import Record
     from tfops.runtime.insts.inst import Inst
+    from tfops.runtime.insts.views import View
     from tfops.shapes.rule import Factory
 
 # For a family of `tfops.ops`, the package under `tfops.extensions` that adds to its ops.
@@ -46,6 +47,8 @@ class Lowering:
 
 extensions: dict[str, Extension] = {}  # filled by `extend`, as a family's modules are imported
 user_lowerings: dict[str, Lowering] = {}  # filled by `tfops.lowers`
+# Filled by `tfops.gradient`. Each takes the op and its outputs' gradients, and gives its inputs'.
+user_gradients: dict[str, Callable[[View, Sequence[Any]], list[Any]]] = {}
 
 
 class OpDescription:
@@ -82,6 +85,15 @@ class OpDescription:
     def requirements(self) -> tuple[Requirement, ...]:
         """What a call must meet, or TensorFlow would end the process."""
         return requirements.BY_OP.get(self.op_type, ())
+
+    @property
+    def completion(self) -> Callable[[Signature, list[Any], dict[str, Any]], None] | None:
+        """What fills in, before the checks, the inputs and attrs that a call may leave out."""
+        if self.op_type not in dataset_functions.BY_OP:
+            return None
+        from tfops.extensions.datasets import complete
+
+        return complete
 
     @property
     def written_input(self) -> str | None:

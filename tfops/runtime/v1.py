@@ -1,7 +1,7 @@
 """Version 1 of the interface that generated code is written against.
 
 Users keep the packages that they generate, so these names, the reader methods of `Inst`, and the
-layout of `index.json` keep working as they are. A change that cannot do so makes a `v2`.
+layout of the index keep working as they are. A change that cannot do so makes a `v2`.
 """
 
 from typing import TYPE_CHECKING
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from typing_extensions import TypeVar as TypeVar
 
 from tfops import dtypes
+from tfops.runtime import gradients as _gradients  # noqa: F401  (a gradient may return an Inst)
 from tfops.runtime.bindings import (
     binding as binding,
     binding_with_hint as binding_with_hint,

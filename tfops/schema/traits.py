@@ -66,6 +66,7 @@ class Trait(enum.StrEnum):
     CALL = "runs its function once"
     BRANCH = "runs the one of its functions that its first input chooses"
     LOOP = "runs its `body` for as long as its `cond` holds"
+    YIELDS_RECORDS = "is a dataset of the records in files, each a scalar string"
     DERIVES_OUTPUT_DTYPES = "may leave its list of output dtypes to the functions that it calls"
 
     OLD_CONTROL_FLOW = "is part of a TensorFlow 1 loop or branch"
@@ -210,6 +211,7 @@ _STOCK_OPS = {
     Trait.BRANCH: _BRANCH,
     Trait.LOOP: "StatelessWhile While",
     Trait.DERIVES_OUTPUT_DTYPES: _BRANCH,
+    Trait.YIELDS_RECORDS: "FixedLengthRecordDataset* TextLineDataset TFRecordDataset*",
     Trait.OLD_CONTROL_FLOW: f"{_ENTER} {_SWITCH} {_MERGE} {_BACK_EDGE} Exit RefExit LoopCond",
     Trait.ENTER: _ENTER,
     Trait.LOOP_TEST: "LoopCond",

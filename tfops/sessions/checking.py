@@ -55,6 +55,7 @@ class CheckingSession(Session):
     ) -> None:
         self._is_optimised = is_optimised
         self._blockers = []
+        self._trace: tf.compat.v1.RunMetadata | None = None
         plain = turn_off_optimisers(tf.compat.v1.ConfigProto()).SerializeToString()
         for name, node in kernels.all_nodes(graph_def):
             op = describe(node.op)
@@ -72,6 +73,15 @@ class CheckingSession(Session):
         """Makes each later run fail with a DeadlineExceededError after this time."""
         self._engine.timeout_ms = round(seconds * 1000)
 
+    @contextlib.contextmanager
+    def tracing(self) -> Iterator[tf.compat.v1.RunMetadata]:
+        """A block whose last run leaves its step statistics in the metadata."""
+        self._trace, self._engine.is_tracing = tf.compat.v1.RunMetadata(), True
+        try:
+            yield self._trace
+        finally:
+            self._trace, self._engine.is_tracing = None, False
+
     def _config(self, graph: tf.Graph) -> tf.compat.v1.ConfigProto:
         config = super()._config(graph)
         # A blocked kernel may keep its thread for ever, and other sessions must not lose one.
@@ -82,7 +92,7 @@ class CheckingSession(Session):
         self, wanted: fetching.Wanted, feeds: Feeds, metadata: tf.compat.v1.RunMetadata | None
     ) -> list[Any]:
         def run() -> list[Any]:
-            return Session._run(self, wanted, feeds, metadata)
+            return Session._run(self, wanted, feeds, metadata or self._trace)
 
         with full_precision():
             return self._watched(run) if self._blockers else run()

@@ -37,6 +37,7 @@ class Engine:
     ) -> None:
         self.may_grow = True
         self.timeout_ms = 0  # of each run; 0 is none
+        self.is_tracing = False
         self.mirror: Mirror | None = None
         self._graph = graph
         self._device = None if device is None else devices.parse_device(device)
@@ -81,6 +82,7 @@ class Engine:
             options = tf.compat.v1.RunOptions(
                 output_partition_graphs=bool(metadata), timeout_in_ms=self.timeout_ms
             )
+            options.trace_level = options.FULL_TRACE if self.is_tracing else options.NO_TRACE
         if len(wanted) == 1:  # TensorFlow takes longer over a list
             return [self._session.run(wanted[0], dict(fed), options, metadata)]
         return list(self._session.run(wanted, dict(fed), options, metadata))

@@ -10,7 +10,7 @@ import numpy as np
 from tfops.judge import errors, tolerance
 from tfops.types import Array
 
-_LEAST_TYPICAL = 0.1  # the inputs of a case are of about this size, so its rounding is too
+LEAST_TYPICAL = 0.1  # the inputs of a case are of about this size, so its rounding is too
 
 
 class MismatchError(AssertionError):
@@ -49,7 +49,7 @@ def same_array(label: str, got: object, wanted: object, allowed: float | None) -
         return
     if allowed:
         exact = wanted if tolerance(wanted.dtype) else wanted.astype(float)
-        wrong = np.asarray(errors(exact, got, _LEAST_TYPICAL) > allowed)
+        wrong = np.asarray(errors(exact, got, LEAST_TYPICAL) > allowed)
     else:
         both_nan = np.asarray(got != got) & np.asarray(wanted != wanted)
         wrong = np.asarray(got != wanted) & ~both_nan

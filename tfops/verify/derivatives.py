@@ -1,6 +1,6 @@
 """Holds a lowered op's derivatives along one direction to differences of its reference.
 
-That takes two more calls of the reference, however large the inputs are.
+That takes three more calls of the reference, however large the inputs are.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from tfops.verify.compare import MismatchError
 Op = Callable[[Tensors], list[tf.Tensor]]  # from the float inputs to the float outputs
 
 _STEP = 2.0**-13  # far short of the sixteenth that lies between a case's inputs and a kink
+_ROUNDING = 1e-15  # of an output of the reference
 ALLOWED = 1e-4  # the differences are themselves inexact
 
 
@@ -37,12 +38,16 @@ class Direction:
         self, index: int, gradient: Array, weights: Sequence[Array], allowed: float
     ) -> None:
         """`gradient` is that of the weighted sum of the outputs, for one float input."""
-        above, below = (self._outputs(sign, only=index) for sign in (1, -1))
-        terms = zip(above, below, weights, strict=True)
-        wanted = sum(np.sum(np.real((a - b) * w)) for a, b, w in terms) / (2 * _STEP)
+        above, here, below = (self._outputs(sign, only=index) for sign in (1, 0, -1))
+        with np.errstate(all="ignore"):
+            right, left = (_weighted(*pair, weights) for pair in ((above, here), (here, below)))
+        noise = _ROUNDING * sum(np.abs(y * w).sum() for y, w in zip(here, weights, strict=True))
+        wanted, slack = (right + left) / (2 * _STEP), (abs(right - left) + noise) / _STEP
+        if not np.isfinite(slack):  # the reference has no slope here
+            return
         wide = gradient.astype(complex)
         got = np.vdot(wide, self._steps[index]).real
-        if not abs(got - wanted) <= allowed * max(float(np.linalg.norm(wide)), 0.1):
+        if not abs(got - wanted) <= slack + allowed * max(float(np.linalg.norm(wide)), 0.1):
             raise MismatchError(f"gradient {index} along a direction is {got}, expected {wanted}")
 
     def forward(self, op: Op, inputs: Tensors) -> dict[str, tf.Tensor]:
@@ -90,6 +95,11 @@ class Direction:
         """The steps, with no more static shape than the inputs have."""
         pairs = zip(self._steps, inputs, strict=True)
         return [tf.reshape(tf.constant(step, x.dtype), tf.shape(x)) for step, x in pairs]
+
+
+def _weighted(first: Sequence[Array], second: Sequence[Array], weights: Sequence[Array]) -> float:
+    terms = zip(first, second, weights, strict=True)
+    return float(sum(np.sum(np.real((a - b) * w)) for a, b, w in terms))
 
 
 def _dot(first: Iterable[tf.Tensor], second: Iterable[tf.Tensor]) -> tf.Tensor:

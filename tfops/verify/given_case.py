@@ -16,7 +16,7 @@ def read(path: Path, op_type: str, seed: int) -> Case:
     """What the file leaves out is made from the op's definition."""
     op = describe(op_type)
     assert op.signature
-    if op.must_lower:
+    if op.must_lower and op.family:
         raise ArgumentValueError(
             f"{op_type} is lowered, so it needs a reference: see tfops.testing"
         )

@@ -19,7 +19,7 @@ from tfops.schema import kinds
 from tfops.schema.dtypes import is_continuous
 from tfops.schema.signature import Signature
 from tfops.types import Array, Tensors
-from tfops.verify import accessors, compare, derivatives, derived, forms, running
+from tfops.verify import accessors, compare, derivatives, derived, differences, forms, running
 from tfops.verify.compare import MismatchError
 from tfops.verify.proof import Mode, Proof
 from tfops.verify.running import Target, first_line, run_on, run_plainly
@@ -85,7 +85,7 @@ class _Check:
         # Differences for each element would take too long on large inputs.
         is_small = sum(x.size for x in self.floats) <= _ELEMENTS_TO_DIFFERENCE
         self._numeric = (
-            list(case.numeric_gradients(self._weights)) if self.has_gradients and is_small else None
+            differences.of_case(case, self._weights) if self.has_gradients and is_small else None
         )
 
     def others(self) -> dict[Mode, Callable[[], None]]:
@@ -199,7 +199,7 @@ class _Check:
             if kind == "output":
                 compare.same_array(label, actual[label], self._expected[index], allowed)
             elif self._numeric is not None:
-                compare.same_array(label, actual[label], self._numeric[index], allowed)
+                self._numeric[index].check(label, actual[label], allowed)
             else:
                 compare.same_array(label, actual[label], self.floats[index], None)
                 self._direction.check_gradient(index, actual[label], self._weights, allowed)

@@ -21,7 +21,7 @@ _EXPERIMENTAL = [d for d in vars(tf.dtypes.experimental).values() if isinstance(
 _INDEX = {tf.int8, tf.int16, tf.int32, tf.int64, tf.uint8, tf.uint16, tf.uint32, tf.uint64}
 
 
-def data_dtypes(op_def: OpDef) -> list[tf.DType]:
+def data_dtypes(op_def: OpDef, needs_kernel: bool = True) -> list[tf.DType]:
     """Those with a CPU kernel for the op's first type attr that is not an index's."""
     attrs = [attr for attr in op_def.attr if attr.type == "type"]
     main = next((attr for attr in attrs if not _is_index(attr)), attrs[0] if attrs else None)
@@ -29,13 +29,16 @@ def data_dtypes(op_def: OpDef) -> list[tf.DType]:
         return [tf.float32]
     allowed = _allowed(main)
     # An attr that allows any dtype also gets the experimental ones, such as float8.
-    ordered = dict.fromkeys([*_DATA, *(allowed or _EXPERIMENTAL)])
+    ordered = dict.fromkeys([*_DATA, *(allowed or _EXPERIMENTAL * needs_kernel)])
     return [
         dtype
         for dtype in ordered
         if dtype in (allowed or ordered)
         and dtype.is_numpy_compatible
-        and kernels.has_kernel(op_def.name, "CPU", {main.name: [dtype.as_datatype_enum]})
+        and (
+            not needs_kernel
+            or kernels.has_kernel(op_def.name, "CPU", {main.name: [dtype.as_datatype_enum]})
+        )
     ] or allowed[:1]
 
 

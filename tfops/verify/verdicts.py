@@ -14,7 +14,7 @@ from tfops.graphs import kernels
 from tfops.runtime.registry import binding_of, describe
 from tfops.runtime.tf import op_registry
 from tfops.schema.traits import Trait
-from tfops.verify import lowered, stock, variants
+from tfops.verify import lowered, own, own_cases, stock, variants
 from tfops.verify.compare import MismatchError
 from tfops.verify.proof import Compared, Mode, Proof
 from tfops.verify.recipes import recipe_for
@@ -41,14 +41,19 @@ def check_op(
 ) -> Verdict:
     """An op passes if TensorFlow runs at least one of its cases, and all such cases match.
 
-    A `given` case takes the place of a stock op's own.
+    A `given` case takes the place of those that are made for the op.
     """
-    extension = describe(op_type).extension
+    op = describe(op_type)
+    # Reading the signature also loads the libraries of a user's package.
+    extension, is_users = op.extension, op.signature and not op.family
+    is_plain = is_users and op.signature and own_cases.can_make(op.signature)
     checks: Iterator[Callable[[], Proof]]
     if extension and (cases := extension.cases(seed)):
         checks = _lowered_checks(cases, target, thorough)
-    elif reason := reason_to_skip(op_type, target):
+    elif not (is_plain and op.must_lower) and (reason := reason_to_skip(op_type, target)):
         return Verdict("skip", reason)
+    elif is_plain:
+        checks = own.checks(op, target, seed, None if thorough else _DTYPES_PER_OP, given)
     else:
         chosen = [given] if given else stock_cases(op_type, seed, thorough)
         checks = (partial(stock.check, case, target) for case in chosen)

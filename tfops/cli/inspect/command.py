@@ -30,8 +30,9 @@ def main(argv: Sequence[str], prog: str) -> int:
 
 
 def _inspect(args: argparse.Namespace, prog: str) -> int:
-    from tfops.cli.inspect import dot, report
+    from tfops.cli.inspect import report
     from tfops.cli.inspect.survey import survey
+    from tfops.graphs import dot
     from tfops.models.reading import files, loading
     from tfops.shapes import InferShapesError
 
@@ -47,7 +48,7 @@ def _inspect(args: argparse.Namespace, prog: str) -> int:
         print(f"{prog}: error: {printable(str(error))}", file=sys.stderr)
         return 1
     if args.dot:
-        args.dot.write_text("\n".join(dot.lines(found)) + "\n", "utf-8")
+        args.dot.write_text("\n".join(dot.lines(found.steps)) + "\n", "utf-8")
     if found.unknown_ops:
         warnings.warn(f"{loading.about_unknown_ops(found.unknown_ops)}; see --ops", stacklevel=1)
     print("\n".join(report.lines(found)), end="")

@@ -11,7 +11,8 @@ import tensorflow as tf
 from tfops.cli.inspect.part import part
 from tfops.errors import DeviceError
 from tfops.graphs import graph_defs, kernels
-from tfops.graphs.graph_defs import Edge, Node
+from tfops.graphs.dot import Step
+from tfops.graphs.graph_defs import Node
 from tfops.graphs.library import Library
 from tfops.graphs.tagged import Tag, lowered_parts
 from tfops.models import signatures
@@ -24,16 +25,6 @@ from tfops.shapes.conditions import Condition
 from tfops.shapes.graph import GraphShapes, infer
 from tfops.shapes.tensor import MAX_VALUES
 from tfops.shapes.walker import recorded_shapes
-
-
-@dataclass(frozen=True)
-class Step:
-    """A node, or all the nodes of a lowered op."""
-
-    op_type: str
-    inputs: list[Edge]
-    controls: list[str]
-    outputs: list[str]  # each as its dtype and shape
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfops.errors import ArgumentTypeError, Error, GraphError
@@ -18,6 +19,9 @@ from tfops.ir.rewriting.editor import Editor
 from tfops.ir.rewriting.patterns import Matcher
 from tfops.ir.rewriting.rebuilding import G
 from tfops.ir.tensors import TensorIr
+from tfops.runtime.insts.inst import OperandInst
+from tfops.shapes.graph import infer
+from tfops.shapes.tensor import FOLLOWED_DTYPES
 from tfops.types import Array
 
 MAX_GENERATIONS = 50  # of nodes that a rule made from nodes that a rule made
@@ -112,9 +116,31 @@ class Rule:
             raise
 
 
-def value_of(tensor: TensorIr | tf.Tensor) -> Array | None:
-    """Returns a constant tensor's value, or else None. Call it while building a replacement."""
-    return tensors.scope_of_rule().value_of(tensor)
+def value_of(tensor: TensorIr | tf.Tensor | OperandInst[Any]) -> Array | None:
+    """Returns the value of a constant, or of arithmetic on shapes that are static; or else None.
+
+    Args:
+        tensor: A tensor or an Inst, while a graph or a replacement is built; or a TensorIr in a
+            rule's `when` or replacement. Outside a rule, use `GraphIr.constant` for a TensorIr.
+
+    >>> with tf.Graph().as_default():
+    ...     x = tfops.placeholder(tfops.float32, ["batch", 3])
+    ...     print(ir.value_of(2 * ops.shape(x)[1]), ir.value_of(ops.shape(x)))
+    6 None
+    """
+    own = tensor.output() if isinstance(tensor, OperandInst) else tensor
+    if not isinstance(own, TensorIr | tf.Tensor):
+        raise ArgumentTypeError(f"value_of: expected a tensor, got {type(own).__name__}")
+    scope = tensors.scope_of_rule() if isinstance(own, TensorIr) else tensors.rule_scope.get(None)
+    if not isinstance(own, TensorIr) and not tf.is_symbolic_tensor(own):
+        return np.asarray(own)
+    value = scope.value_of(own) if scope else tf.get_static_value(own)
+    if value is not None or own.dtype.name not in FOLLOWED_DTYPES:
+        return None if value is None else np.asarray(value)
+    known = own.symbolic if isinstance(own, TensorIr) else infer(own.graph)[own]
+    if known.values is None or known.provisos or not all(type(v) is int for v in known.values):
+        return None
+    return np.asarray(known.array(), own.dtype.as_numpy_dtype)
 
 
 def rewrite(graph: G, rules: Sequence[Rule]) -> G:

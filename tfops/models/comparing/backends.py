@@ -137,14 +137,18 @@ class SessionBackend(Backend):
         return outcome
 
     def probe(self, signature: str, feeds: Feeds, tensors: Sequence[str]) -> Results:
-        own = self.signatures[signature]
-        probing = signatures.of_names({}, {name: name for name in tensors})
-        probing.MergeFrom(SignatureDef(inputs=own.inputs, defaults=own.defaults))
+        probing = signatures.fetching(self.signatures[signature], {name: name for name in tensors})
         return self._own.fresh_results(probing, feeds, self._timeout)
 
     def repeater(self, signature: str, feeds: Feeds) -> Callable[[], object]:
         self._own.run(signature, feeds, False, self._timeout)
         return functools.partial(self._own.runner.run, self.signatures[signature], feeds)
+
+    def traced(self, signature: str, feeds: Feeds) -> tf.compat.v1.RunMetadata:
+        """Runs with no reset, and returns TensorFlow's statistics of each node."""
+        with self._own.session.tracing() as metadata:
+            self._own.runner.run(self.signatures[signature], feeds)
+        return metadata
 
     def words(self) -> list[bytes]:
         """Returns some of the strings that the model holds, such as the keys of its tables."""
@@ -212,7 +216,7 @@ class _Open:
         readers: Mapping[str, list[str]] | None,
     ) -> None:
         self.runner = runner
-        self._session = session
+        self.session = session
         self._signatures = offered
         self._readers = readers
         self._at_start = state.read(session, readers) if readers else {}
@@ -223,16 +227,16 @@ class _Open:
         if not twice:
             return Outcome(results)
         again = self._results(self._signatures[name], feeds)
-        at_end = state.read(self._session, self._readers) if self._readers else {}
+        at_end = state.read(self.session, self._readers) if self._readers else {}
         return Outcome(results, again, (self._at_start, at_end))
 
     def fresh_results(self, signature: SignatureDef, feeds: Feeds, timeout: float) -> Results:
         if not self._is_fresh:
-            self._session.restart()
-            self._session.limit(0)
+            self.session.restart()
+            self.session.limit(0)
             self.runner.start()
         self._is_fresh = self._readers is None
-        self._session.limit(timeout)
+        self.session.limit(timeout)
         return self._results(signature, feeds)
 
     def _results(self, signature: SignatureDef, feeds: Feeds) -> Results:

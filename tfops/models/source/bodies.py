@@ -15,8 +15,6 @@ from tfops.ir.records import Record
 from tfops.models.source.text import INDENT, Names, bracketed, literal
 from tfops.runtime import packages
 from tfops.runtime.registry import describe
-from tfops.schema import kinds
-from tfops.schema.attrs import Attr
 from tfops.schema.protos import TensorProto
 from tfops.schema.signature import Arg, Signature
 from tfops.schema.traits import Trait
@@ -34,9 +32,19 @@ class Module:
         self.names = Names()
         self.arrays: dict[str, Array] = {}
         self.definitions: list[list[str]] = []
+        self._packages = {name: self.names.identifier(name) for name in packages.imported()}
+        self.imports: dict[str, str] = {}  # the statement for each of the users' packages in use
         self._keys = Names()
         self._stored: dict[ConstantIr, str] = {}
         self._functions: dict[bytes, str] = {}
+
+    def package(self, name: str) -> str:
+        """Returns the name by which the source calls the ops of a generated package."""
+        if name == packages.BUILT_IN:
+            return "ops"
+        alias, imported = self._packages[name], packages.import_name(name)
+        self.imports[imported] = f"import {imported}" + f" as {alias}" * (alias != imported)
+        return alias
 
     def weight(self, hint: str, value: ConstantIr) -> str:
         """NumPy's files hold only its own numbers, so any other tensor is stored as a proto."""
@@ -189,11 +197,11 @@ class Body:
             else:
                 arguments.append(f"[{', '.join(texts)}]" if arg.is_list else texts[0])
         for name, attr in signature.passed_attrs.items():
-            if not _is_default(attr, attrs[name]):
+            if not attr_values.is_default(attr, attrs[name]):
                 arguments.append(f"{attr.python_name}={self._attr(node, attrs[name])}")
-        entry = packages.entry(node.op_type)
+        entry = packages.find(node.op_type)
         assert entry is not None
-        return f"ops.{entry.function}(", arguments
+        return f"{self._module.package(entry.package)}.{entry.function}(", arguments
 
     def _attr(self, node: NodeIr, value: object) -> str:
         if isinstance(value, FunctionRefIr):
@@ -249,7 +257,9 @@ def require_bindings(graph: GraphIr) -> None:
                     "upgrade_control_flow cannot make a function"
                 )
             if not _has_binding(node):
-                raise GraphError(f"{node.name!r} is a {node.op_type}, which has no binding")
+                raise GraphError(
+                    f"{node.name!r} is a {node.op_type}, which has no binding; see --ops"
+                )
             if op.signature and op.signature.has_ref:
                 raise GraphError(
                     f"{node.name!r} is a TensorFlow 1 reference variable that is written, "
@@ -258,7 +268,7 @@ def require_bindings(graph: GraphIr) -> None:
 
 
 def _has_binding(node: NodeIr) -> bool:
-    return isinstance(node.operation, Record) and packages.entry(node.op_type) is not None
+    return isinstance(node.operation, Record) and packages.find(node.op_type) is not None
 
 
 def _hint(node: NodeIr) -> str:
@@ -277,9 +287,3 @@ def is_small(value: ConstantIr) -> bool:
     ):
         return False
     return len(literal(value.numpy().tolist())) <= 5 * _MOST_INLINE
-
-
-def _is_default(attr: Attr, value: object) -> bool:
-    if value is None and attr.kind is not kinds.SHAPE:
-        return True
-    return attr.has_default and value == attr_values.from_proto(attr, attr.default_proto)

@@ -122,7 +122,8 @@ def write(contents: Contents, signature: str | None, folder: Path) -> list[str]:
     has_state = bool(contents.weights or contents.setup)
     parts = [_build(module, contents.graph, chosen, defaults, has_state)]
     parts += [_setup(module, contents)] if has_state else []
-    text = _joined([*parts, *module.definitions])
+    text = _joined([*parts, *module.definitions], sorted(module.imports.values()))
+    notes += [f"It imports {name}, which must be installed beside it." for name in module.imports]
     written = {"__init__.py": text.encode("ascii"), "py.typed": b""}
     written |= {"weights.npz": npz.to_bytes(module.arrays)} if module.arrays else {}
     written |= contents.files if contents.setup else {}
@@ -268,16 +269,15 @@ def _setup(module: Module, contents: Contents) -> list[str]:
     return head + lines + bracketed("return [", done, "]", 1)
 
 
-def _joined(parts: list[list[str]]) -> str:
+def _joined(parts: list[list[str]], own_imports: list[str]) -> str:
     text = "\n\n\n".join("\n".join(lines) for lines in parts) + "\n"
     used = _names_in(text)
     for word, helper in _HELPERS.items():
         if word in used:
             text, used = f"{text}\n{helper}", used | _names_in(helper)
     text = f"Operand = tfops.Operand[Any]\nTensor = tfops.Output[Any]\n\n\n{text}"
-    imports = "\n".join(
-        line for word, line in _IMPORTS.items() if word in used | {"", "Any", "tfops"}
-    )
+    needed = [line for word, line in _IMPORTS.items() if word in used | {"", "Any", "tfops"}]
+    imports = "\n".join([*needed, *own_imports])
     return f'"""A model, as calls of `tfops.ops`."""\n\n{imports}\n\n{text}'
 
 

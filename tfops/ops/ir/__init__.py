@@ -3,4 +3,6 @@
 
 from tfops.runtime.v1 import register_records
 
-__getattr__, __dir__, __all__ = register_records(__name__)
+from . import _index
+
+__getattr__, __dir__, __all__ = register_records(__name__, _index.INDEX)

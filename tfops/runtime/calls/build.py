@@ -76,6 +76,8 @@ def build(cls: type[InstT], inputs: list[Any], attrs: dict[str, Any], name: str 
 def _checked(cls: type[InstT], inputs: list[Any], attrs: dict[str, Any], name: str | None) -> InstT:
     try:
         op = prepared.for_class(cls)
+        if op.completion:
+            op.completion(op.signature, inputs, attrs)
         call = op.checker.check(inputs, attrs)
         default = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
         tracing = default is not None and default.building_function

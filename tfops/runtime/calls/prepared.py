@@ -27,6 +27,7 @@ class PreparedOp:
         self.binding_file = inspect.getfile(cls)
         op = describe(signature.op_type)
         self.checker = Checker(op, signature)
+        self.completion = op.completion
         self._lowering = op.lowering
         self._is_users = op.has_user_lowering
         changes = adjustments.for_op(op, signature)

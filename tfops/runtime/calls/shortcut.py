@@ -7,6 +7,7 @@ plan as on the checked route.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, cast
 
@@ -48,7 +49,7 @@ _AttrEntry: TypeAlias = tuple[Attr, object, Callable[[Any], attr_forms.Forms] | 
 class Shortcut:
     """What the shortcut needs to know of one op."""
 
-    __slots__ = ("_checker", "_operands", "attrs", "guard", "has_list", "is_simple",
+    __slots__ = ("_checker", "_keeps_insts", "_operands", "attrs", "guard", "has_list", "is_simple",
                  "is_stateful", "op_type")  # fmt: skip
 
     def __init__(self, checker: Checker, guard: Guard | Declined | None) -> None:
@@ -63,6 +64,7 @@ class Shortcut:
             name: _attr_entry(signature, attr) for name, attr in signature.passed_attrs.items()
         }
         self._checker = checker
+        self._keeps_insts = bool(describe(self.op_type).completion)  # which reads their attrs
         self._operands: list[_Operand] = [
             (position, arg.is_list, _peers(signature.inputs, arg), {}, {})
             for position, arg in enumerate(signature.inputs)
@@ -89,7 +91,7 @@ class Shortcut:
                 continue
             if kind is int or (kind is float and value):  # TensorFlow takes -0.0 for 0.0
                 least = most = value
-            elif isinstance(value, OperandInst):
+            elif isinstance(value, OperandInst) and not self._keeps_insts:
                 value = inputs[position] = outputs_of(value)[0]
                 if type(value) is not EagerTensor:
                     return False
@@ -165,10 +167,18 @@ def _attr_entry(signature: Signature, attr: Attr) -> _AttrEntry:
 
         return attr, object(), name_resource, True
     convert = None if attr_forms.is_plain(attr) else attr_forms.converter(attr)
+    if attr.kind is kinds.FUNC and op.completion:
+        convert = functools.partial(_without_captures, attr_forms.converter(attr))
     # TensorFlow looks up no default when it picks the kernel, nor when it counts the outputs.
     # It keeps a kernel for each spelling of the attrs, and a kernel may hold a random stream.
     is_needed = attr.kind is kinds.TYPE or attr.is_length or _has_stream(signature)
     return attr, attr.default, convert, is_needed
+
+
+def _without_captures(convert: Callable[[Any], attr_forms.Forms], f: object) -> attr_forms.Forms:
+    if getattr(f, "captured_inputs", None):
+        raise Error("the checked route has to pass what this function captures")
+    return convert(f)
 
 
 def _has_stream(signature: Signature) -> bool:

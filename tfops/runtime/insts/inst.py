@@ -7,10 +7,11 @@ through the functions at the end of this module.
 from __future__ import annotations
 
 import numbers
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import FrameType
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVarTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, Self, TypeVarTuple
 
 import numpy as np
 import tensorflow as tf
@@ -21,6 +22,7 @@ from tfops.errors import ArgumentTypeError, GraphError
 from tfops.runtime import packages
 from tfops.runtime.insts.operators import Operators
 from tfops.runtime.insts.views import EagerView, View
+from tfops.runtime.tf.tensors import EagerTensor, SymbolicTensor
 from tfops.schema.attrs import Attr
 from tfops.schema.dtypes import dtype_and_shape
 from tfops.schema.signature import Arg, AttrReader, Signature
@@ -29,6 +31,8 @@ from tfops.types import Array, Output
 T = TypeVar("T", default=Any)
 Value = TypeVar("Value")
 Outputs = TypeVarTuple("Outputs")
+
+_LONGEST_VALUE = 400  # characters in a repr
 
 
 class _Handle:
@@ -185,9 +189,9 @@ class Inst(_Handle):
     def __repr__(self) -> str:
         outputs = self._signature.outputs
         shown = [
-            f"{arg.name}=[{', '.join(map(dtype_and_shape, value))}]"
+            f"{arg.name}=[{', '.join(map(_shown, value))}]"
             if arg.is_list
-            else f"{arg.name}={dtype_and_shape(value)}"
+            else f"{arg.name}={_shown(value)}"
             for arg, value in zip(
                 outputs, outputs.group(self._view.outputs, self._attr), strict=True
             )
@@ -203,6 +207,19 @@ class OperandInst(Inst, Operators[T]):
     def output(self) -> Output[T]:
         """Returns the one output, whatever its name is."""
         return self._view.outputs[0]  # type: ignore[no-any-return]
+
+    def numpy(self) -> Any:
+        """Returns the value of the one output, as an eager tensor's `numpy` does."""
+        self._value()  # which refuses an Inst in a graph
+        return self._view.outputs[0].numpy()
+
+    if not TYPE_CHECKING:  # or checkers would take any name for an accessor
+
+        def __getattr__(self, name: str) -> NoReturn:
+            is_tensors = not name.startswith("_") and hasattr(SymbolicTensor, name)
+            hint = f"; its tensor has, so use .output().{name}" if is_tensors else ""
+            message = f"{type(self).__name__!r} object has no attribute {name!r}{hint}"
+            raise AttributeError(message, name=name, obj=self)
 
     def _output(self, name: str) -> Output[Any]:
         return self._view.outputs[0]  # type: ignore[no-any-return]
@@ -255,7 +272,7 @@ class OperandInst(Inst, Operators[T]):
         return np.array(self._value(), dtype) if copy else np.asarray(self._value(), dtype)
 
     def _value(self) -> Array:
-        if not isinstance(self._view, EagerView):
+        if type(self._view.outputs[0]) is not EagerTensor:
             raise _NoValueError(
                 f"{self!r} is in a graph, so it has no value or truth yet. To branch on it, use "
                 "ops.if_ or ops.select_v2. Give its .output() to an `if` in a tf.function, and to "
@@ -297,6 +314,18 @@ else:
         def __class_getitem__(cls, outputs: object) -> object:
             # A subclass that is generic has parameters of its own.
             return cls if cls is TupleInst else super().__class_getitem__(outputs)
+
+
+def _shown(tensor: tf.Tensor) -> str:
+    """Its dtype and shape; for an eager tensor also its values, on one line and shortened."""
+    if type(tensor) is not EagerTensor or not tensor.dtype.is_numpy_compatible:
+        return dtype_and_shape(tensor)
+    values = np.asarray(tensor)
+    text = np.array2string(values, threshold=24, edgeitems=3 if values.ndim < 3 else 1)
+    text = re.sub(r"\n\s*", " ", text)
+    return (
+        f"{dtype_and_shape(tensor)} {text[:_LONGEST_VALUE]}{'...' * (len(text) > _LONGEST_VALUE)}"
+    )
 
 
 def _tensorflow_asks() -> bool:

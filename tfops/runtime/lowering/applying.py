@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import tensorflow as tf
 
 from tfops.errors import ArgumentValueError, DTypeError, Error
+from tfops.runtime import registry
 from tfops.runtime.calls.call import Call
 from tfops.runtime.insts.views import EagerView, InstrumentedView, NodeView, View
 from tfops.runtime.lowering import results
+from tfops.runtime.lowering.gradients import with_gradient
 from tfops.runtime.lowering.results import ResultName
 from tfops.runtime.registry import Lowering, describe
-from tfops.runtime.tf import nodes
+from tfops.runtime.tf import gradients, nodes
 from tfops.schema import kinds, text
 from tfops.schema.protos import AttrValue
 from tfops.schema.traits import Trait
@@ -24,7 +27,10 @@ def apply(lowering: Lowering, call: Call, check_outputs: bool) -> View | None:
     """Builds or runs the lowered op. None if the lowering declines."""
     signature = call.signature
     name = None if call.node_name is None else ResultName(call.node_name, call.inputs)
-    outputs = run(lowering, call.grouped_inputs(), call.attrs, name)
+    if backward := registry.user_gradients.get(signature.op_type):
+        outputs = _run_with_gradient(lowering, call, name, backward)
+    else:
+        outputs = run(lowering, call.grouped_inputs(), call.attrs, name)
     if outputs is None:
         return None
     passed = call.attrs | _derived_dtypes(call, outputs)
@@ -67,6 +73,25 @@ def run(
             raise
         raise ArgumentValueError(str(error)) from error
     return None if result is NotImplemented else results.flatten(result)
+
+
+def _run_with_gradient(
+    lowering: Lowering,
+    call: Call,
+    name: ResultName | None,
+    backward: Callable[[View, Tensors], list[Any]],
+) -> list[tf.Tensor] | None:
+    """As `run`, for an op that has a gradient from `tfops.gradient`."""
+    with gradients.stop_recording():
+        outputs = run(lowering, call.grouped_inputs(), call.attrs, name)
+    if outputs is None:
+        return None
+    attrs, arguments = call.plan.attrs | call.attrs, call.signature.inputs
+
+    def of_tensors(inputs: Tensors, outputs: Tensors, grads: Tensors) -> list[Any]:
+        return backward(EagerView(arguments.group(inputs, attrs.get), outputs, attrs), grads)
+
+    return with_gradient(lambda: outputs, call.inputs, of_tensors, name)
 
 
 def require_dtypes(outputs: Sequence[object], dtypes: Sequence[tf.DType]) -> None:

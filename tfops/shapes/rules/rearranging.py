@@ -154,9 +154,22 @@ def margins(op: Op, pairs: SymTensor, rank: int | None) -> list[Size]:
 
 
 @rule("Pad PadV2 MirrorPad")
-def pad(op: Op, x: SymTensor, paddings: SymTensor, value: SymTensor | None = None) -> SymShape:
+def pad(op: Op, x: SymTensor, paddings: SymTensor, value: SymTensor | None = None) -> RuleResult:
     added = margins(op, paddings, x.rank)
-    return tuple(a + b for a, b in zip(op.shape(x, len(added)), added, strict=True))
+    shape = tuple(a + b for a, b in zip(op.shape(x, len(added)), added, strict=True))
+    widths: Any = paddings.values
+    room = SymTensor(shape).array()
+    if not (x.values and added and widths) or room is None or {*map(type, widths)} != {int}:
+        return shape
+    pairs = np.reshape(widths, (-1, 2))
+    # Positions are padded in place of the values. The one past the end is that of the filler.
+    places: Any = np.arange(len(x.values)).reshape([n or 0 for n in x.static_shape or ()])
+    if "mode" in op.attrs:
+        places = np.pad(places, pairs, op["mode"].lower())
+    else:
+        places = np.pad(places, pairs, constant_values=len(x.values))
+    filler = 0 if value is None else (value.values or (None,))[0]
+    return SymTensor(shape, tuple((*x.values, filler)[place] for place in places.flat))
 
 
 @rule("MirrorPadGrad")

@@ -1,23 +1,35 @@
-"""A survey as a Graphviz picture, with shapes on the edges."""
+"""A graph as a Graphviz picture, with shapes on the edges."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
-from tfops.cli.inspect.survey import Survey
+from tfops.graphs.graph_defs import Edge
 from tfops.schema.text import printable
 
 
-def lines(survey: Survey) -> Iterator[str]:
-    ids = {name: f"n{index}" for index, name in enumerate(survey.steps)}
-    read = {edge for step in survey.steps.values() for edge in step.inputs}
+@dataclass(frozen=True)
+class Step:
+    """A node, or all the nodes of a lowered op."""
+
+    op_type: str
+    inputs: list[Edge]
+    controls: list[str]
+    outputs: list[str]  # each as its dtype and shape
+
+
+def lines(steps: Mapping[str, Step]) -> Iterator[str]:
+    """An edge from a node that is not among the steps is left out."""
+    ids = {name: f"n{index}" for index, name in enumerate(steps)}
+    read = {edge for step in steps.values() for edge in step.inputs}
     yield "digraph model {"
     yield "  node [shape=box, style=rounded];"
-    for name, step in survey.steps.items():
+    for name, step in steps.items():
         yield f"  {ids[name]} [label={_label(name, step.op_type)}];"
         for source, index in step.inputs:
             if source in ids:
-                shown = survey.steps[source].outputs[index : index + 1]
+                shown = steps[source].outputs[index : index + 1]
                 yield f"  {ids[source]} -> {ids[name]} [label={_label(*shown)}];"
         for source in step.controls:
             if source in ids:

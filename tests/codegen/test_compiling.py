@@ -1,0 +1,71 @@
+"""`tfops generate` on C++ files, and `--project`."""
+
+import shutil
+
+import pytest
+
+from tfops import cli
+
+pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="there is no g++ to compile with")
+
+OP = """
+#include "tensorflow/core/framework/op.h"
+#include "the name.h"
+int helper();
+REGISTER_OP(NAME).Input("x: float").Output("y: float").Attr(helper() ? "a: int" : "b: int");
+"""
+
+
+@pytest.fixture
+def generate(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        status = cli.main(["generate", *arguments, "--out", "out é"])
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_only_what_has_changed_is_compiled(tmp_path, generate):
+    (tmp_path / "op.cc").write_text(OP)
+    (tmp_path / "the name.h").write_text('#define NAME "First"\n')
+    (tmp_path / "helper.cpp").write_text('#include "value.h"\nint helper() { return VALUE; }\n')
+    (tmp_path / "value.h").write_text("#define VALUE 1\n")
+    arguments = ["op.cc", "helper.cpp", "--project", "my-ops"]
+    bindings, settings = tmp_path / "out é/my_ops/custom_ops.py", tmp_path / "out é/pyproject.toml"
+    status, text = generate(*arguments)
+    assert (status, text.count("Compiling")) == (0, 2) and "a: int" in bindings.read_text(), text
+    status, text = generate(*arguments, "--check")
+    assert status == 0 and "Compiling" not in text
+
+    (tmp_path / "value.h").write_text("#define VALUE oops\n")
+    status, text = generate(*arguments)
+    assert status == 2 and "value.h:1:" in text and "helper.cpp does not compile" in text
+    assert "a: int" in bindings.read_text()
+
+    (tmp_path / "value.h").write_text("#define VALUE 0\n")
+    settings.write_text(mine := settings.read_text().partition("\n")[2] + "# Mine.\n")
+    status, text = generate(*arguments)
+    assert status == 0 and "Compiling helper.cpp" in text and "Compiling op.cc" not in text
+    assert "b: int" in bindings.read_text() and settings.read_text() == mine
+
+    status, text = generate("helper.cpp")
+    assert status == 2 and "have no REGISTER_OP" in text
+
+
+def test_a_missing_compiler_or_file(tmp_path, generate, monkeypatch):
+    status, text = generate("op.cc")
+    assert status == 2 and "op.cc" in text and not (tmp_path / "out é").exists()
+    (tmp_path / "op.cc").touch()
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    assert "CXX names the compiler 'no-such-compiler'" in generate("op.cc")[1]
+    monkeypatch.delenv("CXX")
+    monkeypatch.setenv("PATH", "")
+    assert "no C++ compiler was found" in generate("op.cc")[1]
+
+
+@pytest.mark.parametrize("name", ["1st", "a b", "class", "json", 'x"', "tfops", "ops-"])
+def test_a_name_that_no_project_can_have(generate, name):
+    with pytest.raises(SystemExit):
+        generate("op.cc", "--project", name)
