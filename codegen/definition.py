@@ -25,6 +25,7 @@ class Definition:
     op_def: OpDef
     family: str  # ops of one family share a module
     in_raw_ops: bool = False
+    wrapper: str = ""  # the public function of TensorFlow that is built on the op
     optional: frozenset[str] = frozenset()  # list inputs that hold one tensor or none
     groups: tuple[AttrGroup, ...] = ()
     added: frozenset[str] = frozenset()  # attrs that came later, and so have defaults in the record

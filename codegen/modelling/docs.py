@@ -36,6 +36,9 @@ def function_doc(definition: Definition) -> list[str]:
     notes = [
         definition.hint,
         f"Same op as `tf.raw_ops.{op_def.name}`." if definition.in_raw_ops else "",
+        f"TensorFlow wraps it in `{definition.wrapper}`."
+        if definition.wrapper and not op_def.summary
+        else "",
         "It has state or side effects." if op_def.is_stateful else "",
         f"Deprecated: TensorFlow refuses it from GraphDef version {op_def.deprecation.version} on."
         if op_def.HasField("deprecation")

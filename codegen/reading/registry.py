@@ -3,13 +3,15 @@
 import functools
 import importlib
 import inspect
+import operator
 import os
 import re
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import tensorflow as tf
@@ -18,6 +20,7 @@ from tfops.schema.protos import OpDef, OpList
 
 from ..definition import Definition, LeftOut, drop_prose
 from ..errors import GeneratorError
+from . import wrappers
 
 # An op's family is the TensorFlow module that wraps it. These place the ops that none wraps.
 _FAMILY_BY_NAME = {"^Risc": "risc", "TPU|Tpu|DedupData": "tpu", "^Xla": "xla", "^DT": "dtensor"}
@@ -54,7 +57,8 @@ def read() -> tuple[list[Definition], LeftOut]:
             left_out.setdefault(reason, []).append(op_def.name)
         else:
             drop_prose(op_def)  # TensorFlow's documentation is its own
-            definitions.append(define(op_def, "misc"))
+            definition = define(op_def, "misc")
+            definitions.append(replace(definition, wrapper=_public_wrappers().get(op_def.name, "")))
     return definitions, left_out
 
 
@@ -112,6 +116,31 @@ def define(op_def: OpDef, usual_family: str, library: str = "") -> Definition:
 def _wrappers() -> dict[ModuleType, str]:
     matches = ((module, _WRAPPER_MODULE.fullmatch(n)) for n, module in sorted(sys.modules.items()))
     return {module: match[1] for module, match in matches if match}
+
+
+@functools.cache
+def _public_wrappers() -> dict[str, str]:
+    export = _private("util.tf_export")
+    # Each of these is a copy of a generated function, with the same name in the same module.
+    raw = {op_type: f for op_type, f in vars(tf.raw_ops).items() if inspect.isfunction(f)}
+    builders = {wrappers.identity(function): op_type for op_type, function in raw.items()}
+    public: dict[str, object] = {}
+    for name, module in sorted(sys.modules.items()):
+        for value in [*vars(module).values()] if name.startswith("tensorflow.python.") else ():
+            if type(value) is FunctionType or isinstance(value, type):
+                plain = inspect.unwrap(value) if type(value) is FunctionType else value
+                old = (f"compat.v1.{each}" for each in export.get_v1_names(plain))
+                names = [*export.get_v2_names(plain), *old]
+                public |= {each: value for each in names if "raw_ops" not in each}
+    reachable = {name: value for name, value in public.items() if _is_exported(name)}
+    return wrappers.by_op(reachable, builders)
+
+
+def _is_exported(name: str) -> bool:
+    try:
+        return "__internal__" not in name and operator.attrgetter(name)(tf) is not None
+    except AttributeError:
+        return False
 
 
 def _wraps(module: ModuleType, op_name: str) -> bool:

@@ -24,7 +24,7 @@ ENTRIES = {op: entry for file in FILES for op, entry in file.items() if op != "s
 def test_the_most_used_ops_and_all_of_ours_are_documented():
     assert len(ENTRIES) == sum(len(file.keys() - {"shared"}) for file in FILES)  # each once
     ours = {op.op_type for op in registry.extended_ops() if op.family != "functional"}
-    assert ours <= ENTRIES.keys() and len(ENTRIES.keys() - ours) >= 200
+    assert ours <= ENTRIES.keys() and len(ENTRIES) >= 650
 
 
 @pytest.mark.parametrize("op_type", ENTRIES)
@@ -58,12 +58,22 @@ class _Rounding(doctest.OutputChecker):
         return first.shape == second.shape and np.allclose(first, second, 1e-6, 1e-6, True)
 
 
+def test_an_op_without_our_prose_names_the_function_that_wraps_it():
+    for function, wrapper in [
+        (ops.betainc, "tf.math.betainc"),
+        (ops.tridiagonal_solve, "tf.linalg.tridiagonal_solve"),
+        (ops.queue_enqueue_v2, "tf.queue.QueueBase.enqueue"),
+    ]:
+        assert f"wraps it in `{wrapper}`" in " ".join(function.__doc__.split())
+    assert "wraps it" not in ops.sparse_apply_ftrl.__doc__
+
+
 def test_help_adds_tensorflows_prose_which_is_not_stored():
     summary = inspect.getdoc(tf.raw_ops.Betainc).splitlines()[0]
     assert summary in pydoc.plain(pydoc.render_doc(ops.betainc))
     assert summary not in (ROOT / "tfops/ops/math_ops.py").read_text()
     assert prose.HEADING in ops.xla_sort.__doc__  # which is not in tf.raw_ops
-    assert doctest.DocTestParser().get_examples(ops.bucketize.__doc__ + ops.lgamma.__doc__) == []
+    assert doctest.DocTestParser().get_examples(ops.tridiagonal_solve.__doc__) == []
 
 
 @pytest.mark.parametrize(

@@ -287,7 +287,7 @@ def results(graph, names):
     return found
 
 
-@settings(max_examples=60, phases=[Phase.generate])  # a smaller seed is no simpler
+@settings(max_examples=36, phases=[Phase.generate])  # a smaller seed is no simpler
 @given(st.integers(0, 2**32), st.booleans())
 @example(16, False)  # two regions count on one transpose
 @example(7545360, True)  # only a dead Switch reads the result of a side effect

@@ -258,20 +258,26 @@ def broadcast_args(
     *,
     name: str | None = None,
 ) -> BroadcastArgsInst[T_I32_I64]:
-    """Builds the op BroadcastArgs.
+    """The shape to which two shapes broadcast.
+
+    Shapes that do not broadcast are an error.
 
     Same op as `tf.raw_ops.BroadcastArgs`.
 
     Args:
-        s0: A tensor of dtype T.
-        s1: A tensor of dtype T.
+        s0: One shape, as a vector. A tensor of dtype T.
+        s1: Another. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        r0: A tensor of dtype T.
+        r0: The broadcast shape. A tensor of dtype T.
 
     Dtypes:
         T: int32, int64.
+
+    Example:
+        >>> ops.broadcast_args([2, 1], [3]).numpy()
+        array([2, 3], dtype=int32)
     """
     return build(BroadcastArgsInst, [s0, s1], {}, name)
 
@@ -308,21 +314,27 @@ def broadcast_gradient_args(
     *,
     name: str | None = None,
 ) -> BroadcastGradientArgsInst[T_I32_I64]:
-    """Builds the op BroadcastGradientArgs.
+    """The axes over which the gradient of a broadcasting op must be summed, for each operand.
+
+    They count in the broadcast shape. After the sum, reshape to the operand's own.
 
     Same op as `tf.raw_ops.BroadcastGradientArgs`.
 
     Args:
-        s0: A tensor of dtype T.
-        s1: A tensor of dtype T.
+        s0: The shape of the first operand. A tensor of dtype T.
+        s1: That of the second. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        r0: A tensor of dtype T.
-        r1: A tensor of dtype T.
+        r0: The axes for the first. A tensor of dtype T.
+        r1: Those for the second. A tensor of dtype T.
 
     Dtypes:
         T: int32, int64.
+
+    Example:
+        >>> [axes.numpy().tolist() for axes in ops.broadcast_gradient_args([2, 1], [3])]
+        [[1], [0]]
     """
     return build(BroadcastGradientArgsInst, [s0, s1], {}, name)
 
@@ -662,21 +674,25 @@ def conjugate_transpose(
     *,
     name: str | None = None,
 ) -> ConjugateTransposeInst[T_Any, T_I32_I64]:
-    """Builds the op ConjugateTranspose.
+    """Reorders the axes, and conjugates each element.
 
     Same op as `tf.raw_ops.ConjugateTranspose`.
 
     Args:
-        x: A tensor of dtype T.
-        perm: A tensor of dtype Tperm.
+        x: Of any shape. A tensor of dtype T.
+        perm: For each axis of the result, the axis of x that it is. A tensor of dtype Tperm.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result. A tensor of dtype T.
 
     Dtypes:
         T: any.
         Tperm: int32, int64.
+
+    Example:
+        >>> ops.conjugate_transpose(np.complex64([[1j, 2]]), [1, 0]).numpy().imag.tolist()
+        [[-1.0], [-0.0]]
     """
     return build(ConjugateTransposeInst, [x, perm], {}, name)
 
@@ -817,19 +833,25 @@ class DeepCopyInst(OperandInst[T_Any], op_type="DeepCopy"):
 
 @binding
 def deep_copy(x: Operand[T_Any], *, name: str | None = None) -> DeepCopyInst[T_Any]:
-    """Builds the op DeepCopy.
+    """A copy in memory of its own, which the in-place ops may then write to.
+
+    Identity shares its input's memory.
 
     Same op as `tf.raw_ops.DeepCopy`. It has state or side effects.
 
     Args:
-        x: A tensor of dtype T.
+        x: Of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The copy. A tensor of dtype T.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> ops.deep_copy([1, 2]).numpy()
+        array([1, 2], dtype=int32)
     """
     return build(DeepCopyInst, [x], {}, name)
 
@@ -1024,19 +1046,25 @@ def diag(
     *,
     name: str | None = None,
 ) -> DiagInst[T_Float_Complex_I32_I64]:
-    """Builds the op Diag.
+    """A tensor of twice the rank, with the input on its diagonal and zeros elsewhere.
+
+    It has no batch axes; for a batch of diagonal matrices, use matrix_diag_v3.
 
     Same op as `tf.raw_ops.Diag`.
 
     Args:
-        diagonal: A tensor of dtype T.
+        diagonal: Of rank 1 or more. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: Its shape is that of diagonal, twice over. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64, int32, int64, complex64, complex128.
+
+    Example:
+        >>> ops.diag([1, 2]).numpy().tolist()
+        [[1, 0], [0, 2]]
     """
     return build(DiagInst, [diagonal], {}, name)
 
@@ -1062,19 +1090,25 @@ def diag_part(
     *,
     name: str | None = None,
 ) -> DiagPartInst[T_Float_Complex_I32_I64]:
-    """Builds the op DiagPart.
+    """The diagonal of a tensor whose shape is one shape twice over.
+
+    It has no batch axes; for a batch of matrices, use matrix_diag_part_v3.
 
     Same op as `tf.raw_ops.DiagPart`.
 
     Args:
-        input: A tensor of dtype T.
+        input: Of even rank. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        diagonal: A tensor of dtype T.
+        diagonal: Of half that rank. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64, int32, int64, complex64, complex128.
+
+    Example:
+        >>> ops.diag_part([[1, 2], [3, 4]]).numpy()
+        array([1, 4], dtype=int32)
     """
     return build(DiagPartInst, [input], {}, name)
 
@@ -1126,7 +1160,7 @@ def edit_distance(
 ) -> EditDistanceInst[T_Any]:
     """Builds the op EditDistance.
 
-    Same op as `tf.raw_ops.EditDistance`.
+    Same op as `tf.raw_ops.EditDistance`. TensorFlow wraps it in `tf.edit_distance`.
 
     Args:
         hypothesis_indices: A tensor of dtype int64.
@@ -1414,7 +1448,8 @@ def extract_volume_patches(
 ) -> ExtractVolumePatchesInst[T_Float_Int_Uint]:
     """Builds the op ExtractVolumePatches.
 
-    Same op as `tf.raw_ops.ExtractVolumePatches`.
+    Same op as `tf.raw_ops.ExtractVolumePatches`. TensorFlow wraps it in
+    `tf.extract_volume_patches`.
 
     Args:
         input: A tensor of dtype T.
@@ -1472,20 +1507,28 @@ def fake_quant_with_min_max_args(
     narrow_range: bool = False,
     name: str | None = None,
 ) -> FakeQuantWithMinMaxArgsInst:
-    """Builds the op FakeQuantWithMinMaxArgs.
+    """Clips floats to a range, and rounds them to the levels of an integer type.
+
+    The range is first shifted so that 0 is exactly a level. The gradient passes inside the
+    range.
 
     Same op as `tf.raw_ops.FakeQuantWithMinMaxArgs`.
 
     Args:
-        inputs: A tensor of dtype float32.
-        min: A float. Default: -6.0.
-        max: A float. Default: 6.0.
-        num_bits: An int. Default: 8.
-        narrow_range: A bool. Default: False.
+        inputs: Of any shape. A tensor of dtype float32.
+        min: The range's lower end. A float. Default: -6.0.
+        max: Its upper end. A float. Default: 6.0.
+        num_bits: The width of the integers, from 2 to 16. An int. Default: 8.
+        narrow_range: Whether the lowest integer is left unused, so that the range can be
+            symmetric. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        outputs: A tensor of dtype float32.
+        outputs: Floats, in the same shape. A tensor of dtype float32.
+
+    Example:
+        >>> ops.fake_quant_with_min_max_args([-1.0, 1.3, 9.0], min=0.0, max=3.0, num_bits=2).numpy()
+        array([0., 1., 3.], dtype=float32)
     """
     return build(
         FakeQuantWithMinMaxArgsInst,
@@ -1538,7 +1581,8 @@ def fake_quant_with_min_max_args_gradient(
 ) -> FakeQuantWithMinMaxArgsGradientInst:
     """Builds the op FakeQuantWithMinMaxArgsGradient.
 
-    Same op as `tf.raw_ops.FakeQuantWithMinMaxArgsGradient`.
+    Same op as `tf.raw_ops.FakeQuantWithMinMaxArgsGradient`. TensorFlow wraps it in
+    `tf.quantization.fake_quant_with_min_max_args_gradient`.
 
     Args:
         gradients: A tensor of dtype float32.
@@ -1674,7 +1718,8 @@ def fake_quant_with_min_max_vars_gradient(
 ) -> FakeQuantWithMinMaxVarsGradientInst:
     """Builds the op FakeQuantWithMinMaxVarsGradient.
 
-    Same op as `tf.raw_ops.FakeQuantWithMinMaxVarsGradient`.
+    Same op as `tf.raw_ops.FakeQuantWithMinMaxVarsGradient`. TensorFlow wraps it in
+    `tf.quantization.fake_quant_with_min_max_vars_gradient`.
 
     Args:
         gradients: A tensor of dtype float32.
@@ -1735,20 +1780,30 @@ def fake_quant_with_min_max_vars_per_channel(
     narrow_range: bool = False,
     name: str | None = None,
 ) -> FakeQuantWithMinMaxVarsPerChannelInst:
-    """Builds the op FakeQuantWithMinMaxVarsPerChannel.
+    """Does what fake_quant_with_min_max_args does, with a range for each channel.
+
+    The channels are the last axis.
 
     Same op as `tf.raw_ops.FakeQuantWithMinMaxVarsPerChannel`.
 
     Args:
-        inputs: A tensor of dtype float32.
-        min: A tensor of dtype float32.
-        max: A tensor of dtype float32.
-        num_bits: An int. Default: 8.
-        narrow_range: A bool. Default: False.
+        inputs: Of any shape. A tensor of dtype float32.
+        min: The lower ends, a vector. A tensor of dtype float32.
+        max: The upper ends. A tensor of dtype float32.
+        num_bits: The width of the integers, from 2 to 16. An int. Default: 8.
+        narrow_range: Whether the lowest integer is left unused, so that the range can be
+            symmetric. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        outputs: A tensor of dtype float32.
+        outputs: Floats, in the same shape. A tensor of dtype float32.
+
+    Example:
+        >>> rounded = ops.fake_quant_with_min_max_vars_per_channel(
+        ...     [1.3, 1.3], [0.0, 0.0], [3.0, 6.0], num_bits=2
+        ... )
+        >>> rounded.numpy()
+        array([1., 2.], dtype=float32)
     """
     return build(
         FakeQuantWithMinMaxVarsPerChannelInst,
@@ -1809,7 +1864,8 @@ def fake_quant_with_min_max_vars_per_channel_gradient(
 ) -> FakeQuantWithMinMaxVarsPerChannelGradientInst:
     """Builds the op FakeQuantWithMinMaxVarsPerChannelGradient.
 
-    Same op as `tf.raw_ops.FakeQuantWithMinMaxVarsPerChannelGradient`.
+    Same op as `tf.raw_ops.FakeQuantWithMinMaxVarsPerChannelGradient`. TensorFlow wraps it in
+    `tf.quantization.fake_quant_with_min_max_vars_per_channel_gradient`.
 
     Args:
         gradients: A tensor of dtype float32.
@@ -1911,7 +1967,7 @@ def fingerprint(
 ) -> FingerprintInst[T_Any]:
     """Builds the op Fingerprint.
 
-    Same op as `tf.raw_ops.Fingerprint`.
+    Same op as `tf.raw_ops.Fingerprint`. TensorFlow wraps it in `tf.fingerprint`.
 
     Args:
         data: A tensor of dtype T.
@@ -2140,7 +2196,8 @@ class GuaranteeConstInst(OperandInst[T_Any], op_type="GuaranteeConst"):
 def guarantee_const(input: Operand[T_Any], *, name: str | None = None) -> GuaranteeConstInst[T_Any]:
     """Builds the op GuaranteeConst.
 
-    Same op as `tf.raw_ops.GuaranteeConst`. It has state or side effects.
+    Same op as `tf.raw_ops.GuaranteeConst`. TensorFlow wraps it in `tf.guarantee_const`. It
+    has state or side effects.
 
     Args:
         input: A tensor of dtype T.
@@ -2446,19 +2503,24 @@ def invert_permutation(
     *,
     name: str | None = None,
 ) -> InvertPermutationInst[T_I32_I64]:
-    """Builds the op InvertPermutation.
+    """The permutation that undoes another, as for a transpose.
 
     Same op as `tf.raw_ops.InvertPermutation`.
 
     Args:
-        x: A tensor of dtype T.
+        x: A vector with each number from 0 to its length once. Negative axes are errors. A
+            tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: `y[x[i]]` is i. A tensor of dtype T.
 
     Dtypes:
         T: int32, int64.
+
+    Example:
+        >>> ops.invert_permutation([0, 3, 1, 2]).numpy()
+        array([0, 2, 3, 1], dtype=int32)
     """
     return build(InvertPermutationInst, [x], {}, name)
 
@@ -2514,22 +2576,28 @@ def list_diff(
     out_idx: DTypeLike[Any] = tfops.int32,
     name: str | None = None,
 ) -> ListDiffInst[T_Any, Any]:
-    """Builds the op ListDiff.
+    """The elements of one vector that are not in another.
+
+    They keep their order, and their repeats.
 
     Same op as `tf.raw_ops.ListDiff`.
 
     Args:
-        x: A tensor of dtype T.
-        y: A tensor of dtype T.
-        out_idx: A dtype among int32, int64. Default: tfops.int32.
+        x: A vector. A tensor of dtype T.
+        y: The values to remove. A tensor of dtype T.
+        out_idx: The dtype of the positions. A dtype among int32, int64. Default: tfops.int32.
         name: The node's name.
 
     Outputs:
-        out: A tensor of dtype T.
-        idx: A tensor of dtype out_idx.
+        out: What is left. A tensor of dtype T.
+        idx: Its positions in x. A tensor of dtype out_idx.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> [each.numpy().tolist() for each in ops.list_diff([3, 1, 3, 2], [1])]
+        [[3, 3, 2], [0, 2, 3]]
     """
     return build(ListDiffInst, [x, y], {"out_idx": out_idx}, name)
 
@@ -2578,21 +2646,27 @@ def lower_bound(
     out_type: DTypeLike[Any] = tfops.int32,
     name: str | None = None,
 ) -> LowerBoundInst[T_Any, Any]:
-    """Builds the op LowerBound.
+    """Where each value would go in a sorted row, before any equal elements.
 
     Same op as `tf.raw_ops.LowerBound`.
 
     Args:
-        sorted_inputs: A tensor of dtype T.
-        values: A tensor of dtype T.
-        out_type: A dtype among int32, int64. Default: tfops.int32.
+        sorted_inputs: A matrix whose rows are sorted. That is not checked. A tensor of dtype
+            T.
+        values: A matrix with as many rows. A tensor of dtype T.
+        out_type: The dtype of the positions. A dtype among int32, int64. Default:
+            tfops.int32.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype out_type.
+        output: In the shape of values. A tensor of dtype out_type.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> ops.lower_bound([[1, 2, 2, 3]], [[2, 9]]).numpy().tolist()
+        [[1, 4]]
     """
     return build(LowerBoundInst, [sorted_inputs, values], {"out_type": out_type}, name)
 
@@ -2810,23 +2884,31 @@ def matrix_diag_part_v3(
     align: Literal["LEFT_RIGHT", "RIGHT_LEFT", "LEFT_LEFT", "RIGHT_RIGHT"] = "RIGHT_LEFT",
     name: str | None = None,
 ) -> MatrixDiagPartV3Inst[T_Any]:
-    """Builds the op MatrixDiagPartV3.
+    """A diagonal, or a band of diagonals, of each matrix.
+
+    A band has a row for each diagonal, the highest first.
 
     Same op as `tf.raw_ops.MatrixDiagPartV3`.
 
     Args:
-        input: A tensor of dtype T.
-        k: A tensor of dtype int32.
-        padding_value: A tensor of dtype T.
-        align: A string among "LEFT_RIGHT", "RIGHT_LEFT", "LEFT_LEFT", "RIGHT_RIGHT". Default:
-            "RIGHT_LEFT".
+        input: Matrices, along the last two axes. A tensor of dtype T.
+        k: One diagonal, or the lowest and the highest of a band. 0 is the main one, and 1 the
+            one above. A tensor of dtype int32.
+        padding_value: What fills up the shorter diagonals of a band. A tensor of dtype T.
+        align: On which side the shorter diagonals of a band are packed: first for those above
+            the main one, then for those below. A string among "LEFT_RIGHT", "RIGHT_LEFT",
+            "LEFT_LEFT", "RIGHT_RIGHT". Default: "RIGHT_LEFT".
         name: The node's name.
 
     Outputs:
-        diagonal: A tensor of dtype T.
+        diagonal: A vector for each matrix, or a matrix if k is a band. A tensor of dtype T.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> ops.matrix_diag_part_v3([[1, 2], [3, 4]], [0, 1], 9).numpy().tolist()
+        [[9, 2], [1, 4]]
     """
     return build(MatrixDiagPartV3Inst, [input, k, padding_value], {"align": align}, name)
 
@@ -3090,23 +3172,29 @@ def matrix_set_diag_v3(
     align: Literal["LEFT_RIGHT", "RIGHT_LEFT", "LEFT_LEFT", "RIGHT_RIGHT"] = "RIGHT_LEFT",
     name: str | None = None,
 ) -> MatrixSetDiagV3Inst[T_Any]:
-    """Builds the op MatrixSetDiagV3.
+    """Matrices in which a diagonal, or a band of diagonals, is replaced.
 
     Same op as `tf.raw_ops.MatrixSetDiagV3`.
 
     Args:
-        input: A tensor of dtype T.
-        diagonal: A tensor of dtype T.
-        k: A tensor of dtype int32.
-        align: A string among "LEFT_RIGHT", "RIGHT_LEFT", "LEFT_LEFT", "RIGHT_RIGHT". Default:
-            "RIGHT_LEFT".
+        input: Matrices, along the last two axes. A tensor of dtype T.
+        diagonal: In the layout that matrix_diag_part_v3 gives. A tensor of dtype T.
+        k: One diagonal, or the lowest and the highest of a band. 0 is the main one, and 1 the
+            one above. A tensor of dtype int32.
+        align: On which side the shorter diagonals of a band are packed: first for those above
+            the main one, then for those below. A string among "LEFT_RIGHT", "RIGHT_LEFT",
+            "LEFT_LEFT", "RIGHT_RIGHT". Default: "RIGHT_LEFT".
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the shape of the input. A tensor of dtype T.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> ops.matrix_set_diag_v3([[1, 2], [3, 4]], [0, 0], 0).numpy().tolist()
+        [[0, 2], [3, 0]]
     """
     return build(MatrixSetDiagV3Inst, [input, diagonal, k], {"align": align}, name)
 
@@ -3528,7 +3616,7 @@ def parallel_concat(
 ) -> ParallelConcatInst[T_Any]:
     """Builds the op ParallelConcat.
 
-    Same op as `tf.raw_ops.ParallelConcat`.
+    Same op as `tf.raw_ops.ParallelConcat`. TensorFlow wraps it in `tf.parallel_stack`.
 
     Args:
         values: A list of N tensors of dtype T, at least 1.
@@ -3664,20 +3752,26 @@ def prevent_gradient(
     message: str | bytes = "",
     name: str | None = None,
 ) -> PreventGradientInst[T_Any]:
-    """Builds the op PreventGradient.
+    """Passes a tensor on, and makes it an error to ask for a gradient through it.
+
+    stop_gradient would silently give none.
 
     Same op as `tf.raw_ops.PreventGradient`.
 
     Args:
-        input: A tensor of dtype T.
-        message: A string. Default: \"\".
+        input: Of any shape. A tensor of dtype T.
+        message: For that error. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the shape of the input. A tensor of dtype T.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> ops.prevent_gradient([1, 2], message="not differentiable").numpy()
+        array([1, 2], dtype=int32)
     """
     return build(PreventGradientInst, [input], {"message": message}, name)
 
@@ -3738,7 +3832,8 @@ def quantize_and_dequantize_v2(
     """Builds the op QuantizeAndDequantizeV2.
 
     This op has a newer form, quantize_and_dequantize_v4. Same op as
-    `tf.raw_ops.QuantizeAndDequantizeV2`.
+    `tf.raw_ops.QuantizeAndDequantizeV2`. TensorFlow wraps it in
+    `tf.quantization.quantize_and_dequantize`.
 
     Args:
         input: A tensor of dtype T.
@@ -3912,7 +4007,8 @@ def quantize_and_dequantize_v4(
 ) -> QuantizeAndDequantizeV4Inst[T_Float]:
     """Builds the op QuantizeAndDequantizeV4.
 
-    Same op as `tf.raw_ops.QuantizeAndDequantizeV4`.
+    Same op as `tf.raw_ops.QuantizeAndDequantizeV4`. TensorFlow wraps it in
+    `tf.quantization.quantize_and_dequantize_v2`.
 
     Args:
         input: A tensor of dtype T.
@@ -4180,6 +4276,7 @@ def quantized_concat(
     """Builds the op QuantizedConcat.
 
     This op has a newer form, quantized_concat_v2. Same op as `tf.raw_ops.QuantizedConcat`.
+    TensorFlow wraps it in `tf.quantization.quantized_concat`.
 
     Args:
         concat_dim: A tensor of dtype int32.
@@ -4552,26 +4649,35 @@ def resource_strided_slice_assign(
     shrink_axis_mask: int = 0,
     name: str | None = None,
 ) -> ResourceStridedSliceAssignInst[T_Any, T_I32_I64]:
-    """Builds the op ResourceStridedSliceAssign.
+    """Replaces a slice of a variable, in place.
+
+    The slice is given as for strided_slice.
 
     Same op as `tf.raw_ops.ResourceStridedSliceAssign`. It has state or side effects.
 
     Args:
-        ref: A tensor of dtype resource.
-        begin: A tensor of dtype Index.
-        end: A tensor of dtype Index.
-        strides: A tensor of dtype Index.
-        value: A tensor of dtype T.
-        begin_mask: An int. Default: 0.
-        end_mask: An int. Default: 0.
-        ellipsis_mask: An int. Default: 0.
-        new_axis_mask: An int. Default: 0.
-        shrink_axis_mask: An int. Default: 0.
+        ref: A variable, or its handle. A tensor of dtype resource.
+        begin: Where each entry of the slice starts. A tensor of dtype Index.
+        end: Where each ends, exclusive. A tensor of dtype Index.
+        strides: The step of each. A tensor of dtype Index.
+        value: It is broadcast to the slice's shape. A tensor of dtype T.
+        begin_mask: Bit i set: entry i starts at the very beginning. An int. Default: 0.
+        end_mask: Bit i set: entry i goes to the very end. An int. Default: 0.
+        ellipsis_mask: Bit i set: entry i is an ellipsis. An int. Default: 0.
+        new_axis_mask: Bit i set: entry i adds an axis. An int. Default: 0.
+        shrink_axis_mask: Bit i set: entry i is one index, and its axis goes. An int. Default:
+            0.
         name: The node's name.
 
     Dtypes:
         T: any.
         Index: int32, int64.
+
+    Example:
+        >>> v = tf.Variable([0, 0, 0, 0])
+        >>> _ = ops.resource_strided_slice_assign(v, [0], [4], [2], [7, 8])
+        >>> v.numpy()
+        array([7, 0, 8, 0], dtype=int32)
     """
     return build(
         ResourceStridedSliceAssignInst,
@@ -5147,19 +5253,23 @@ class SnapshotInst(OperandInst[T_Any], op_type="Snapshot"):
 
 @binding
 def snapshot(input: Operand[T_Any], *, name: str | None = None) -> SnapshotInst[T_Any]:
-    """Builds the op Snapshot.
+    """A copy of a tensor, made only if something else may still use the original.
 
     Same op as `tf.raw_ops.Snapshot`.
 
     Args:
-        input: A tensor of dtype T.
+        input: Of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the shape of the input. A tensor of dtype T.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> ops.snapshot([1, 2]).numpy()
+        array([1, 2], dtype=int32)
     """
     return build(SnapshotInst, [input], {}, name)
 
@@ -5983,23 +6093,32 @@ def tensor_scatter_max(
     bad_indices_policy: str | bytes = "",
     name: str | None = None,
 ) -> TensorScatterMaxInst[T_Any, T_I32_I64]:
-    """Builds the op TensorScatterMax.
+    """A copy of a tensor, with the maximum of itself and the updates at some positions.
+
+    If a position occurs twice, both updates count.
 
     Same op as `tf.raw_ops.TensorScatterMax`.
 
     Args:
-        tensor: A tensor of dtype T.
-        indices: A tensor of dtype Tindices.
-        updates: A tensor of dtype T.
-        bad_indices_policy: A string. Default: \"\".
+        tensor: It is not changed. A tensor of dtype T.
+        indices: Its last axis holds a position on the first axes of tensor. A tensor of dtype
+            Tindices.
+        updates: An element, or a slice of the other axes, for each position. A tensor of
+            dtype T.
+        bad_indices_policy: For an index out of range: "ERROR", "IGNORE", or empty for an
+            error on the CPU only. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the shape of tensor. A tensor of dtype T.
 
     Dtypes:
         T: any.
         Tindices: int32, int64.
+
+    Example:
+        >>> ops.tensor_scatter_max([5, 5], [[0], [1]], [1, 9]).numpy()
+        array([5, 9], dtype=int32)
     """
     return build(
         TensorScatterMaxInst,
@@ -6049,23 +6168,32 @@ def tensor_scatter_min(
     bad_indices_policy: str | bytes = "",
     name: str | None = None,
 ) -> TensorScatterMinInst[T_Any, T_I32_I64]:
-    """Builds the op TensorScatterMin.
+    """A copy of a tensor, with the minimum of itself and the updates at some positions.
+
+    If a position occurs twice, both updates count.
 
     Same op as `tf.raw_ops.TensorScatterMin`.
 
     Args:
-        tensor: A tensor of dtype T.
-        indices: A tensor of dtype Tindices.
-        updates: A tensor of dtype T.
-        bad_indices_policy: A string. Default: \"\".
+        tensor: It is not changed. A tensor of dtype T.
+        indices: Its last axis holds a position on the first axes of tensor. A tensor of dtype
+            Tindices.
+        updates: An element, or a slice of the other axes, for each position. A tensor of
+            dtype T.
+        bad_indices_policy: For an index out of range: "ERROR", "IGNORE", or empty for an
+            error on the CPU only. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the shape of tensor. A tensor of dtype T.
 
     Dtypes:
         T: any.
         Tindices: int32, int64.
+
+    Example:
+        >>> ops.tensor_scatter_min([5, 5], [[0], [1]], [1, 9]).numpy()
+        array([1, 5], dtype=int32)
     """
     return build(
         TensorScatterMinInst,
@@ -6115,23 +6243,32 @@ def tensor_scatter_sub(
     bad_indices_policy: str | bytes = "",
     name: str | None = None,
 ) -> TensorScatterSubInst[T_Any, T_I32_I64]:
-    """Builds the op TensorScatterSub.
+    """A copy of a tensor, with updates subtracted at some positions.
+
+    If a position occurs twice, both updates count.
 
     Same op as `tf.raw_ops.TensorScatterSub`.
 
     Args:
-        tensor: A tensor of dtype T.
-        indices: A tensor of dtype Tindices.
-        updates: A tensor of dtype T.
-        bad_indices_policy: A string. Default: \"\".
+        tensor: It is not changed. A tensor of dtype T.
+        indices: Its last axis holds a position on the first axes of tensor. A tensor of dtype
+            Tindices.
+        updates: An element, or a slice of the other axes, for each position. A tensor of
+            dtype T.
+        bad_indices_policy: For an index out of range: "ERROR", "IGNORE", or empty for an
+            error on the CPU only. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the shape of tensor. A tensor of dtype T.
 
     Dtypes:
         T: any.
         Tindices: int32, int64.
+
+    Example:
+        >>> ops.tensor_scatter_sub([9, 9], [[0], [0]], [1, 2]).numpy()
+        array([6, 9], dtype=int32)
     """
     return build(
         TensorScatterSubInst,
@@ -6544,23 +6681,29 @@ def unique_v2(
     out_idx: DTypeLike[Any] = tfops.int32,
     name: str | None = None,
 ) -> UniqueV2Inst[T_Any, T_I32_I64, Any]:
-    """Builds the op UniqueV2.
+    """The different slices along an axis, in the order in which they first occur.
+
+    Unlike NumPy, it does not sort.
 
     Same op as `tf.raw_ops.UniqueV2`.
 
     Args:
-        x: A tensor of dtype T.
-        axis: A tensor of dtype Taxis.
-        out_idx: A dtype among int32, int64. Default: tfops.int32.
+        x: Of any shape. A tensor of dtype T.
+        axis: A vector of one axis. It may be empty if x is a vector. A tensor of dtype Taxis.
+        out_idx: The dtype of the positions. A dtype among int32, int64. Default: tfops.int32.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
-        idx: A tensor of dtype out_idx.
+        y: The different slices. A tensor of dtype T.
+        idx: For each slice of x, its position in y. A tensor of dtype out_idx.
 
     Dtypes:
         T: any.
         Taxis: int32, int64.
+
+    Example:
+        >>> ops.unique_v2([[2, 2], [1, 1], [2, 2]], [0]).y().numpy().tolist()
+        [[2, 2], [1, 1]]
     """
     return build(UniqueV2Inst, [x, axis], {"out_idx": out_idx}, name)
 
@@ -6613,22 +6756,27 @@ def unique_with_counts(
     out_idx: DTypeLike[Any] = tfops.int32,
     name: str | None = None,
 ) -> UniqueWithCountsInst[T_Any, Any]:
-    """Builds the op UniqueWithCounts.
+    """The different elements of a vector, in the order in which they first occur, and their
+    numbers.
 
     This op has a newer form, unique_with_counts_v2. Same op as `tf.raw_ops.UniqueWithCounts`.
 
     Args:
-        x: A tensor of dtype T.
-        out_idx: A dtype among int32, int64. Default: tfops.int32.
+        x: A vector. A tensor of dtype T.
+        out_idx: The dtype of the positions. A dtype among int32, int64. Default: tfops.int32.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
-        idx: A tensor of dtype out_idx.
-        count: A tensor of dtype out_idx.
+        y: The different elements. A tensor of dtype T.
+        idx: For each element of x, its position in y. A tensor of dtype out_idx.
+        count: How often each occurs. A tensor of dtype out_idx.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> [each.numpy().tolist() for each in ops.unique_with_counts([7, 3, 7])]
+        [[7, 3], [0, 1, 0], [2, 1]]
     """
     return build(UniqueWithCountsInst, [x], {"out_idx": out_idx}, name)
 
@@ -6789,20 +6937,27 @@ def unravel_index(
     *,
     name: str | None = None,
 ) -> UnravelIndexInst[T_I32_I64]:
-    """Builds the op UnravelIndex.
+    """Converts positions in a flattened tensor to positions on each axis.
+
+    The result has a row for each axis, so transpose it for gather_nd.
 
     Same op as `tf.raw_ops.UnravelIndex`.
 
     Args:
-        indices: A tensor of dtype Tidx.
-        dims: A tensor of dtype Tidx.
+        indices: A scalar or a vector. A tensor of dtype Tidx.
+        dims: The tensor's shape. A tensor of dtype Tidx.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype Tidx.
+        output: Of shape [len(dims), len(indices)], or a vector for a scalar. A tensor of
+            dtype Tidx.
 
     Dtypes:
         Tidx: int32, int64.
+
+    Example:
+        >>> ops.unravel_index([1, 5], [2, 3]).numpy().tolist()
+        [[0, 1], [1, 2]]
     """
     return build(UnravelIndexInst, [indices, dims], {}, name)
 
@@ -6851,21 +7006,27 @@ def upper_bound(
     out_type: DTypeLike[Any] = tfops.int32,
     name: str | None = None,
 ) -> UpperBoundInst[T_Any, Any]:
-    """Builds the op UpperBound.
+    """Where each value would go in a sorted row, after any equal elements.
 
     Same op as `tf.raw_ops.UpperBound`.
 
     Args:
-        sorted_inputs: A tensor of dtype T.
-        values: A tensor of dtype T.
-        out_type: A dtype among int32, int64. Default: tfops.int32.
+        sorted_inputs: A matrix whose rows are sorted. That is not checked. A tensor of dtype
+            T.
+        values: A matrix with as many rows. A tensor of dtype T.
+        out_type: The dtype of the positions. A dtype among int32, int64. Default:
+            tfops.int32.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype out_type.
+        output: In the shape of values. A tensor of dtype out_type.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> ops.upper_bound([[1, 2, 2, 3]], [[2, 9]]).numpy().tolist()
+        [[3, 4]]
     """
     return build(UpperBoundInst, [sorted_inputs, values], {"out_type": out_type}, name)
 

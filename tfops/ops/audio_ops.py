@@ -47,19 +47,27 @@ def audio_spectrogram(
     magnitude_squared: bool = False,
     name: str | None = None,
 ) -> AudioSpectrogramInst:
-    """Builds the op AudioSpectrogram.
+    """The magnitudes of a sound's short-time Fourier transform, with a Hann window.
+
+    Only whole windows count, and each is padded with zeros to a power of two.
 
     Same op as `tf.raw_ops.AudioSpectrogram`.
 
     Args:
-        input: A tensor of dtype float32.
-        window_size: An int.
-        stride: An int.
-        magnitude_squared: A bool. Default: False.
+        input: Of shape [samples, channels]. A tensor of dtype float32.
+        window_size: In samples. An int.
+        stride: From one window to the next. An int.
+        magnitude_squared: Whether to give powers, as mfcc expects. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        spectrogram: A tensor of dtype float32.
+        spectrogram: Of shape [channels, windows, n / 2 + 1], where n is that power of two. A
+            tensor of dtype float32.
+
+    Example:
+        >>> sound = np.zeros([1000, 1], np.float32)
+        >>> ops.audio_spectrogram(sound, window_size=400, stride=200).spectrogram().shape
+        TensorShape([1, 4, 257])
     """
     return build(
         AudioSpectrogramInst,
@@ -98,19 +106,28 @@ def decode_wav(
     desired_samples: int = -1,
     name: str | None = None,
 ) -> DecodeWavInst:
-    """Builds the op DecodeWav.
+    """Decodes a WAV file of 16-bit samples. Other depths are refused.
+
+    It does not resample.
 
     Same op as `tf.raw_ops.DecodeWav`.
 
     Args:
-        contents: A tensor of dtype string.
-        desired_channels: An int. Default: -1.
-        desired_samples: An int. Default: -1.
+        contents: The bytes of the file, as a scalar. A tensor of dtype string.
+        desired_channels: How many to give, or -1 for all. The last is repeated if there are
+            too few. An int. Default: -1.
+        desired_samples: How many to give, cut or padded with zeros; or -1 for all. An int.
+            Default: -1.
         name: The node's name.
 
     Outputs:
-        audio: A tensor of dtype float32.
-        sample_rate: A tensor of dtype int32.
+        audio: Of shape [samples, channels], from -1 to 1. A tensor of dtype float32.
+        sample_rate: In samples per second, a scalar. A tensor of dtype int32.
+
+    Example:
+        >>> data = ops.encode_wav([[0.25], [0.5]], 16000)
+        >>> ops.decode_wav(data, desired_samples=3).audio().numpy().ravel()
+        array([0.25, 0.5 , 0.  ], dtype=float32)
     """
     return build(
         DecodeWavInst,
@@ -142,17 +159,23 @@ def encode_wav(
     *,
     name: str | None = None,
 ) -> EncodeWavInst:
-    """Builds the op EncodeWav.
+    """Encodes sound as a WAV file of 16-bit samples.
+
+    Values outside [-1, 1] are clipped.
 
     Same op as `tf.raw_ops.EncodeWav`.
 
     Args:
-        audio: A tensor of dtype float32.
-        sample_rate: A tensor of dtype int32.
+        audio: Of shape [samples, channels]. A tensor of dtype float32.
+        sample_rate: In samples per second, a scalar. A tensor of dtype int32.
         name: The node's name.
 
     Outputs:
-        contents: A tensor of dtype string.
+        contents: The bytes of the file, as a scalar. A tensor of dtype string.
+
+    Example:
+        >>> ops.encode_wav([[0.0], [0.5]], 16000).numpy()[:4]
+        b'RIFF'
     """
     return build(EncodeWavInst, [audio, sample_rate], {}, name)
 
@@ -195,21 +218,31 @@ def mfcc(
     dct_coefficient_count: int = 13,
     name: str | None = None,
 ) -> MfccInst:
-    """Builds the op Mfcc.
+    """The mel-frequency cepstral coefficients of a spectrogram.
+
+    Its filters and scaling are its own, so a model that was trained with librosa's needs
+    those.
 
     Same op as `tf.raw_ops.Mfcc`.
 
     Args:
-        spectrogram: A tensor of dtype float32.
-        sample_rate: A tensor of dtype int32.
-        upper_frequency_limit: A float. Default: 4000.0.
-        lower_frequency_limit: A float. Default: 20.0.
-        filterbank_channel_count: An int. Default: 40.
-        dct_coefficient_count: An int. Default: 13.
+        spectrogram: From audio_spectrogram, with magnitude_squared. A tensor of dtype
+            float32.
+        sample_rate: In samples per second, a scalar. A tensor of dtype int32.
+        upper_frequency_limit: In hertz. A float. Default: 4000.0.
+        lower_frequency_limit: In hertz. A float. Default: 20.0.
+        filterbank_channel_count: The number of mel bands. An int. Default: 40.
+        dct_coefficient_count: How many coefficients to keep, at most that number. An int.
+            Default: 13.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype float32.
+        output: Of shape [channels, windows, dct_coefficient_count]. A tensor of dtype
+            float32.
+
+    Example:
+        >>> ops.mfcc(np.ones([1, 4, 257], np.float32), 16000).output().shape
+        TensorShape([1, 4, 13])
     """
     return build(
         MfccInst,

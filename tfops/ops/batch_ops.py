@@ -267,7 +267,8 @@ def batch_function(
 ) -> BatchFunctionInst:
     """Builds the op BatchFunction.
 
-    Same op as `tf.raw_ops.BatchFunction`.
+    Same op as `tf.raw_ops.BatchFunction`. TensorFlow wraps it in
+    `tf.nondifferentiable_batch_function`.
 
     Args:
         in_tensors: A list of tensors with dtypes Tin, at least 1.

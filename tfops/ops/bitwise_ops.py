@@ -265,19 +265,25 @@ def population_count(
     *,
     name: str | None = None,
 ) -> PopulationCountInst[T_Int_Uint]:
-    """Builds the op PopulationCount.
+    """The number of bits that are set in each element.
+
+    A negative number counts in two's complement, so the result depends on the dtype's width.
 
     Same op as `tf.raw_ops.PopulationCount`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype uint8.
+        y: The result, in the shape of x. A tensor of dtype uint8.
 
     Dtypes:
         T: int8, int16, int32, int64, uint8, uint16, uint32, uint64.
+
+    Example:
+        >>> ops.population_count([5, -1]).numpy()
+        array([ 2, 32], dtype=uint8)
     """
     return build(PopulationCountInst, [x], {}, name)
 

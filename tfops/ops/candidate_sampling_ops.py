@@ -67,7 +67,8 @@ def all_candidate_sampler(
 ) -> AllCandidateSamplerInst:
     """Builds the op AllCandidateSampler.
 
-    Same op as `tf.raw_ops.AllCandidateSampler`. It has state or side effects.
+    Same op as `tf.raw_ops.AllCandidateSampler`. TensorFlow wraps it in
+    `tf.nn.all_candidate_sampler`. It has state or side effects.
 
     Args:
         true_classes: A tensor of dtype int64.
@@ -142,7 +143,8 @@ def compute_accidental_hits(
 ) -> ComputeAccidentalHitsInst:
     """Builds the op ComputeAccidentalHits.
 
-    Same op as `tf.raw_ops.ComputeAccidentalHits`.
+    Same op as `tf.raw_ops.ComputeAccidentalHits`. TensorFlow wraps it in
+    `tf.nn.compute_accidental_hits`.
 
     Args:
         true_classes: A tensor of dtype int64.
@@ -242,7 +244,8 @@ def fixed_unigram_candidate_sampler(
 ) -> FixedUnigramCandidateSamplerInst:
     """Builds the op FixedUnigramCandidateSampler.
 
-    Same op as `tf.raw_ops.FixedUnigramCandidateSampler`. It has state or side effects.
+    Same op as `tf.raw_ops.FixedUnigramCandidateSampler`. TensorFlow wraps it in
+    `tf.nn.fixed_unigram_candidate_sampler`. It has state or side effects.
 
     Args:
         true_classes: A tensor of dtype int64.
@@ -339,7 +342,8 @@ def learned_unigram_candidate_sampler(
 ) -> LearnedUnigramCandidateSamplerInst:
     """Builds the op LearnedUnigramCandidateSampler.
 
-    Same op as `tf.raw_ops.LearnedUnigramCandidateSampler`. It has state or side effects.
+    Same op as `tf.raw_ops.LearnedUnigramCandidateSampler`. TensorFlow wraps it in
+    `tf.nn.learned_unigram_candidate_sampler`. It has state or side effects.
 
     Args:
         true_classes: A tensor of dtype int64.
@@ -424,7 +428,8 @@ def log_uniform_candidate_sampler(
 ) -> LogUniformCandidateSamplerInst:
     """Builds the op LogUniformCandidateSampler.
 
-    Same op as `tf.raw_ops.LogUniformCandidateSampler`. It has state or side effects.
+    Same op as `tf.raw_ops.LogUniformCandidateSampler`. TensorFlow wraps it in
+    `tf.random.log_uniform_candidate_sampler`. It has state or side effects.
 
     Args:
         true_classes: A tensor of dtype int64.
@@ -594,7 +599,8 @@ def uniform_candidate_sampler(
 ) -> UniformCandidateSamplerInst:
     """Builds the op UniformCandidateSampler.
 
-    Same op as `tf.raw_ops.UniformCandidateSampler`. It has state or side effects.
+    Same op as `tf.raw_ops.UniformCandidateSampler`. TensorFlow wraps it in
+    `tf.random.uniform_candidate_sampler`. It has state or side effects.
 
     Args:
         true_classes: A tensor of dtype int64.

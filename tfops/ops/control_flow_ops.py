@@ -110,22 +110,32 @@ def enter(
     parallel_iterations: int = 10,
     name: str | None = None,
 ) -> EnterInst[T_Any]:
-    """Builds the op Enter.
+    """Brings a tensor into the frame of a TensorFlow 1 loop.
+
+    All inputs of a node must be in one frame, so even a constant needs this op. For new
+    graphs, use while_.
 
     Same op as `tf.raw_ops.Enter`.
 
     Args:
-        data: A tensor of dtype T.
-        frame_name: A string.
-        is_constant: A bool. Default: False.
-        parallel_iterations: An int. Default: 10.
+        data: Of any shape. A tensor of dtype T.
+        frame_name: It names the loop. A string.
+        is_constant: Whether every iteration sees the tensor, or only the first. A bool.
+            Default: False.
+        parallel_iterations: How many iterations may run at once. An int. Default: 10.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the shape of the input. A tensor of dtype T.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> with tf.Graph().as_default():
+        ...     result = ops.exit(ops.enter(5, frame_name="loop"))
+        >>> int(tfops.run(result))
+        5
     """
     return build(
         EnterInst,
@@ -156,19 +166,27 @@ class ExitInst(OperandInst[T_Any], op_type="Exit"):
 
 @binding
 def exit(data: Operand[T_Any], *, name: str | None = None) -> ExitInst[T_Any]:
-    """Builds the op Exit.
+    """Brings a tensor out of the frame of a TensorFlow 1 loop.
+
+    Tensors inside a frame cannot be fetched; this op's result can.
 
     Same op as `tf.raw_ops.Exit`.
 
     Args:
-        data: A tensor of dtype T.
+        data: Of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the shape of the input. A tensor of dtype T.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> with tf.Graph().as_default():
+        ...     result = ops.exit(ops.enter(5, frame_name="loop"))
+        >>> int(tfops.run(result))
+        5
     """
     return build(ExitInst, [data], {}, name)
 
@@ -187,16 +205,22 @@ class LoopCondInst(OperandInst[Bool], op_type="LoopCond"):
 
 @binding
 def loop_cond(input: Operand[Bool], *, name: str | None = None) -> LoopCondInst:
-    """Builds the op LoopCond.
+    """Marks the condition of a TensorFlow 1 loop, and passes it on to the loop's switches.
 
     Same op as `tf.raw_ops.LoopCond`.
 
     Args:
-        input: A tensor of dtype bool.
+        input: A scalar. A tensor of dtype bool.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype bool.
+        output: The same. A tensor of dtype bool.
+
+    Example:
+        >>> with tf.Graph().as_default():
+        ...     done, _ = ops.switch(5, ops.loop_cond(False))
+        >>> int(tfops.run(done))
+        5
     """
     return build(LoopCondInst, [input], {}, name)
 
@@ -224,20 +248,30 @@ class MergeInst(TupleInst[Output[T_Any], Output[Int32]], Generic[T_Any], op_type
 
 @binding
 def merge(inputs: Sequence[Operand[T_Any]], *, name: str | None = None) -> MergeInst[T_Any]:
-    """Builds the op Merge.
+    """Passes on the one input that is not dead: the end of a TensorFlow 1 branch, or a loop's
+    head.
+
+    It does not wait for the others. If several are alive, any of them may be taken.
 
     Same op as `tf.raw_ops.Merge`.
 
     Args:
-        inputs: A list of N tensors of dtype T, at least 1.
+        inputs: Tensors of one dtype. A list of N tensors of dtype T, at least 1.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
-        value_index: A tensor of dtype int32.
+        output: The one that is alive. A tensor of dtype T.
+        value_index: Its place in the list. A tensor of dtype int32.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> with tf.Graph().as_default():
+        ...     no, yes = ops.switch(5, True)
+        ...     result = ops.merge([no - 1, yes + 1])
+        >>> int(tfops.run(result.value_index()))
+        1
     """
     return build(MergeInst, [inputs], {}, name)
 
@@ -259,19 +293,27 @@ class NextIterationInst(OperandInst[T_Any], op_type="NextIteration"):
 
 @binding
 def next_iteration(data: Operand[T_Any], *, name: str | None = None) -> NextIterationInst[T_Any]:
-    """Builds the op NextIteration.
+    """Hands a tensor to the next iteration of a TensorFlow 1 loop.
+
+    Its result goes back to the loop's merge, which is the only cycle that a graph may have.
 
     Same op as `tf.raw_ops.NextIteration`.
 
     Args:
-        data: A tensor of dtype T.
+        data: Of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the shape of the input. A tensor of dtype T.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> with tf.Graph().as_default():
+        ...     result = ops.exit(ops.next_iteration(ops.enter(5, frame_name="loop")))
+        >>> int(tfops.run(result))
+        5
     """
     return build(NextIterationInst, [data], {}, name)
 
@@ -598,20 +640,30 @@ def switch(
     *,
     name: str | None = None,
 ) -> SwitchInst[T_Any]:
-    """Builds the op Switch.
+    """Sends a tensor to one of two outputs: the start of a TensorFlow 1 branch.
+
+    The other output is dead, and so is every node that reads it, up to a merge. For new
+    graphs, use if_.
 
     Same op as `tf.raw_ops.Switch`.
 
     Args:
-        data: A tensor of dtype T.
-        pred: A tensor of dtype bool.
+        data: Of any shape. A tensor of dtype T.
+        pred: A scalar. A tensor of dtype bool.
         name: The node's name.
 
     Outputs:
-        output_false: A tensor of dtype T.
-        output_true: A tensor of dtype T.
+        output_false: data, if pred is False. A tensor of dtype T.
+        output_true: data, if pred is True. A tensor of dtype T.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> with tf.Graph().as_default():
+        ...     no, yes = ops.switch(5, True)
+        ...     result = ops.merge([no - 1, yes + 1])
+        >>> int(tfops.run(result.output()))
+        6
     """
     return build(SwitchInst, [data, pred], {}, name)

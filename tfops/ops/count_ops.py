@@ -62,7 +62,8 @@ def dense_count_sparse_output(
 ) -> DenseCountSparseOutputInst[T_I32_I64, T_F32_F64_I32_I64]:
     """Builds the op DenseCountSparseOutput.
 
-    Same op as `tf.raw_ops.DenseCountSparseOutput`.
+    Same op as `tf.raw_ops.DenseCountSparseOutput`. TensorFlow wraps it in
+    `tf.sparse.bincount`.
 
     Args:
         values: A tensor of dtype T.
@@ -233,7 +234,8 @@ def sparse_count_sparse_output(
 ) -> SparseCountSparseOutputInst[T_I32_I64, T_F32_F64_I32_I64]:
     """Builds the op SparseCountSparseOutput.
 
-    Same op as `tf.raw_ops.SparseCountSparseOutput`.
+    Same op as `tf.raw_ops.SparseCountSparseOutput`. TensorFlow wraps it in
+    `tf.sparse.bincount`.
 
     Args:
         indices: A tensor of dtype int64.

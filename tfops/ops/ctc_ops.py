@@ -79,7 +79,8 @@ def ctc_beam_search_decoder(
 ) -> CTCBeamSearchDecoderInst[T_F32_F64]:
     """Builds the op CTCBeamSearchDecoder.
 
-    Same op as `tf.raw_ops.CTCBeamSearchDecoder`.
+    Same op as `tf.raw_ops.CTCBeamSearchDecoder`. TensorFlow wraps it in
+    `tf.nn.ctc_beam_search_decoder`.
 
     Args:
         inputs: A tensor of dtype T.
@@ -152,25 +153,38 @@ def ctc_greedy_decoder(
     blank_index: int = -1,
     name: str | None = None,
 ) -> CTCGreedyDecoderInst[T_F32_F64]:
-    """Builds the op CTCGreedyDecoder.
+    """Takes the best class at each step of a sequence, and drops the blanks.
+
+    Unlike tf.nn.ctc_greedy_decoder, it merges repeats only when asked. The time axis comes
+    first. By default the blank is the last class, and not the first as in PyTorch.
 
     Same op as `tf.raw_ops.CTCGreedyDecoder`.
 
     Args:
-        inputs: A tensor of dtype T.
-        sequence_length: A tensor of dtype int32.
-        merge_repeated: A bool. Default: False.
-        blank_index: An int. Default: -1.
+        inputs: Scores, of shape [steps, batch, classes]. A tensor of dtype T.
+        sequence_length: The number of steps of each sequence. A tensor of dtype int32.
+        merge_repeated: Whether a class that is best in neighbouring steps counts once. A
+            bool. Default: False.
+        blank_index: The blank's class. A negative one counts from the end. An int. Default:
+            -1.
         name: The node's name.
 
     Outputs:
-        decoded_indices: A tensor of dtype int64.
-        decoded_values: A tensor of dtype int64.
-        decoded_shape: A tensor of dtype int64.
-        log_probability: A tensor of dtype T.
+        decoded_indices: For each label, its sequence and its place in that. A tensor of dtype
+            int64.
+        decoded_values: The labels. A tensor of dtype int64.
+        decoded_shape: The batch size, and the most labels that one sequence has. A tensor of
+            dtype int64.
+        log_probability: Of shape [batch, 1]: minus the sum of the best scores. A tensor of
+            dtype T.
 
     Dtypes:
         T: float32, float64.
+
+    Example:
+        >>> scores = np.eye(3, dtype=np.float32)[[0, 0, 2, 0, 1], None]
+        >>> ops.ctc_greedy_decoder(scores, [5], merge_repeated=True).decoded_values().numpy()
+        array([0, 0, 1])
     """
     return build(
         CTCGreedyDecoderInst,
@@ -234,7 +248,8 @@ def ctc_loss(
 ) -> CTCLossInst[T_F32_F64]:
     """Builds the op CTCLoss.
 
-    This op has a newer form, ctc_loss_v2. Same op as `tf.raw_ops.CTCLoss`.
+    This op has a newer form, ctc_loss_v2. Same op as `tf.raw_ops.CTCLoss`. TensorFlow wraps
+    it in `tf.compat.v1.nn.ctc_loss`.
 
     Args:
         inputs: A tensor of dtype T.
@@ -312,7 +327,7 @@ def ctc_loss_v2(
 ) -> CTCLossV2Inst:
     """Builds the op CTCLossV2.
 
-    Same op as `tf.raw_ops.CTCLossV2`.
+    Same op as `tf.raw_ops.CTCLossV2`. TensorFlow wraps it in `tf.compat.v1.nn.ctc_loss`.
 
     Args:
         inputs: A tensor of dtype float32.

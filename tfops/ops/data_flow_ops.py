@@ -99,7 +99,8 @@ def accumulator_num_accumulated(
 ) -> AccumulatorNumAccumulatedInst:
     """Builds the op AccumulatorNumAccumulated.
 
-    Same op as `tf.raw_ops.AccumulatorNumAccumulated`.
+    Same op as `tf.raw_ops.AccumulatorNumAccumulated`. TensorFlow wraps it in
+    `tf.compat.v1.SparseConditionalAccumulator.num_accumulated`.
 
     Args:
         handle: A mutable (ref) tensor of dtype string.
@@ -132,7 +133,8 @@ def accumulator_set_global_step(
 ) -> AccumulatorSetGlobalStepInst:
     """Builds the op AccumulatorSetGlobalStep.
 
-    Same op as `tf.raw_ops.AccumulatorSetGlobalStep`.
+    Same op as `tf.raw_ops.AccumulatorSetGlobalStep`. TensorFlow wraps it in
+    `tf.compat.v1.SparseConditionalAccumulator.set_global_step`.
 
     Args:
         handle: A mutable (ref) tensor of dtype string.
@@ -518,7 +520,8 @@ def conditional_accumulator(
 ) -> ConditionalAccumulatorInst[T_Float_Complex_Int_Uint_Quant]:
     """Builds the op ConditionalAccumulator.
 
-    Same op as `tf.raw_ops.ConditionalAccumulator`. It has state or side effects.
+    Same op as `tf.raw_ops.ConditionalAccumulator`. TensorFlow wraps it in
+    `tf.compat.v1.ConditionalAccumulator`. It has state or side effects.
 
     Args:
         dtype: A dtype among float32, float64, int32, uint8, int16, int8, complex64, int64,
@@ -564,7 +567,8 @@ def delete_session_tensor(
 ) -> DeleteSessionTensorInst:
     """Builds the op DeleteSessionTensor.
 
-    Same op as `tf.raw_ops.DeleteSessionTensor`. It has state or side effects.
+    Same op as `tf.raw_ops.DeleteSessionTensor`. TensorFlow wraps it in
+    `tf.compat.v1.delete_session_tensor`. It has state or side effects.
 
     Args:
         handle: A tensor of dtype string.
@@ -718,8 +722,8 @@ def fifo_queue(
 ) -> FIFOQueueInst:
     """Builds the op FIFOQueue.
 
-    This op has a newer form, fifo_queue_v2. Same op as `tf.raw_ops.FIFOQueue`. It has state
-    or side effects.
+    This op has a newer form, fifo_queue_v2. Same op as `tf.raw_ops.FIFOQueue`. TensorFlow
+    wraps it in `tf.queue.FIFOQueue`. It has state or side effects.
 
     Args:
         component_types: A list of dtypes, at least 1.
@@ -782,7 +786,8 @@ def fifo_queue_v2(
 ) -> FIFOQueueV2Inst:
     """Builds the op FIFOQueueV2.
 
-    Same op as `tf.raw_ops.FIFOQueueV2`. It has state or side effects.
+    Same op as `tf.raw_ops.FIFOQueueV2`. TensorFlow wraps it in `tf.queue.FIFOQueue`. It has
+    state or side effects.
 
     Args:
         component_types: A list of dtypes, at least 1.
@@ -861,7 +866,7 @@ def get_session_handle(
     """Builds the op GetSessionHandle.
 
     This op has a newer form, get_session_handle_v2. Same op as `tf.raw_ops.GetSessionHandle`.
-    It has state or side effects.
+    TensorFlow wraps it in `tf.compat.v1.get_session_handle`. It has state or side effects.
 
     Args:
         value: A tensor of dtype T.
@@ -938,7 +943,8 @@ def get_session_tensor(
 ) -> GetSessionTensorInst[T_Any]:
     """Builds the op GetSessionTensor.
 
-    Same op as `tf.raw_ops.GetSessionTensor`. It has state or side effects.
+    Same op as `tf.raw_ops.GetSessionTensor`. TensorFlow wraps it in
+    `tf.compat.v1.get_session_tensor`. It has state or side effects.
 
     Args:
         handle: A tensor of dtype string.
@@ -1952,7 +1958,7 @@ def padding_fifo_queue(
     """Builds the op PaddingFIFOQueue.
 
     This op has a newer form, padding_fifo_queue_v2. Same op as `tf.raw_ops.PaddingFIFOQueue`.
-    It has state or side effects.
+    TensorFlow wraps it in `tf.queue.PaddingFIFOQueue`. It has state or side effects.
 
     Args:
         component_types: A list of dtypes, at least 1.
@@ -2015,7 +2021,8 @@ def padding_fifo_queue_v2(
 ) -> PaddingFIFOQueueV2Inst:
     """Builds the op PaddingFIFOQueueV2.
 
-    Same op as `tf.raw_ops.PaddingFIFOQueueV2`. It has state or side effects.
+    Same op as `tf.raw_ops.PaddingFIFOQueueV2`. TensorFlow wraps it in
+    `tf.queue.PaddingFIFOQueue`. It has state or side effects.
 
     Args:
         component_types: A list of dtypes, at least 1.
@@ -2124,8 +2131,8 @@ def priority_queue(
 ) -> PriorityQueueInst:
     """Builds the op PriorityQueue.
 
-    This op has a newer form, priority_queue_v2. Same op as `tf.raw_ops.PriorityQueue`. It has
-    state or side effects.
+    This op has a newer form, priority_queue_v2. Same op as `tf.raw_ops.PriorityQueue`.
+    TensorFlow wraps it in `tf.queue.PriorityQueue`. It has state or side effects.
 
     Args:
         component_types: A list of dtypes. Default: ().
@@ -2188,7 +2195,8 @@ def priority_queue_v2(
 ) -> PriorityQueueV2Inst:
     """Builds the op PriorityQueueV2.
 
-    Same op as `tf.raw_ops.PriorityQueueV2`. It has state or side effects.
+    Same op as `tf.raw_ops.PriorityQueueV2`. TensorFlow wraps it in `tf.queue.PriorityQueue`.
+    It has state or side effects.
 
     Args:
         component_types: A list of dtypes. Default: ().
@@ -2236,7 +2244,8 @@ def queue_close(
 ) -> QueueCloseInst:
     """Builds the op QueueClose.
 
-    This op has a newer form, queue_close_v2. Same op as `tf.raw_ops.QueueClose`.
+    This op has a newer form, queue_close_v2. Same op as `tf.raw_ops.QueueClose`. TensorFlow
+    wraps it in `tf.queue.QueueBase.close`.
 
     Args:
         handle: A mutable (ref) tensor of dtype string.
@@ -2272,7 +2281,8 @@ def queue_close_v2(
 ) -> QueueCloseV2Inst:
     """Builds the op QueueCloseV2.
 
-    Same op as `tf.raw_ops.QueueCloseV2`. It has state or side effects.
+    Same op as `tf.raw_ops.QueueCloseV2`. TensorFlow wraps it in `tf.queue.QueueBase.close`.
+    It has state or side effects.
 
     Args:
         handle: A tensor of dtype resource.
@@ -2316,6 +2326,7 @@ def queue_dequeue(
     """Builds the op QueueDequeue.
 
     This op has a newer form, queue_dequeue_v2. Same op as `tf.raw_ops.QueueDequeue`.
+    TensorFlow wraps it in `tf.queue.QueueBase.dequeue`.
 
     Args:
         handle: A mutable (ref) tensor of dtype string.
@@ -2418,7 +2429,8 @@ def queue_dequeue_many_v2(
 ) -> QueueDequeueManyV2Inst:
     """Builds the op QueueDequeueManyV2.
 
-    Same op as `tf.raw_ops.QueueDequeueManyV2`. It has state or side effects.
+    Same op as `tf.raw_ops.QueueDequeueManyV2`. TensorFlow wraps it in
+    `tf.queue.QueueBase.dequeue_many`. It has state or side effects.
 
     Args:
         handle: A tensor of dtype resource.
@@ -2523,7 +2535,8 @@ def queue_dequeue_up_to_v2(
 ) -> QueueDequeueUpToV2Inst:
     """Builds the op QueueDequeueUpToV2.
 
-    Same op as `tf.raw_ops.QueueDequeueUpToV2`. It has state or side effects.
+    Same op as `tf.raw_ops.QueueDequeueUpToV2`. TensorFlow wraps it in
+    `tf.queue.QueueBase.dequeue_up_to`. It has state or side effects.
 
     Args:
         handle: A tensor of dtype resource.
@@ -2571,7 +2584,8 @@ def queue_dequeue_v2(
 ) -> QueueDequeueV2Inst:
     """Builds the op QueueDequeueV2.
 
-    Same op as `tf.raw_ops.QueueDequeueV2`. It has state or side effects.
+    Same op as `tf.raw_ops.QueueDequeueV2`. TensorFlow wraps it in
+    `tf.queue.QueueBase.dequeue`. It has state or side effects.
 
     Args:
         handle: A tensor of dtype resource.
@@ -2619,6 +2633,7 @@ def queue_enqueue(
     """Builds the op QueueEnqueue.
 
     This op has a newer form, queue_enqueue_v2. Same op as `tf.raw_ops.QueueEnqueue`.
+    TensorFlow wraps it in `tf.queue.QueueBase.enqueue`.
 
     Args:
         handle: A mutable (ref) tensor of dtype string.
@@ -2702,7 +2717,8 @@ def queue_enqueue_many_v2(
 ) -> QueueEnqueueManyV2Inst:
     """Builds the op QueueEnqueueManyV2.
 
-    Same op as `tf.raw_ops.QueueEnqueueManyV2`. It has state or side effects.
+    Same op as `tf.raw_ops.QueueEnqueueManyV2`. TensorFlow wraps it in
+    `tf.queue.QueueBase.enqueue_many`. It has state or side effects.
 
     Args:
         handle: A tensor of dtype resource.
@@ -2744,7 +2760,8 @@ def queue_enqueue_v2(
 ) -> QueueEnqueueV2Inst:
     """Builds the op QueueEnqueueV2.
 
-    Same op as `tf.raw_ops.QueueEnqueueV2`. It has state or side effects.
+    Same op as `tf.raw_ops.QueueEnqueueV2`. TensorFlow wraps it in
+    `tf.queue.QueueBase.enqueue`. It has state or side effects.
 
     Args:
         handle: A tensor of dtype resource.
@@ -2806,7 +2823,8 @@ def queue_is_closed_v2(
 ) -> QueueIsClosedV2Inst:
     """Builds the op QueueIsClosedV2.
 
-    Same op as `tf.raw_ops.QueueIsClosedV2`. It has state or side effects.
+    Same op as `tf.raw_ops.QueueIsClosedV2`. TensorFlow wraps it in
+    `tf.queue.QueueBase.is_closed`. It has state or side effects.
 
     Args:
         handle: A tensor of dtype resource.
@@ -2834,7 +2852,8 @@ class QueueSizeInst(OperandInst[Int32], op_type="QueueSize"):
 def queue_size(handle: Operand[String], *, name: str | None = None) -> QueueSizeInst:
     """Builds the op QueueSize.
 
-    This op has a newer form, queue_size_v2. Same op as `tf.raw_ops.QueueSize`.
+    This op has a newer form, queue_size_v2. Same op as `tf.raw_ops.QueueSize`. TensorFlow
+    wraps it in `tf.queue.QueueBase.size`.
 
     Args:
         handle: A mutable (ref) tensor of dtype string.
@@ -2862,7 +2881,8 @@ class QueueSizeV2Inst(OperandInst[Int32], op_type="QueueSizeV2"):
 def queue_size_v2(handle: Operand[Resource], *, name: str | None = None) -> QueueSizeV2Inst:
     """Builds the op QueueSizeV2.
 
-    Same op as `tf.raw_ops.QueueSizeV2`. It has state or side effects.
+    Same op as `tf.raw_ops.QueueSizeV2`. TensorFlow wraps it in `tf.queue.QueueBase.size`. It
+    has state or side effects.
 
     Args:
         handle: A tensor of dtype resource.
@@ -2923,7 +2943,8 @@ def random_shuffle_queue(
     """Builds the op RandomShuffleQueue.
 
     This op has a newer form, random_shuffle_queue_v2. Same op as
-    `tf.raw_ops.RandomShuffleQueue`. It has state or side effects.
+    `tf.raw_ops.RandomShuffleQueue`. TensorFlow wraps it in `tf.queue.RandomShuffleQueue`. It
+    has state or side effects.
 
     Args:
         component_types: A list of dtypes, at least 1.
@@ -3004,7 +3025,8 @@ def random_shuffle_queue_v2(
 ) -> RandomShuffleQueueV2Inst:
     """Builds the op RandomShuffleQueueV2.
 
-    Same op as `tf.raw_ops.RandomShuffleQueueV2`. It has state or side effects.
+    Same op as `tf.raw_ops.RandomShuffleQueueV2`. TensorFlow wraps it in
+    `tf.queue.RandomShuffleQueue`. It has state or side effects.
 
     Args:
         component_types: A list of dtypes, at least 1.
@@ -3144,7 +3166,8 @@ def resource_accumulator_apply_gradient(
 ) -> ResourceAccumulatorApplyGradientInst[T_Float_Complex_Int_Uint_Quant]:
     """Builds the op ResourceAccumulatorApplyGradient.
 
-    Same op as `tf.raw_ops.ResourceAccumulatorApplyGradient`. It has state or side effects.
+    Same op as `tf.raw_ops.ResourceAccumulatorApplyGradient`. TensorFlow wraps it in
+    `tf.compat.v1.ConditionalAccumulator.apply_grad`. It has state or side effects.
 
     Args:
         handle: A tensor of dtype resource.
@@ -3182,7 +3205,8 @@ def resource_accumulator_num_accumulated(
 ) -> ResourceAccumulatorNumAccumulatedInst:
     """Builds the op ResourceAccumulatorNumAccumulated.
 
-    Same op as `tf.raw_ops.ResourceAccumulatorNumAccumulated`. It has state or side effects.
+    Same op as `tf.raw_ops.ResourceAccumulatorNumAccumulated`. TensorFlow wraps it in
+    `tf.compat.v1.ConditionalAccumulatorBase.num_accumulated`. It has state or side effects.
 
     Args:
         handle: A tensor of dtype resource.
@@ -3215,7 +3239,8 @@ def resource_accumulator_set_global_step(
 ) -> ResourceAccumulatorSetGlobalStepInst:
     """Builds the op ResourceAccumulatorSetGlobalStep.
 
-    Same op as `tf.raw_ops.ResourceAccumulatorSetGlobalStep`. It has state or side effects.
+    Same op as `tf.raw_ops.ResourceAccumulatorSetGlobalStep`. TensorFlow wraps it in
+    `tf.compat.v1.ConditionalAccumulatorBase.set_global_step`. It has state or side effects.
 
     Args:
         handle: A tensor of dtype resource.
@@ -3256,7 +3281,8 @@ def resource_accumulator_take_gradient(
 ) -> ResourceAccumulatorTakeGradientInst[T_Float_Complex_Int_Uint_Quant]:
     """Builds the op ResourceAccumulatorTakeGradient.
 
-    Same op as `tf.raw_ops.ResourceAccumulatorTakeGradient`. It has state or side effects.
+    Same op as `tf.raw_ops.ResourceAccumulatorTakeGradient`. TensorFlow wraps it in
+    `tf.compat.v1.ConditionalAccumulator.take_grad`. It has state or side effects.
 
     Args:
         handle: A tensor of dtype resource.
@@ -3317,7 +3343,8 @@ def resource_conditional_accumulator(
 ) -> ResourceConditionalAccumulatorInst[T_Float_Complex_Int_Uint_Quant]:
     """Builds the op ResourceConditionalAccumulator.
 
-    Same op as `tf.raw_ops.ResourceConditionalAccumulator`. It has state or side effects.
+    Same op as `tf.raw_ops.ResourceConditionalAccumulator`. TensorFlow wraps it in
+    `tf.compat.v1.ConditionalAccumulator`. It has state or side effects.
 
     Args:
         dtype: A dtype among float32, float64, int32, uint8, int16, int8, complex64, int64,
@@ -3390,7 +3417,8 @@ def sparse_accumulator_apply_gradient(
 ) -> SparseAccumulatorApplyGradientInst[T_Float_Complex_Int_Uint_Quant]:
     """Builds the op SparseAccumulatorApplyGradient.
 
-    Same op as `tf.raw_ops.SparseAccumulatorApplyGradient`.
+    Same op as `tf.raw_ops.SparseAccumulatorApplyGradient`. TensorFlow wraps it in
+    `tf.compat.v1.SparseConditionalAccumulator.apply_grad`.
 
     Args:
         handle: A mutable (ref) tensor of dtype string.
@@ -3451,7 +3479,8 @@ def sparse_accumulator_take_gradient(
 ) -> SparseAccumulatorTakeGradientInst[T_Float_Complex_Int_Uint_Quant]:
     """Builds the op SparseAccumulatorTakeGradient.
 
-    Same op as `tf.raw_ops.SparseAccumulatorTakeGradient`.
+    Same op as `tf.raw_ops.SparseAccumulatorTakeGradient`. TensorFlow wraps it in
+    `tf.compat.v1.SparseConditionalAccumulator.take_grad`.
 
     Args:
         handle: A mutable (ref) tensor of dtype string.
@@ -3509,7 +3538,8 @@ def sparse_conditional_accumulator(
 ) -> SparseConditionalAccumulatorInst[T_Float_Complex_Int_Uint_Quant]:
     """Builds the op SparseConditionalAccumulator.
 
-    Same op as `tf.raw_ops.SparseConditionalAccumulator`. It has state or side effects.
+    Same op as `tf.raw_ops.SparseConditionalAccumulator`. TensorFlow wraps it in
+    `tf.compat.v1.SparseConditionalAccumulator`. It has state or side effects.
 
     Args:
         dtype: A dtype among float32, float64, int32, uint8, int16, int8, complex64, int64,
@@ -4206,20 +4236,28 @@ def tensor_array_concat_v3(
     element_shape_except0: ShapeLike = None,
     name: str | None = None,
 ) -> TensorArrayConcatV3Inst[T_Any]:
-    """Builds the op TensorArrayConcatV3.
+    """Joins all the items of a TensorArray along their first axis.
 
     Same op as `tf.raw_ops.TensorArrayConcatV3`. It has state or side effects.
 
     Args:
-        handle: A tensor of dtype resource.
-        flow_in: A tensor of dtype float32.
-        dtype: A dtype.
-        element_shape_except0: A shape. Default: None.
+        handle: A TensorArray's handle. A tensor of dtype resource.
+        flow_in: The flow from the last op on this array, which puts the two in order. A
+            tensor of dtype float32.
+        dtype: That of the items. A dtype.
+        element_shape_except0: Their other sizes. These must be fully known if the array is
+            empty. A shape. Default: None.
         name: The node's name.
 
     Outputs:
-        value: A tensor of dtype dtype.
-        lengths: A tensor of dtype int64.
+        value: The joined items. A tensor of dtype dtype.
+        lengths: The first size of each. A tensor of dtype int64.
+
+    Example:
+        >>> handle, flow = ops.tensor_array_v3(3, dtype=tf.int32)
+        >>> flow = ops.tensor_array_scatter_v3(handle, [0, 1, 2], [[1], [2], [3]], flow)
+        >>> ops.tensor_array_concat_v3(handle, flow, dtype=tf.int32).value().numpy()
+        array([1, 2, 3], dtype=int32)
     """
     return build(
         TensorArrayConcatV3Inst,
@@ -4263,20 +4301,28 @@ def tensor_array_gather_v3(
     element_shape: ShapeLike = None,
     name: str | None = None,
 ) -> TensorArrayGatherV3Inst[T_Any]:
-    """Builds the op TensorArrayGatherV3.
+    """Stacks some items of a TensorArray, which have equal shapes.
 
     Same op as `tf.raw_ops.TensorArrayGatherV3`. It has state or side effects.
 
     Args:
-        handle: A tensor of dtype resource.
-        indices: A tensor of dtype int32.
-        flow_in: A tensor of dtype float32.
-        dtype: A dtype.
-        element_shape: A shape. Default: None.
+        handle: A TensorArray's handle. A tensor of dtype resource.
+        indices: A vector of positions, from 0 up. A tensor of dtype int32.
+        flow_in: The flow from the last op on this array, which puts the two in order. A
+            tensor of dtype float32.
+        dtype: That of the items. A dtype.
+        element_shape: That of an item. It must be fully known if there are no indices. A
+            shape. Default: None.
         name: The node's name.
 
     Outputs:
-        value: A tensor of dtype dtype.
+        value: The items, along a new first axis. A tensor of dtype dtype.
+
+    Example:
+        >>> handle, flow = ops.tensor_array_v3(3, dtype=tf.int32)
+        >>> flow = ops.tensor_array_scatter_v3(handle, [0, 1, 2], [[1], [2], [3]], flow)
+        >>> ops.tensor_array_gather_v3(handle, [2, 0], flow, dtype=tf.int32).numpy().tolist()
+        [[3], [1]]
     """
     return build(
         TensorArrayGatherV3Inst,
@@ -4424,19 +4470,28 @@ def tensor_array_read_v3(
     dtype: DTypeLike[T_Any],
     name: str | None = None,
 ) -> TensorArrayReadV3Inst[T_Any]:
-    """Builds the op TensorArrayReadV3.
+    """One item of a TensorArray.
+
+    By default, an array lets each item be read only once.
 
     Same op as `tf.raw_ops.TensorArrayReadV3`. It has state or side effects.
 
     Args:
-        handle: A tensor of dtype resource.
-        index: A tensor of dtype int32.
-        flow_in: A tensor of dtype float32.
-        dtype: A dtype.
+        handle: A TensorArray's handle. A tensor of dtype resource.
+        index: A scalar, from 0 up. A tensor of dtype int32.
+        flow_in: The flow from the last op on this array, which puts the two in order. A
+            tensor of dtype float32.
+        dtype: That of the items. A dtype.
         name: The node's name.
 
     Outputs:
-        value: A tensor of dtype dtype.
+        value: The item. A tensor of dtype dtype.
+
+    Example:
+        >>> handle, flow = ops.tensor_array_v3(3, dtype=tf.int32)
+        >>> flow = ops.tensor_array_scatter_v3(handle, [0, 1, 2], [[1], [2], [3]], flow)
+        >>> ops.tensor_array_read_v3(handle, 1, flow, dtype=tf.int32).numpy()
+        array([2], dtype=int32)
     """
     return build(TensorArrayReadV3Inst, [handle, index, flow_in], {"dtype": dtype}, name)
 
@@ -4478,22 +4533,29 @@ def tensor_array_scatter_v3(
     *,
     name: str | None = None,
 ) -> TensorArrayScatterV3Inst[T_Any]:
-    """Builds the op TensorArrayScatterV3.
+    """Sets some items of a TensorArray to the rows of a tensor.
 
     Same op as `tf.raw_ops.TensorArrayScatterV3`. It has state or side effects.
 
     Args:
-        handle: A tensor of dtype resource.
-        indices: A tensor of dtype int32.
-        value: A tensor of dtype T.
-        flow_in: A tensor of dtype float32.
+        handle: A TensorArray's handle. A tensor of dtype resource.
+        indices: A vector of positions, from 0 up. A tensor of dtype int32.
+        value: A row for each index. A tensor of dtype T.
+        flow_in: The flow from the last op on this array, which puts the two in order. A
+            tensor of dtype float32.
         name: The node's name.
 
     Outputs:
-        flow_out: A tensor of dtype float32.
+        flow_out: The flow for the next op on this array. A tensor of dtype float32.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> handle, flow = ops.tensor_array_v3(3, dtype=tf.int32)
+        >>> flow = ops.tensor_array_scatter_v3(handle, [0, 1, 2], [[1], [2], [3]], flow)
+        >>> ops.tensor_array_read_v3(handle, 2, flow, dtype=tf.int32).numpy()
+        array([3], dtype=int32)
     """
     return build(TensorArrayScatterV3Inst, [handle, indices, value, flow_in], {}, name)
 
@@ -4520,17 +4582,24 @@ def tensor_array_size_v3(
     *,
     name: str | None = None,
 ) -> TensorArraySizeV3Inst:
-    """Builds the op TensorArraySizeV3.
+    """The number of a TensorArray's items, those that are not written included.
 
     Same op as `tf.raw_ops.TensorArraySizeV3`. It has state or side effects.
 
     Args:
-        handle: A tensor of dtype resource.
-        flow_in: A tensor of dtype float32.
+        handle: A TensorArray's handle. A tensor of dtype resource.
+        flow_in: The flow from the last op on this array, which puts the two in order. A
+            tensor of dtype float32.
         name: The node's name.
 
     Outputs:
-        size: A tensor of dtype int32.
+        size: A scalar. A tensor of dtype int32.
+
+    Example:
+        >>> handle, flow = ops.tensor_array_v3(3, dtype=tf.int32)
+        >>> flow = ops.tensor_array_scatter_v3(handle, [0, 1, 2], [[1], [2], [3]], flow)
+        >>> int(ops.tensor_array_size_v3(handle, flow))
+        3
     """
     return build(TensorArraySizeV3Inst, [handle, flow_in], {}, name)
 
@@ -4637,23 +4706,33 @@ def tensor_array_v3(
     tensor_array_name: str | bytes = "",
     name: str | None = None,
 ) -> TensorArrayV3Inst[T_Any]:
-    """Builds the op TensorArrayV3.
+    """Makes a TensorArray, the list of TensorFlow 1's loops.
+
+    It is a resource, and each item may be written once. Its ops pass a float on, the flow,
+    only to keep their order. For new graphs, use tensor_list_reserve.
 
     Same op as `tf.raw_ops.TensorArrayV3`. It has state or side effects.
 
     Args:
-        size: A tensor of dtype int32.
-        dtype: A dtype.
-        element_shape: A shape. Default: None.
-        dynamic_size: A bool. Default: False.
-        clear_after_read: A bool. Default: True.
-        identical_element_shapes: A bool. Default: False.
-        tensor_array_name: A string. Default: \"\".
+        size: The number of items, a scalar. A tensor of dtype int32.
+        dtype: That of the items. A dtype.
+        element_shape: That of an item, as far as it is known. A shape. Default: None.
+        dynamic_size: Whether a write past the end makes it grow. A bool. Default: False.
+        clear_after_read: Whether reading an item frees it. A second read is then an error. A
+            bool. Default: True.
+        identical_element_shapes: Whether all items must have the shape of the first. A bool.
+            Default: False.
+        tensor_array_name: For error messages. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype resource.
-        flow: A tensor of dtype float32.
+        handle: Its handle. A tensor of dtype resource.
+        flow: The flow for the first op on it. A tensor of dtype float32.
+
+    Example:
+        >>> handle, flow = ops.tensor_array_v3(3, dtype=tf.int32)
+        >>> int(ops.tensor_array_size_v3(handle, flow))
+        3
     """
     return build(
         TensorArrayV3Inst,
@@ -4703,22 +4782,31 @@ def tensor_array_write_v3(
     *,
     name: str | None = None,
 ) -> TensorArrayWriteV3Inst[T_Any]:
-    """Builds the op TensorArrayWriteV3.
+    """Sets one item of a TensorArray.
+
+    Writing an item twice is an error.
 
     Same op as `tf.raw_ops.TensorArrayWriteV3`. It has state or side effects.
 
     Args:
-        handle: A tensor of dtype resource.
-        index: A tensor of dtype int32.
-        value: A tensor of dtype T.
-        flow_in: A tensor of dtype float32.
+        handle: A TensorArray's handle. A tensor of dtype resource.
+        index: A scalar, from 0 up. A tensor of dtype int32.
+        value: The item. A tensor of dtype T.
+        flow_in: The flow from the last op on this array, which puts the two in order. A
+            tensor of dtype float32.
         name: The node's name.
 
     Outputs:
-        flow_out: A tensor of dtype float32.
+        flow_out: The flow for the next op on this array. A tensor of dtype float32.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> handle, flow = ops.tensor_array_v3(1, dtype=tf.int32)
+        >>> flow = ops.tensor_array_write_v3(handle, 0, 7, flow)
+        >>> int(ops.tensor_array_read_v3(handle, 0, flow, dtype=tf.int32))
+        7
     """
     return build(TensorArrayWriteV3Inst, [handle, index, value, flow_in], {}, name)
 

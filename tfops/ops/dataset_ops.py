@@ -150,17 +150,29 @@ def anonymous_iterator_v3(
     output_shapes: Sequence[ShapeLike],
     name: str | None = None,
 ) -> AnonymousIteratorV3Inst:
-    """Builds the op AnonymousIteratorV3.
+    """Makes an iterator that lives as long as its handle.
+
+    Each run makes another. It has no dataset until make_iterator has run.
 
     Same op as `tf.raw_ops.AnonymousIteratorV3`. It has state or side effects.
 
     Args:
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype resource.
+        handle: Its handle. A tensor of dtype resource.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> numbers = ops.range_dataset(0, 5, 1, **scalars)
+        >>> iterator = ops.anonymous_iterator_v3(**scalars)
+        >>> _ = ops.make_iterator(numbers, iterator)
+        >>> int(ops.iterator_get_next(iterator, **scalars)[0])
+        0
     """
     return build(
         AnonymousIteratorV3Inst,
@@ -433,20 +445,32 @@ def batch_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> BatchDatasetInst:
-    """Builds the op BatchDataset.
+    """Stacks consecutive elements into batches.
+
+    Old models have it, but TensorFlow 2 cannot optimise a pipeline with it, and so fails to
+    make its iterator. Use batch_dataset_v2.
 
     This op has a newer form, batch_dataset_v2. Same op as `tf.raw_ops.BatchDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        batch_size: A tensor of dtype int64.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        batch_size: A scalar. A tensor of dtype int64.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
+
+    Example:
+        >>> numbers = ops.range_dataset(0, 5, 1, output_types=[tf.int64], output_shapes=[[]])
+        >>> made = ops.batch_dataset(numbers, 2, output_types=[tf.int64], output_shapes=[[None]])
+        >>> int(ops.dataset_cardinality(made))
+        3
     """
     return build(
         BatchDatasetInst,
@@ -498,22 +522,36 @@ def batch_dataset_v2(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> BatchDatasetV2Inst:
-    """Builds the op BatchDatasetV2.
+    """Stacks consecutive elements into batches.
+
+    The elements of a batch must have equal shapes; for others, use padded_batch_dataset_v2.
 
     Same op as `tf.raw_ops.BatchDatasetV2`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        batch_size: A tensor of dtype int64.
-        drop_remainder: A tensor of dtype bool.
-        parallel_copy: A bool. Default: False.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        batch_size: A scalar. A tensor of dtype int64.
+        drop_remainder: Whether to drop a last batch that is short. A tensor of dtype bool.
+        parallel_copy: Whether several threads fill a batch. A bool. Default: False.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
+
+    Example:
+        >>> numbers = ops.range_dataset(0, 5, 1, output_types=[tf.int64], output_shapes=[[]])
+        >>> made = ops.batch_dataset_v2(
+        ...     numbers, 2, True, output_types=[tf.int64], output_shapes=[[2]]
+        ... )
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [[0, 1], [2, 3]]
     """
     return build(
         BatchDatasetV2Inst,
@@ -562,20 +600,35 @@ def cache_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> CacheDatasetInst:
-    """Builds the op CacheDataset.
+    """Stores the elements on the first whole pass, and reads later passes from that store.
+
+    Anything random before it is then the same in every pass. A pass that stops early stores
+    nothing.
 
     This op has a newer form, cache_dataset_v2. Same op as `tf.raw_ops.CacheDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        filename: A tensor of dtype string.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        filename: The start of the paths of its files, or empty to keep the elements in
+            memory. A tensor of dtype string.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> numbers = ops.range_dataset(0, 5, 1, **scalars)
+        >>> made = ops.cache_dataset(numbers, \"\", **scalars)
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [0, 1, 2, 3, 4]
     """
     return build(
         CacheDatasetInst,
@@ -681,20 +734,31 @@ def concatenate_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> ConcatenateDatasetInst:
-    """Builds the op ConcatenateDataset.
+    """The elements of one dataset, and then those of another.
 
     Same op as `tf.raw_ops.ConcatenateDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        another_dataset: A tensor of dtype variant.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        another_dataset: Its elements have the same dtypes. A tensor of dtype variant.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> numbers = ops.range_dataset(0, 5, 1, **scalars)
+        >>> made = ops.concatenate_dataset(numbers, numbers, **scalars)
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [0, 1, 2, 3, 4, 0, 1, 2, 3, 4]
     """
     return build(
         ConcatenateDatasetInst,
@@ -726,17 +790,26 @@ def dataset_cardinality(
     cardinality_options: str | bytes = "",
     name: str | None = None,
 ) -> DatasetCardinalityInst:
-    """Builds the op DatasetCardinality.
+    """The number of a dataset's elements, as far as it is known without reading them.
 
     Same op as `tf.raw_ops.DatasetCardinality`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        cardinality_options: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        cardinality_options: A serialised CardinalityOptions message. Leave it empty. A
+            string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        cardinality: A tensor of dtype int64.
+        cardinality: A scalar: -1 for an endless dataset, and -2 if it is not known. A tensor
+            of dtype int64.
+
+    Example:
+        >>> numbers = ops.range_dataset(0, 5, 1, output_types=[tf.int64], output_shapes=[[]])
+        >>> int(ops.dataset_cardinality(numbers))
+        5
+        >>> int(ops.dataset_cardinality(ops.filter_dataset(numbers, predicate=lambda x: x < 2)))
+        -2
     """
     return build(
         DatasetCardinalityInst,
@@ -766,7 +839,8 @@ def dataset_fingerprint(
 ) -> DatasetFingerprintInst:
     """Builds the op DatasetFingerprint.
 
-    Same op as `tf.raw_ops.DatasetFingerprint`.
+    Same op as `tf.raw_ops.DatasetFingerprint`. TensorFlow wraps it in
+    `tf.data.Dataset.fingerprint`.
 
     Args:
         input_dataset: A tensor of dtype variant.
@@ -860,18 +934,28 @@ def dataset_to_graph_v2(
     strip_device_assignment: bool = False,
     name: str | None = None,
 ) -> DatasetToGraphV2Inst:
-    """Builds the op DatasetToGraphV2.
+    """Serialises a dataset as the graph that makes it, with its data as constants.
+
+    A dataset from a generator cannot be serialised.
 
     Same op as `tf.raw_ops.DatasetToGraphV2`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        external_state_policy: An int. Default: 0.
-        strip_device_assignment: A bool. Default: False.
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        external_state_policy: If it depends on state such as a variable: 0 warns, 1 goes on,
+            and 2 fails. An int. Default: 0.
+        strip_device_assignment: Whether the nodes of its functions lose their devices. A
+            bool. Default: False.
         name: The node's name.
 
     Outputs:
-        graph: A tensor of dtype string.
+        graph: A serialised GraphDef, as a scalar. A tensor of dtype string.
+
+    Example:
+        >>> numbers = ops.range_dataset(0, 5, 1, output_types=[tf.int64], output_shapes=[[]])
+        >>> graph = tf.compat.v1.GraphDef.FromString(ops.dataset_to_graph_v2(numbers).numpy())
+        >>> "RangeDataset" in [node.op for node in graph.node]
+        True
     """
     return build(
         DatasetToGraphV2Inst,
@@ -914,19 +998,34 @@ def dataset_to_single_element(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> DatasetToSingleElementInst:
-    """Builds the op DatasetToSingleElement.
+    """The only element of a dataset.
+
+    It is an error if there are none, or several.
 
     Same op as `tf.raw_ops.DatasetToSingleElement`. It has state or side effects.
 
     Args:
-        dataset: A tensor of dtype variant.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        dataset: A dataset. A tensor of dtype variant.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        components: A list of tensors with dtypes output_types, at least 1.
+        components: A tensor for each component of the element. A list of tensors with dtypes
+            output_types, at least 1.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> numbers = ops.range_dataset(0, 5, 1, **scalars)
+        >>> [first] = ops.dataset_to_single_element(
+        ...     ops.take_dataset(numbers, 1, **scalars), **scalars
+        ... )
+        >>> int(first)
+        0
     """
     return build(
         DatasetToSingleElementInst,
@@ -1274,24 +1373,37 @@ def filter_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> FilterDatasetInst:
-    """Builds the op FilterDataset.
+    """Keeps the elements for which a function is true.
+
+    The result's length is not known beforehand, even if the input's is.
 
     Same op as `tf.raw_ops.FilterDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        other_arguments: A list of tensors with dtypes Targuments.
-        predicate: A function.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        other_arguments: Tensors that the function takes after the element. What it captures
+            is added. A list of tensors with dtypes Targuments.
+        predicate: From an element's components to a scalar bool. A function.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
 
     Dtypes:
         Targuments: any.
+
+    Example:
+        >>> numbers = ops.range_dataset(0, 5, 1, output_types=[tf.int64], output_shapes=[[]])
+        >>> made = ops.filter_dataset(numbers, predicate=lambda x: ops.equal(x % 2, 0))
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [0, 2, 4]
     """
     return build(
         FilterDatasetInst,
@@ -1467,22 +1579,37 @@ def fixed_length_record_dataset_v2(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> FixedLengthRecordDatasetV2Inst:
-    """Builds the op FixedLengthRecordDatasetV2.
+    """A dataset of the records of binary files, which all have one length.
+
+    What lies between the header and the footer must be a whole number of records.
 
     Same op as `tf.raw_ops.FixedLengthRecordDatasetV2`. It has state or side effects.
 
     Args:
-        filenames: A tensor of dtype string.
-        header_bytes: A tensor of dtype int64.
-        record_bytes: A tensor of dtype int64.
-        footer_bytes: A tensor of dtype int64.
-        buffer_size: A tensor of dtype int64.
-        compression_type: A tensor of dtype string.
-        metadata: A string. Default: \"\".
+        filenames: One path, or a vector of them. They are read in turn. A tensor of dtype
+            string.
+        header_bytes: How many to skip at the start of each file. A tensor of dtype int64.
+        record_bytes: The length of a record. A tensor of dtype int64.
+        footer_bytes: How many to ignore at the end of each file. A tensor of dtype int64.
+        buffer_size: In bytes, or 0 for the default. A tensor of dtype int64.
+        compression_type: "ZLIB", "GZIP", or empty for none. A tensor of dtype string.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
+
+    Example:
+        >>> import tempfile
+        >>> folder = tempfile.TemporaryDirectory()
+        >>> path = f"{folder.name}/data"
+        >>> _ = ops.write_file(path, "#aabb")
+        >>> made = ops.fixed_length_record_dataset_v2(path, 1, 2, 0, 0, \"\")
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec([], tf.string))
+        >>> [x.numpy() for x in shown]
+        [b'aa', b'bb']
+        >>> folder.cleanup()
     """
     return build(
         FixedLengthRecordDatasetV2Inst,
@@ -1533,24 +1660,36 @@ def flat_map_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> FlatMapDatasetInst:
-    """Builds the op FlatMapDataset.
+    """Makes a dataset of each element, and joins those end to end.
 
     Same op as `tf.raw_ops.FlatMapDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        other_arguments: A list of tensors with dtypes Targuments.
-        f: A function.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        other_arguments: Tensors that the function takes after the element. What it captures
+            is added. A list of tensors with dtypes Targuments.
+        f: From an element's components to a dataset: a variant tensor or a tf.data.Dataset. A
+            function.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
 
     Dtypes:
         Targuments: any.
+
+    Example:
+        >>> numbers = ops.range_dataset(0, 5, 1, output_types=[tf.int64], output_shapes=[[]])
+        >>> made = ops.flat_map_dataset(numbers, f=lambda n: tf.data.Dataset.range(n))
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [0, 0, 1, 0, 1, 2, 0, 1, 2, 3]
     """
     return build(
         FlatMapDatasetInst,
@@ -1624,29 +1763,50 @@ def generator_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> GeneratorDatasetInst:
-    """Builds the op GeneratorDataset.
+    """A dataset whose elements come from calling a function again and again.
+
+    Every call gets the same state, so next_func must have state of its own, such as a
+    variable. The dataset ends when next_func fails with an OutOfRange error, and else never.
 
     Same op as `tf.raw_ops.GeneratorDataset`. It has state or side effects.
 
     Args:
-        init_func_other_args: A list of tensors with dtypes Tinit_func_args.
-        next_func_other_args: A list of tensors with dtypes Tnext_func_args.
-        finalize_func_other_args: A list of tensors with dtypes Tfinalize_func_args.
-        init_func: A function.
-        next_func: A function.
-        finalize_func: A function.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        init_func_other_args: The arguments of init_func. A list of tensors with dtypes
+            Tinit_func_args.
+        next_func_other_args: Further arguments of next_func. A list of tensors with dtypes
+            Tnext_func_args.
+        finalize_func_other_args: Further arguments of finalize_func. A list of tensors with
+            dtypes Tfinalize_func_args.
+        init_func: It gives the state, once for each iterator. A function.
+        next_func: From the state to an element's components. A function.
+        finalize_func: It is called with the state at the end. A function.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
 
     Dtypes:
         Tinit_func_args: any.
         Tnext_func_args: any.
         Tfinalize_func_args: any.
+
+    Example:
+        >>> count = tf.Variable(0, dtype=tf.int64)
+        >>> endless = ops.generator_dataset(
+        ...     init_func=lambda: np.int64(3),
+        ...     next_func=count.assign_add,
+        ...     finalize_func=lambda step: step,
+        ... )
+        >>> made = ops.take_while_dataset(endless, predicate=lambda x: x < 10)
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [3, 6, 9]
     """
     return build(
         GeneratorDatasetInst,
@@ -1740,26 +1900,42 @@ def interleave_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> InterleaveDatasetInst:
-    """Builds the op InterleaveDataset.
+    """Makes a dataset of each element, and takes from several of those in turn.
+
+    With a cycle_length of 1, it is flat_map_dataset.
 
     Same op as `tf.raw_ops.InterleaveDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        other_arguments: A list of tensors with dtypes Targuments.
-        cycle_length: A tensor of dtype int64.
-        block_length: A tensor of dtype int64.
-        f: A function.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        other_arguments: Tensors that the function takes after the element. What it captures
+            is added. A list of tensors with dtypes Targuments.
+        cycle_length: How many of those datasets are open at once. A tensor of dtype int64.
+        block_length: How many elements are taken from one before the next has its turn. A
+            tensor of dtype int64.
+        f: From an element's components to a dataset: a variant tensor or a tf.data.Dataset. A
+            function.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
 
     Dtypes:
         Targuments: any.
+
+    Example:
+        >>> numbers = ops.range_dataset(0, 5, 1, output_types=[tf.int64], output_shapes=[[]])
+        >>> twice = lambda x: tf.data.Dataset.from_tensors(x).repeat(2)
+        >>> made = ops.interleave_dataset(numbers, [], 2, 1, f=twice)
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [0, 1, 0, 1, 2, 3, 2, 3, 4, 4]
     """
     return build(
         InterleaveDatasetInst,
@@ -1858,19 +2034,32 @@ def iterator_from_string_handle(
     output_shapes: Sequence[ShapeLike] = (),
     name: str | None = None,
 ) -> IteratorFromStringHandleInst:
-    """Builds the op IteratorFromStringHandle.
+    """The iterator that a string from iterator_to_string_handle stands for.
+
+    TensorFlow 1 graphs feed that string, to switch between training and test data.
 
     This op has a newer form, iterator_from_string_handle_v2. Same op as
     `tf.raw_ops.IteratorFromStringHandle`. It has state or side effects.
 
     Args:
-        string_handle: A tensor of dtype string.
-        output_types: A list of dtypes. Default: ().
-        output_shapes: A list of shapes. Default: ().
+        string_handle: A scalar. A tensor of dtype string.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes. Default: ().
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes.
+            Default: ().
         name: The node's name.
 
     Outputs:
-        resource_handle: A tensor of dtype resource.
+        resource_handle: The iterator's handle. A tensor of dtype resource.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> numbers = ops.range_dataset(0, 5, 1, **scalars)
+        >>> iterator = ops.iterator_v2(shared_name=\"\", container=\"\", **scalars)
+        >>> _ = ops.make_iterator(numbers, iterator)
+        >>> same = ops.iterator_from_string_handle(ops.iterator_to_string_handle(iterator))
+        >>> int(ops.iterator_get_next(same, **scalars)[0])
+        0
     """
     return build(
         IteratorFromStringHandleInst,
@@ -1906,18 +2095,31 @@ def iterator_from_string_handle_v2(
     output_shapes: Sequence[ShapeLike] = (),
     name: str | None = None,
 ) -> IteratorFromStringHandleV2Inst:
-    """Builds the op IteratorFromStringHandleV2.
+    """The iterator that a string from iterator_to_string_handle stands for.
+
+    Output types and shapes that are given are checked against the iterator's.
 
     Same op as `tf.raw_ops.IteratorFromStringHandleV2`. It has state or side effects.
 
     Args:
-        string_handle: A tensor of dtype string.
-        output_types: A list of dtypes. Default: ().
-        output_shapes: A list of shapes. Default: ().
+        string_handle: A scalar. A tensor of dtype string.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes. Default: ().
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes.
+            Default: ().
         name: The node's name.
 
     Outputs:
-        resource_handle: A tensor of dtype resource.
+        resource_handle: The iterator's handle. A tensor of dtype resource.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> numbers = ops.range_dataset(0, 5, 1, **scalars)
+        >>> iterator = ops.iterator_v2(shared_name=\"\", container=\"\", **scalars)
+        >>> _ = ops.make_iterator(numbers, iterator)
+        >>> same = ops.iterator_from_string_handle_v2(ops.iterator_to_string_handle(iterator))
+        >>> int(ops.iterator_get_next(same, **scalars)[0])
+        0
     """
     return build(
         IteratorFromStringHandleV2Inst,
@@ -1953,18 +2155,32 @@ def iterator_get_next(
     output_shapes: Sequence[ShapeLike],
     name: str | None = None,
 ) -> IteratorGetNextInst:
-    """Builds the op IteratorGetNext.
+    """Takes the next element from an iterator.
+
+    At the end it fails with an OutOfRange error. In a stored model it is often the real
+    input: cut the model there to feed it.
 
     Same op as `tf.raw_ops.IteratorGetNext`. It has state or side effects.
 
     Args:
-        iterator: A tensor of dtype resource.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
+        iterator: An iterator's handle. A tensor of dtype resource.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
         name: The node's name.
 
     Outputs:
-        components: A list of tensors with dtypes output_types, at least 1.
+        components: A tensor for each component of the element. A list of tensors with dtypes
+            output_types, at least 1.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> numbers = ops.range_dataset(0, 5, 1, **scalars)
+        >>> iterator = ops.anonymous_iterator_v3(**scalars)
+        >>> _ = ops.make_iterator(numbers, iterator)
+        >>> [int(ops.iterator_get_next(iterator, **scalars)[0]) for _ in range(3)]
+        [0, 1, 2]
     """
     return build(
         IteratorGetNextInst,
@@ -2000,18 +2216,32 @@ def iterator_get_next_as_optional(
     output_shapes: Sequence[ShapeLike],
     name: str | None = None,
 ) -> IteratorGetNextAsOptionalInst:
-    """Builds the op IteratorGetNextAsOptional.
+    """Takes the next element from an iterator, or nothing at the end.
+
+    A loop can so test for the end without an error.
 
     Same op as `tf.raw_ops.IteratorGetNextAsOptional`. It has state or side effects.
 
     Args:
-        iterator: A tensor of dtype resource.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
+        iterator: An iterator's handle. A tensor of dtype resource.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
         name: The node's name.
 
     Outputs:
-        optional: A tensor of dtype variant.
+        optional: A scalar variant tensor that holds some tensors, or nothing. A tensor of
+            dtype variant.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> numbers = ops.range_dataset(0, 5, 1, **scalars)
+        >>> iterator = ops.anonymous_iterator_v3(**scalars)
+        >>> _ = ops.make_iterator(numbers, iterator)
+        >>> found = [ops.iterator_get_next_as_optional(iterator, **scalars) for _ in range(6)]
+        >>> [bool(ops.optional_has_value(each)) for each in found]
+        [True, True, True, True, True, False]
     """
     return build(
         IteratorGetNextAsOptionalInst,
@@ -2047,18 +2277,31 @@ def iterator_get_next_sync(
     output_shapes: Sequence[ShapeLike],
     name: str | None = None,
 ) -> IteratorGetNextSyncInst:
-    """Builds the op IteratorGetNextSync.
+    """Does what iterator_get_next does, on the calling thread.
+
+    It blocks that thread while the element is made.
 
     Same op as `tf.raw_ops.IteratorGetNextSync`. It has state or side effects.
 
     Args:
-        iterator: A tensor of dtype resource.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
+        iterator: An iterator's handle. A tensor of dtype resource.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
         name: The node's name.
 
     Outputs:
-        components: A list of tensors with dtypes output_types, at least 1.
+        components: A tensor for each component of the element. A list of tensors with dtypes
+            output_types, at least 1.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> numbers = ops.range_dataset(0, 5, 1, **scalars)
+        >>> iterator = ops.anonymous_iterator_v3(**scalars)
+        >>> _ = ops.make_iterator(numbers, iterator)
+        >>> int(ops.iterator_get_next_sync(iterator, **scalars)[0])
+        0
     """
     return build(
         IteratorGetNextSyncInst,
@@ -2086,16 +2329,25 @@ def iterator_to_string_handle(
     *,
     name: str | None = None,
 ) -> IteratorToStringHandleInst:
-    """Builds the op IteratorToStringHandle.
+    """An iterator's handle as a string, which can be fetched and fed.
+
+    The string means something only in the same session or process.
 
     Same op as `tf.raw_ops.IteratorToStringHandle`. It has state or side effects.
 
     Args:
-        resource_handle: A tensor of dtype resource.
+        resource_handle: The handle of an iterator that has a name. A tensor of dtype
+            resource.
         name: The node's name.
 
     Outputs:
-        string_handle: A tensor of dtype string.
+        string_handle: A scalar. A tensor of dtype string.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> iterator = ops.iterator_v2(shared_name="training", container=\"\", **scalars)
+        >>> b"training" in ops.iterator_to_string_handle(iterator).numpy()
+        True
     """
     return build(IteratorToStringHandleInst, [resource_handle], {}, name)
 
@@ -2130,19 +2382,32 @@ def iterator_v2(
     output_shapes: Sequence[ShapeLike],
     name: str | None = None,
 ) -> IteratorV2Inst:
-    """Builds the op IteratorV2.
+    """Makes the handle of an iterator that keeps its position between runs.
+
+    It has no dataset until make_iterator has run.
 
     Same op as `tf.raw_ops.IteratorV2`. It has state or side effects.
 
     Args:
-        shared_name: A string.
-        container: A string.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
+        shared_name: Ops with the same name share the iterator. With none, it is this op's
+            own. A string.
+        container: A group of resources that can be reset together. Leave it empty. A string.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype resource.
+        handle: Its handle. A tensor of dtype resource.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> numbers = ops.range_dataset(0, 5, 1, **scalars)
+        >>> iterator = ops.iterator_v2(shared_name=\"\", container=\"\", **scalars)
+        >>> _ = ops.make_iterator(numbers, iterator)
+        >>> int(ops.iterator_get_next(iterator, **scalars)[0])
+        0
     """
     return build(
         IteratorV2Inst,
@@ -2176,14 +2441,24 @@ def make_iterator(
     *,
     name: str | None = None,
 ) -> MakeIteratorInst:
-    """Builds the op MakeIterator.
+    """Sets an iterator to the start of a dataset.
+
+    Running it again starts over. The dataset's types must be those of the iterator.
 
     Same op as `tf.raw_ops.MakeIterator`. It has state or side effects.
 
     Args:
-        dataset: A tensor of dtype variant.
-        iterator: A tensor of dtype resource.
+        dataset: A dataset. A tensor of dtype variant.
+        iterator: An iterator's handle. A tensor of dtype resource.
         name: The node's name.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> numbers = ops.range_dataset(0, 5, 1, **scalars)
+        >>> iterator = ops.anonymous_iterator_v3(**scalars)
+        >>> _ = ops.make_iterator(numbers, iterator)
+        >>> int(ops.iterator_get_next(iterator, **scalars)[0])
+        0
     """
     return build(MakeIteratorInst, [dataset, iterator], {}, name)
 
@@ -2241,27 +2516,45 @@ def map_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> MapDatasetInst:
-    """Builds the op MapDataset.
+    """Applies a function to each element of a dataset.
+
+    The function is traced once, and runs as the elements are read. The output types and
+    shapes may be left out, and are then those of its results.
 
     Same op as `tf.raw_ops.MapDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        other_arguments: A list of tensors with dtypes Targuments.
-        f: A function.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        use_inter_op_parallelism: A bool. Default: True.
-        preserve_cardinality: A bool. Default: False.
-        force_synchronous: A bool. Default: False.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        other_arguments: Tensors that the function takes after the element. What it captures
+            is added. A list of tensors with dtypes Targuments.
+        f: From an element's components to those of the new element. A function.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        use_inter_op_parallelism: Whether the nodes of one call may run on several threads. A
+            bool. Default: True.
+        preserve_cardinality: If True, an OutOfRange error in the function is an error. If
+            False, it ends the dataset. A bool. Default: False.
+        force_synchronous: Whether to keep TensorFlow from making the calls parallel. A bool.
+            Default: False.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
 
     Dtypes:
         Targuments: any.
+
+    Example:
+        >>> numbers = ops.range_dataset(0, 5, 1, output_types=[tf.int64], output_shapes=[[]])
+        >>> gain = tf.constant(10, tf.int64)
+        >>> made = ops.map_dataset(numbers, f=lambda x: ops.mul(x, gain))
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [0, 10, 20, 30, 40]
     """
     return build(
         MapDatasetInst,
@@ -3060,26 +3353,42 @@ def padded_batch_dataset_v2(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> PaddedBatchDatasetV2Inst:
-    """Builds the op PaddedBatchDatasetV2.
+    """Stacks consecutive elements into batches, and pads each at the end of its axes.
+
+    An element that is larger than a padded shape is an error, and is not cut.
 
     Same op as `tf.raw_ops.PaddedBatchDatasetV2`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        batch_size: A tensor of dtype int64.
-        padded_shapes: A list of N tensors of dtype int64, at least 1.
-        padding_values: A list of tensors with dtypes Toutput_types, at least 1.
-        drop_remainder: A tensor of dtype bool.
-        parallel_copy: A bool. Default: False.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        batch_size: A scalar. A tensor of dtype int64.
+        padded_shapes: A vector for each component, with -1 for the largest size in the batch.
+            A list of N tensors of dtype int64, at least 1.
+        padding_values: A scalar for each component, in its dtype. A list of tensors with
+            dtypes Toutput_types, at least 1.
+        drop_remainder: Whether to drop a last batch that is short. A tensor of dtype bool.
+        parallel_copy: Whether several threads fill a batch. A bool. Default: False.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
 
     Dtypes:
         Toutput_types: any.
+
+    Example:
+        >>> numbers = ops.range_dataset(0, 5, 1, output_types=[tf.int64], output_shapes=[[]])
+        >>> rows = ops.map_dataset(numbers, f=tf.range)
+        >>> made = ops.padded_batch_dataset_v2(
+        ...     rows, 2, [[-1]], [np.int64(9)], True, output_shapes=[[2, None]]
+        ... )
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [[[9], [0]], [[0, 1, 9], [0, 1, 2]]]
     """
     return build(
         PaddedBatchDatasetV2Inst,
@@ -3511,30 +3820,48 @@ def parallel_interleave_dataset_v4(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> ParallelInterleaveDatasetV4Inst:
-    """Builds the op ParallelInterleaveDatasetV4.
+    """Does what interleave_dataset does, and reads the open datasets in parallel.
 
     Same op as `tf.raw_ops.ParallelInterleaveDatasetV4`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        other_arguments: A list of tensors with dtypes Targuments.
-        cycle_length: A tensor of dtype int64.
-        block_length: A tensor of dtype int64.
-        buffer_output_elements: A tensor of dtype int64.
-        prefetch_input_elements: A tensor of dtype int64.
-        num_parallel_calls: A tensor of dtype int64.
-        f: A function.
-        deterministic: A string. Default: "default".
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        other_arguments: Tensors that the function takes after the element. What it captures
+            is added. A list of tensors with dtypes Targuments.
+        cycle_length: How many of those datasets are open at once. A tensor of dtype int64.
+        block_length: How many elements are taken from one before the next has its turn. A
+            tensor of dtype int64.
+        buffer_output_elements: How many elements of each open dataset are read ahead, or -1
+            for the default. A tensor of dtype int64.
+        prefetch_input_elements: How many further datasets are opened ahead, or -1 for the
+            default. A tensor of dtype int64.
+        num_parallel_calls: At most cycle_length, or -1 to have it tuned. A tensor of dtype
+            int64.
+        f: From an element's components to a dataset: a variant tensor or a tf.data.Dataset. A
+            function.
+        deterministic: "true" keeps the order, "false" gives elements as they are ready, and
+            "default" follows the dataset's options. A string. Default: "default".
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
 
     Dtypes:
         Targuments: any.
+
+    Example:
+        >>> numbers = ops.range_dataset(0, 5, 1, output_types=[tf.int64], output_shapes=[[]])
+        >>> twice = lambda x: tf.data.Dataset.from_tensors(x).repeat(2)
+        >>> made = ops.parallel_interleave_dataset_v4(numbers, [], 2, 1, -1, -1, 2, f=twice)
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [0, 1, 0, 1, 2, 3, 2, 3, 4, 4]
     """
     return build(
         ParallelInterleaveDatasetV4Inst,
@@ -3716,29 +4043,47 @@ def parallel_map_dataset_v2(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> ParallelMapDatasetV2Inst:
-    """Builds the op ParallelMapDatasetV2.
+    """Applies a function to several elements of a dataset at once.
+
+    It takes functions as map_dataset does. One with state may see the elements in any order.
 
     Same op as `tf.raw_ops.ParallelMapDatasetV2`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        other_arguments: A list of tensors with dtypes Targuments.
-        num_parallel_calls: A tensor of dtype int64.
-        f: A function.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        use_inter_op_parallelism: A bool. Default: True.
-        deterministic: A string. Default: "default".
-        preserve_cardinality: A bool. Default: False.
-        use_unbounded_threadpool: A bool. Default: False.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        other_arguments: Tensors that the function takes after the element. What it captures
+            is added. A list of tensors with dtypes Targuments.
+        num_parallel_calls: How many calls may run at once, or -1 to have that tuned. A tensor
+            of dtype int64.
+        f: From an element's components to those of the new element. A function.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        use_inter_op_parallelism: Whether the nodes of one call may run on several threads. A
+            bool. Default: True.
+        deterministic: "true" keeps the order, "false" gives elements as they are ready, and
+            "default" follows the dataset's options. A string. Default: "default".
+        preserve_cardinality: If True, an OutOfRange error in the function is an error. If
+            False, it ends the dataset. A bool. Default: False.
+        use_unbounded_threadpool: Whether each call gets a thread, which suits functions that
+            wait. A bool. Default: False.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
 
     Dtypes:
         Targuments: any.
+
+    Example:
+        >>> numbers = ops.range_dataset(0, 5, 1, output_types=[tf.int64], output_shapes=[[]])
+        >>> made = ops.parallel_map_dataset_v2(numbers, [], 2, f=ops.square)
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [0, 1, 4, 9, 16]
     """
     return build(
         ParallelMapDatasetV2Inst,
@@ -3803,23 +4148,38 @@ def prefetch_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> PrefetchDatasetInst:
-    """Builds the op PrefetchDataset.
+    """Reads ahead in another thread, so that making elements overlaps with using them.
+
+    The elements and their order stay.
 
     Same op as `tf.raw_ops.PrefetchDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        buffer_size: A tensor of dtype int64.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        slack_period: An int. Default: 0.
-        legacy_autotune: A bool. Default: True.
-        buffer_size_min: An int. Default: 0.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        buffer_size: In elements, or -1 to have it tuned. A tensor of dtype int64.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        slack_period: If not 0, it pauses after so many elements, to leave the CPU to other
+            work. An int. Default: 0.
+        legacy_autotune: Whether it tunes its buffer alone, and not with the rest of the
+            pipeline. A bool. Default: True.
+        buffer_size_min: The least that tuning may choose. An int. Default: 0.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> numbers = ops.range_dataset(0, 5, 1, **scalars)
+        >>> made = ops.prefetch_dataset(numbers, 2, **scalars)
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [0, 1, 2, 3, 4]
     """
     return build(
         PrefetchDatasetInst,
@@ -3878,22 +4238,30 @@ def range_dataset(
     replicate_on_split: bool = False,
     name: str | None = None,
 ) -> RangeDatasetInst:
-    """Builds the op RangeDataset.
+    """A dataset of evenly spaced numbers, as Python's range gives.
 
     Same op as `tf.raw_ops.RangeDataset`. It has state or side effects.
 
     Args:
-        start: A tensor of dtype int64.
-        stop: A tensor of dtype int64.
-        step: A tensor of dtype int64.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
-        replicate_on_split: A bool. Default: False.
+        start: The first, a scalar. A tensor of dtype int64.
+        stop: The end, exclusive. A tensor of dtype int64.
+        step: Not 0. A tensor of dtype int64.
+        output_types: One dtype, to which the numbers are cast. A list of dtypes, at least 1.
+        output_shapes: One scalar shape: `[[]]`. A list of shapes, at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
+        replicate_on_split: Whether each worker of a tf.data service gets all of it, and not a
+            share. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
+
+    Example:
+        >>> made = ops.range_dataset(1, 8, 3, output_types=[tf.int64], output_shapes=[[]])
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [1, 4, 7]
     """
     return build(
         RangeDatasetInst,
@@ -3960,27 +4328,38 @@ def reduce_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> ReduceDatasetInst:
-    """Builds the op ReduceDataset.
+    """Reads a whole dataset, and folds its elements into a state.
 
     Same op as `tf.raw_ops.ReduceDataset`. It has state or side effects.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        initial_state: A list of tensors with dtypes Tstate, at least 1.
-        other_arguments: A list of tensors with dtypes Targuments.
-        f: A function.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        use_inter_op_parallelism: A bool. Default: True.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        initial_state: Its tensors. They keep their dtypes, but may change their shapes. A
+            list of tensors with dtypes Tstate, at least 1.
+        other_arguments: Tensors that the function takes after the element. What it captures
+            is added. A list of tensors with dtypes Targuments.
+        f: From the state's tensors and then the element's, to the new state's. A function.
+        output_types: The dtypes of the state. A list of dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        use_inter_op_parallelism: Whether the nodes of one call may run on several threads. A
+            bool. Default: True.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        components: A list of tensors with dtypes output_types, at least 1.
+        components: The last state. A list of tensors with dtypes output_types, at least 1.
 
     Dtypes:
         Tstate: any.
         Targuments: any.
+
+    Example:
+        >>> numbers = ops.range_dataset(0, 5, 1, output_types=[tf.int64], output_shapes=[[]])
+        >>> [total] = ops.reduce_dataset(numbers, [np.int64(0)], f=ops.add_v2)
+        >>> int(total)
+        10
     """
     return build(
         ReduceDatasetInst,
@@ -4030,20 +4409,31 @@ def repeat_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> RepeatDatasetInst:
-    """Builds the op RepeatDataset.
+    """Reads a dataset several times over.
 
     Same op as `tf.raw_ops.RepeatDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        count: A tensor of dtype int64.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        count: A scalar, or -1 for ever. A tensor of dtype int64.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> numbers = ops.range_dataset(0, 5, 1, **scalars)
+        >>> made = ops.repeat_dataset(numbers, 2, **scalars)
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [0, 1, 2, 3, 4, 0, 1, 2, 3, 4]
     """
     return build(
         RepeatDatasetInst,
@@ -4189,22 +4579,36 @@ def shard_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> ShardDatasetInst:
-    """Builds the op ShardDataset.
+    """One in every num_shards elements of a dataset, as the share of one worker.
+
+    Each worker still reads the whole input, so shard the file names where you can.
 
     Same op as `tf.raw_ops.ShardDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        num_shards: A tensor of dtype int64.
-        index: A tensor of dtype int64.
-        require_non_empty: A bool. Default: False.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        num_shards: The number of workers. A tensor of dtype int64.
+        index: This worker's, from 0. A tensor of dtype int64.
+        require_non_empty: Whether too few elements for all workers is an error. A bool.
+            Default: False.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> numbers = ops.range_dataset(0, 5, 1, **scalars)
+        >>> made = ops.shard_dataset(numbers, 2, 1, **scalars)
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [1, 3]
     """
     return build(
         ShardDatasetInst,
@@ -4435,23 +4839,39 @@ def shuffle_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> ShuffleDatasetInst:
-    """Builds the op ShuffleDataset.
+    """Gives the elements of a dataset in a random order.
+
+    Each is drawn from a buffer, which is then refilled. With a buffer that is smaller than
+    the dataset, no element comes earlier than its place less buffer_size.
 
     This op has a newer form, shuffle_dataset_v3. Same op as `tf.raw_ops.ShuffleDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        buffer_size: A tensor of dtype int64.
-        seed: A tensor of dtype int64.
-        seed2: A tensor of dtype int64.
-        reshuffle_each_iteration: A bool. Default: True.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        buffer_size: In elements. A tensor of dtype int64.
+        seed: With seed2, it fixes the order. If both are 0, it differs every time. A tensor
+            of dtype int64.
+        seed2: The other half of the seed. A tensor of dtype int64.
+        reshuffle_each_iteration: Whether each pass over the dataset has another order. A
+            bool. Default: True.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> numbers = ops.range_dataset(0, 5, 1, **scalars)
+        >>> made = ops.shuffle_dataset(numbers, 5, 1, 2, **scalars)
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec([], tf.int64))
+        >>> sorted(map(int, shown))
+        [0, 1, 2, 3, 4]
     """
     return build(
         ShuffleDatasetInst,
@@ -4645,20 +5065,32 @@ def skip_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> SkipDatasetInst:
-    """Builds the op SkipDataset.
+    """A dataset without its first elements.
 
     Same op as `tf.raw_ops.SkipDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        count: A tensor of dtype int64.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        count: A scalar. With -1, or more than there are, nothing is left. A tensor of dtype
+            int64.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> numbers = ops.range_dataset(0, 5, 1, **scalars)
+        >>> made = ops.skip_dataset(numbers, 2, **scalars)
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [2, 3, 4]
     """
     return build(
         SkipDatasetInst,
@@ -4750,20 +5182,36 @@ def tf_record_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> TFRecordDatasetInst:
-    """Builds the op TFRecordDataset.
+    """A dataset of the records of TFRecord files, as scalar strings.
+
+    The compression is not detected. With the wrong one, the file is reported as corrupted.
 
     This op has a newer form, tf_record_dataset_v2. Same op as `tf.raw_ops.TFRecordDataset`.
     It has state or side effects.
 
     Args:
-        filenames: A tensor of dtype string.
-        compression_type: A tensor of dtype string.
-        buffer_size: A tensor of dtype int64.
-        metadata: A string. Default: \"\".
+        filenames: One path, or a vector of them. They are read in turn. A tensor of dtype
+            string.
+        compression_type: "ZLIB", "GZIP", or empty for none. A tensor of dtype string.
+        buffer_size: In bytes, or 0 for none. A tensor of dtype int64.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
+
+    Example:
+        >>> import tempfile
+        >>> folder = tempfile.TemporaryDirectory()
+        >>> path = f"{folder.name}/data"
+        >>> with tf.io.TFRecordWriter(path) as writer:
+        ...     writer.write(b"a record")
+        >>> made = ops.tf_record_dataset(path, \"\", 0)
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec([], tf.string))
+        >>> [x.numpy() for x in shown]
+        [b'a record']
+        >>> folder.cleanup()
     """
     return build(
         TFRecordDatasetInst,
@@ -4864,20 +5312,32 @@ def take_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> TakeDatasetInst:
-    """Builds the op TakeDataset.
+    """The first elements of a dataset.
 
     Same op as `tf.raw_ops.TakeDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        count: A tensor of dtype int64.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        count: A scalar. With -1, or more than there are, it takes all. A tensor of dtype
+            int64.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> numbers = ops.range_dataset(0, 5, 1, **scalars)
+        >>> made = ops.take_dataset(numbers, 2, **scalars)
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [0, 1]
     """
     return build(
         TakeDatasetInst,
@@ -4916,21 +5376,30 @@ def tensor_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> TensorDatasetInst:
-    """Builds the op TensorDataset.
+    """A dataset with one element.
 
     Same op as `tf.raw_ops.TensorDataset`. It has state or side effects.
 
     Args:
-        components: A list of tensors with dtypes Toutput_types, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        components: The element's tensors, whole. A list of tensors with dtypes Toutput_types,
+            at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
 
     Dtypes:
         Toutput_types: any.
+
+    Example:
+        >>> made = ops.tensor_dataset([np.int64([1, 2])], output_shapes=[[2]])
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [[1, 2]]
     """
     return build(
         TensorDatasetInst,
@@ -4977,23 +5446,34 @@ def tensor_slice_dataset(
     replicate_on_split: bool = False,
     name: str | None = None,
 ) -> TensorSliceDatasetInst:
-    """Builds the op TensorSliceDataset.
+    """A dataset with an element for each row of some tensors.
 
     Same op as `tf.raw_ops.TensorSliceDataset`. It has state or side effects.
 
     Args:
-        components: A list of tensors with dtypes Toutput_types, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        is_files: A bool. Default: False.
-        metadata: A string. Default: \"\".
-        replicate_on_split: A bool. Default: False.
+        components: They have the same first size. A list of tensors with dtypes
+            Toutput_types, at least 1.
+        output_shapes: The shape of each component without its first axis. A list of shapes,
+            at least 1.
+        is_files: Whether the rows are file names, by which the dataset may be sharded. A
+            bool. Default: False.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
+        replicate_on_split: Whether each worker of a tf.data service gets all of it, and not a
+            share. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
 
     Dtypes:
         Toutput_types: any.
+
+    Example:
+        >>> made = ops.tensor_slice_dataset([np.int64([[1, 2], [3, 4]])], output_shapes=[[2]])
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [[1, 2], [3, 4]]
     """
     return build(
         TensorSliceDatasetInst,
@@ -5038,19 +5518,34 @@ def text_line_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> TextLineDatasetInst:
-    """Builds the op TextLineDataset.
+    """A dataset of the lines of text files, as scalar strings.
+
+    Line ends are dropped, with any carriage returns. The bytes are not decoded.
 
     Same op as `tf.raw_ops.TextLineDataset`. It has state or side effects.
 
     Args:
-        filenames: A tensor of dtype string.
-        compression_type: A tensor of dtype string.
-        buffer_size: A tensor of dtype int64.
-        metadata: A string. Default: \"\".
+        filenames: One path, or a vector of them. They are read in turn. A tensor of dtype
+            string.
+        compression_type: "ZLIB", "GZIP", or empty for none. A tensor of dtype string.
+        buffer_size: In bytes, or 0 for the default. A tensor of dtype int64.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
+
+    Example:
+        >>> import tempfile
+        >>> folder = tempfile.TemporaryDirectory()
+        >>> path = f"{folder.name}/data"
+        >>> _ = ops.write_file(path, "one\\r\\ntwo")
+        >>> made = ops.text_line_dataset(path, \"\", 0)
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec([], tf.string))
+        >>> [x.numpy() for x in shown]
+        [b'one', b'two']
+        >>> folder.cleanup()
     """
     return build(
         TextLineDatasetInst,
@@ -5138,23 +5633,40 @@ def window_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> WindowDatasetInst:
-    """Builds the op WindowDataset.
+    """A dataset of windows over another.
+
+    Each component of a window is itself a dataset, so output_types are all variant.
 
     Same op as `tf.raw_ops.WindowDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        size: A tensor of dtype int64.
-        shift: A tensor of dtype int64.
-        stride: A tensor of dtype int64.
-        drop_remainder: A tensor of dtype bool.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        size: The number of elements in a window. A tensor of dtype int64.
+        shift: From the start of one window to that of the next. A tensor of dtype int64.
+        stride: From one element of a window to the next. A tensor of dtype int64.
+        drop_remainder: Whether to drop the windows at the end that are short. A tensor of
+            dtype bool.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
+
+    Example:
+        >>> numbers = ops.range_dataset(0, 5, 1, output_types=[tf.int64], output_shapes=[[]])
+        >>> windows = ops.window_dataset(
+        ...     numbers, 3, 2, 1, True, output_types=[tf.variant], output_shapes=[[]]
+        ... )
+        >>> vectors = {"output_types": [tf.int64], "output_shapes": [[None]]}
+        >>> made = ops.flat_map_dataset(windows, f=lambda w: ops.batch_dataset(w, 3, **vectors))
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [[0, 1, 2], [2, 3, 4]]
     """
     return build(
         WindowDatasetInst,
@@ -5282,19 +5794,34 @@ def zip_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> ZipDatasetInst:
-    """Builds the op ZipDataset.
+    """Reads several datasets side by side.
+
+    An element has the components of all of them, in one flat list. It ends with the shortest.
 
     Same op as `tf.raw_ops.ZipDataset`.
 
     Args:
-        input_datasets: A list of N tensors of dtype variant, at least 1.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        input_datasets: The datasets. A list of N tensors of dtype variant, at least 1.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
+
+    Example:
+        >>> numbers = ops.range_dataset(0, 5, 1, output_types=[tf.int64], output_shapes=[[]])
+        >>> pairs = ops.zip_dataset(
+        ...     [numbers, numbers], output_types=[tf.int64] * 2, output_shapes=[[], []]
+        ... )
+        >>> made = ops.map_dataset(pairs, f=ops.add_v2)
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [0, 2, 4, 6, 8]
     """
     return build(
         ZipDatasetInst,

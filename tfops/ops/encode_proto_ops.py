@@ -59,7 +59,7 @@ def encode_proto(
 ) -> EncodeProtoInst:
     """Builds the op EncodeProto.
 
-    Same op as `tf.raw_ops.EncodeProto`.
+    Same op as `tf.raw_ops.EncodeProto`. TensorFlow wraps it in `tf.io.encode_proto`.
 
     Args:
         sizes: A tensor of dtype int32.

@@ -64,19 +64,28 @@ def assert_cardinality_dataset(
     output_shapes: Sequence[ShapeLike],
     name: str | None = None,
 ) -> AssertCardinalityDatasetInst:
-    """Builds the op AssertCardinalityDataset.
+    """Declares the length of a dataset, and fails while it is read if that was wrong.
 
     Same op as `tf.raw_ops.AssertCardinalityDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        cardinality: A tensor of dtype int64.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        cardinality: The number of elements, a scalar. A tensor of dtype int64.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> numbers = ops.range_dataset(0, 5, 1, **scalars)
+        >>> small = ops.filter_dataset(numbers, predicate=lambda x: x < 2)
+        >>> int(ops.dataset_cardinality(ops.assert_cardinality_dataset(small, 2, **scalars)))
+        2
     """
     return build(
         AssertCardinalityDatasetInst,
@@ -476,7 +485,8 @@ def csv_dataset_v2(
 ) -> CSVDatasetV2Inst:
     """Builds the op CSVDatasetV2.
 
-    Same op as `tf.raw_ops.CSVDatasetV2`. It has state or side effects.
+    Same op as `tf.raw_ops.CSVDatasetV2`. TensorFlow wraps it in
+    `tf.data.experimental.CsvDataset`. It has state or side effects.
 
     Args:
         filenames: A tensor of dtype string.
@@ -536,7 +546,7 @@ class CheckPinnedInst(OperandInst[T_Any], op_type="CheckPinned"):
 def check_pinned(tensor: Operand[T_Any], *, name: str | None = None) -> CheckPinnedInst[T_Any]:
     """Builds the op CheckPinned.
 
-    Same op as `tf.raw_ops.CheckPinned`.
+    Same op as `tf.raw_ops.CheckPinned`. TensorFlow wraps it in `tf.check_pinned`.
 
     Args:
         tensor: A tensor of dtype T.
@@ -1337,7 +1347,8 @@ def dataset_to_tf_record(
 ) -> DatasetToTFRecordInst:
     """Builds the op DatasetToTFRecord.
 
-    Same op as `tf.raw_ops.DatasetToTFRecord`. It has state or side effects.
+    Same op as `tf.raw_ops.DatasetToTFRecord`. TensorFlow wraps it in
+    `tf.data.experimental.TFRecordWriter.write`. It has state or side effects.
 
     Args:
         input_dataset: A tensor of dtype variant.
@@ -1498,7 +1509,8 @@ def distributed_save(
 ) -> DistributedSaveInst:
     """Builds the op DistributedSave.
 
-    Same op as `tf.raw_ops.DistributedSave`. It has state or side effects.
+    Same op as `tf.raw_ops.DistributedSave`. TensorFlow wraps it in
+    `tf.data.experimental.distributed_save`. It has state or side effects.
 
     Args:
         dataset: A tensor of dtype variant.
@@ -3886,7 +3898,8 @@ def get_element_at_index(
 ) -> GetElementAtIndexInst:
     """Builds the op GetElementAtIndex.
 
-    Same op as `tf.raw_ops.GetElementAtIndex`.
+    Same op as `tf.raw_ops.GetElementAtIndex`. TensorFlow wraps it in
+    `tf.data.experimental.at`.
 
     Args:
         dataset: A tensor of dtype variant.
@@ -4053,34 +4066,54 @@ def group_by_reducer_dataset(
     output_shapes: Sequence[ShapeLike] | None = None,
     name: str | None = None,
 ) -> GroupByReducerDatasetInst:
-    """Builds the op GroupByReducerDataset.
+    """Folds the elements of each key into a state, and gives one element for each key.
+
+    It reads the whole input before it gives the first.
 
     Same op as `tf.raw_ops.GroupByReducerDataset`. It has state or side effects.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        key_func_other_arguments: A list of tensors with dtypes Tkey_func_other_arguments.
-        init_func_other_arguments: A list of tensors with dtypes Tinit_func_other_arguments.
-        reduce_func_other_arguments: A list of tensors with dtypes
-            Treduce_func_other_arguments.
-        finalize_func_other_arguments: A list of tensors with dtypes
-            Tfinalize_func_other_arguments.
-        key_func: A function.
-        init_func: A function.
-        reduce_func: A function.
-        finalize_func: A function.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        key_func_other_arguments: Further arguments of key_func. A list of tensors with dtypes
+            Tkey_func_other_arguments.
+        init_func_other_arguments: Further arguments of init_func. A list of tensors with
+            dtypes Tinit_func_other_arguments.
+        reduce_func_other_arguments: Further arguments of reduce_func. A list of tensors with
+            dtypes Treduce_func_other_arguments.
+        finalize_func_other_arguments: Further arguments of finalize_func. A list of tensors
+            with dtypes Tfinalize_func_other_arguments.
+        key_func: From an element's components to its key, an int64 scalar. A function.
+        init_func: From a key to its first state. A function.
+        reduce_func: From the state's tensors and then the element's, to the new state's. A
+            function.
+        finalize_func: From the last state to the components of an element. A function.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
 
     Dtypes:
         Tkey_func_other_arguments: any.
         Tinit_func_other_arguments: any.
         Treduce_func_other_arguments: any.
         Tfinalize_func_other_arguments: any.
+
+    Example:
+        >>> numbers = ops.range_dataset(0, 5, 1, output_types=[tf.int64], output_shapes=[[]])
+        >>> made = ops.group_by_reducer_dataset(
+        ...     numbers,
+        ...     key_func=lambda x: x % 2,
+        ...     init_func=lambda key: np.int64(0),
+        ...     reduce_func=ops.add_v2,
+        ...     finalize_func=ops.identity,
+        ... )
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [6, 4]
     """
     return build(
         GroupByReducerDatasetInst,
@@ -4166,32 +4199,52 @@ def group_by_window_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> GroupByWindowDatasetInst:
-    """Builds the op GroupByWindowDataset.
+    """Collects elements by a key, and makes a dataset of each window that fills up.
+
+    Windows that are not full follow at the end. This is how sequences are batched by their
+    length.
 
     Same op as `tf.raw_ops.GroupByWindowDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        key_func_other_arguments: A list of tensors with dtypes Tkey_func_other_arguments.
-        reduce_func_other_arguments: A list of tensors with dtypes
-            Treduce_func_other_arguments.
-        window_size_func_other_arguments: A list of tensors with dtypes
-            Twindow_size_func_other_arguments.
-        key_func: A function.
-        reduce_func: A function.
-        window_size_func: A function.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        key_func_other_arguments: Further arguments of key_func. A list of tensors with dtypes
+            Tkey_func_other_arguments.
+        reduce_func_other_arguments: Further arguments of reduce_func. A list of tensors with
+            dtypes Treduce_func_other_arguments.
+        window_size_func_other_arguments: Further arguments of window_size_func. A list of
+            tensors with dtypes Twindow_size_func_other_arguments.
+        key_func: From an element's components to its key, an int64 scalar. A function.
+        reduce_func: From a key and a dataset of its window's elements, to a dataset. A
+            function.
+        window_size_func: From a key to the size of its windows, an int64 scalar. A function.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
 
     Dtypes:
         Tkey_func_other_arguments: any.
         Treduce_func_other_arguments: any.
         Twindow_size_func_other_arguments: any.
+
+    Example:
+        >>> numbers = ops.range_dataset(0, 5, 1, output_types=[tf.int64], output_shapes=[[]])
+        >>> made = ops.group_by_window_dataset(
+        ...     numbers,
+        ...     key_func=lambda x: x % 2,
+        ...     reduce_func=lambda key, window: window,
+        ...     window_size_func=lambda key: 2,
+        ... )
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [0, 2, 1, 3, 4]
     """
     return build(
         GroupByWindowDatasetInst,
@@ -4243,19 +4296,30 @@ def ignore_errors_dataset(
     log_warning: bool = False,
     name: str | None = None,
 ) -> IgnoreErrorsDatasetInst:
-    """Builds the op IgnoreErrorsDataset.
+    """Drops the elements whose computation fails.
 
     Same op as `tf.raw_ops.IgnoreErrorsDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        log_warning: A bool. Default: False.
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        log_warning: Whether each failure is logged. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> numbers = ops.range_dataset(0, 5, 1, **scalars)
+        >>> shares = ops.map_dataset(numbers, f=lambda x: 12 // x)
+        >>> made = ops.ignore_errors_dataset(shares, **scalars)
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [12, 6, 4, 3]
     """
     return build(
         IgnoreErrorsDatasetInst,
@@ -4379,7 +4443,8 @@ def initialize_table_from_dataset(
 ) -> InitializeTableFromDatasetInst:
     """Builds the op InitializeTableFromDataset.
 
-    Same op as `tf.raw_ops.InitializeTableFromDataset`. It has state or side effects.
+    Same op as `tf.raw_ops.InitializeTableFromDataset`. TensorFlow wraps it in
+    `tf.data.experimental.DatasetInitializer.initialize`. It has state or side effects.
 
     Args:
         table_handle: A tensor of dtype resource.
@@ -4441,7 +4506,8 @@ def iterator_get_model_proto(
 ) -> IteratorGetModelProtoInst:
     """Builds the op IteratorGetModelProto.
 
-    Same op as `tf.raw_ops.IteratorGetModelProto`. It has state or side effects.
+    Same op as `tf.raw_ops.IteratorGetModelProto`. TensorFlow wraps it in
+    `tf.data.experimental.get_model_proto`. It has state or side effects.
 
     Args:
         iterator: A tensor of dtype resource.
@@ -4896,28 +4962,42 @@ def map_and_batch_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> MapAndBatchDatasetInst:
-    """Builds the op MapAndBatchDataset.
+    """Applies a function to each element, and stacks the results into batches.
 
     Same op as `tf.raw_ops.MapAndBatchDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        other_arguments: A list of tensors with dtypes Targuments.
-        batch_size: A tensor of dtype int64.
-        num_parallel_calls: A tensor of dtype int64.
-        drop_remainder: A tensor of dtype bool.
-        f: A function.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        preserve_cardinality: A bool. Default: False.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        other_arguments: Tensors that the function takes after the element. What it captures
+            is added. A list of tensors with dtypes Targuments.
+        batch_size: A scalar. A tensor of dtype int64.
+        num_parallel_calls: How many calls may run at once, or -1 to have that tuned. A tensor
+            of dtype int64.
+        drop_remainder: Whether to drop a last batch that is short. A tensor of dtype bool.
+        f: From an element's components to tensors that have the same shapes for all elements.
+            A function.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        preserve_cardinality: If True, an OutOfRange error in the function is an error. If
+            False, it ends the dataset. A bool. Default: False.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
 
     Dtypes:
         Targuments: any.
+
+    Example:
+        >>> numbers = ops.range_dataset(0, 5, 1, output_types=[tf.int64], output_shapes=[[]])
+        >>> made = ops.map_and_batch_dataset(numbers, [], 2, 1, False, f=ops.square)
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [[0, 1], [4, 9], [16]]
     """
     return build(
         MapAndBatchDatasetInst,
@@ -5491,8 +5571,8 @@ def random_dataset(
 ) -> RandomDatasetInst:
     """Builds the op RandomDataset.
 
-    This op has a newer form, random_dataset_v2. Same op as `tf.raw_ops.RandomDataset`. It has
-    state or side effects.
+    This op has a newer form, random_dataset_v2. Same op as `tf.raw_ops.RandomDataset`.
+    TensorFlow wraps it in `tf.data.experimental.RandomDataset`. It has state or side effects.
 
     Args:
         seed: A tensor of dtype int64.
@@ -5557,7 +5637,8 @@ def random_dataset_v2(
 ) -> RandomDatasetV2Inst:
     """Builds the op RandomDatasetV2.
 
-    Same op as `tf.raw_ops.RandomDatasetV2`. It has state or side effects.
+    Same op as `tf.raw_ops.RandomDatasetV2`. TensorFlow wraps it in
+    `tf.data.experimental.RandomDataset`. It has state or side effects.
 
     Args:
         seed: A tensor of dtype int64.
@@ -5813,7 +5894,8 @@ def register_dataset_v2(
 ) -> RegisterDatasetV2Inst:
     """Builds the op RegisterDatasetV2.
 
-    Same op as `tf.raw_ops.RegisterDatasetV2`.
+    Same op as `tf.raw_ops.RegisterDatasetV2`. TensorFlow wraps it in
+    `tf.data.experimental.service.register_dataset`.
 
     Args:
         dataset: A tensor of dtype variant.
@@ -6106,28 +6188,43 @@ def scan_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> ScanDatasetInst:
-    """Builds the op ScanDataset.
+    """Applies a function to each element, and carries a state from one to the next.
 
     Same op as `tf.raw_ops.ScanDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        initial_state: A list of tensors with dtypes Tstate, at least 1.
-        other_arguments: A list of tensors with dtypes Targuments.
-        f: A function.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        preserve_cardinality: A bool. Default: False.
-        use_default_device: A bool. Default: True.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        initial_state: Its tensors. They keep their dtypes, but may change their shapes. A
+            list of tensors with dtypes Tstate, at least 1.
+        other_arguments: Tensors that the function takes after the element. What it captures
+            is added. A list of tensors with dtypes Targuments.
+        f: From the state's tensors and then the element's, to the new state's and then the
+            output's. A function.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        preserve_cardinality: If True, an OutOfRange error in the function is an error. If
+            False, it ends the dataset. A bool. Default: False.
+        use_default_device: Whether the function runs on the default device, and not on the
+            CPU. A bool. Default: True.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
 
     Dtypes:
         Tstate: any.
         Targuments: any.
+
+    Example:
+        >>> numbers = ops.range_dataset(0, 5, 1, output_types=[tf.int64], output_shapes=[[]])
+        >>> made = ops.scan_dataset(numbers, [np.int64(0)], f=lambda total, x: (total + x, total))
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [0, 0, 1, 3, 6]
     """
     return build(
         ScanDatasetInst,
@@ -6796,7 +6893,8 @@ def sql_dataset(
 ) -> SqlDatasetInst:
     """Builds the op SqlDataset.
 
-    Same op as `tf.raw_ops.SqlDataset`. It has state or side effects.
+    Same op as `tf.raw_ops.SqlDataset`. TensorFlow wraps it in
+    `tf.data.experimental.SqlDataset`. It has state or side effects.
 
     Args:
         driver_name: A tensor of dtype string.
@@ -7006,24 +7104,35 @@ def take_while_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> TakeWhileDatasetInst:
-    """Builds the op TakeWhileDataset.
+    """Ends a dataset before the first element for which a function is false.
 
     Same op as `tf.raw_ops.TakeWhileDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        other_arguments: A list of tensors with dtypes Targuments.
-        predicate: A function.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        other_arguments: Tensors that the function takes after the element. What it captures
+            is added. A list of tensors with dtypes Targuments.
+        predicate: From an element's components to a scalar bool. A function.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
 
     Dtypes:
         Targuments: any.
+
+    Example:
+        >>> numbers = ops.range_dataset(0, 5, 1, output_types=[tf.int64], output_shapes=[[]])
+        >>> made = ops.take_while_dataset(numbers, predicate=lambda x: x < 2)
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [0, 1]
     """
     return build(
         TakeWhileDatasetInst,
@@ -7183,19 +7292,32 @@ def unbatch_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> UnbatchDatasetInst:
-    """Builds the op UnbatchDataset.
+    """Splits each element along its first axis.
+
+    All components of an element must have the same first size.
 
     Same op as `tf.raw_ops.UnbatchDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> batch = ops.tensor_dataset([np.int64([1, 2, 3])], output_shapes=[[3]])
+        >>> made = ops.unbatch_dataset(batch, **scalars)
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [1, 2, 3]
     """
     return build(
         UnbatchDatasetInst,
@@ -7282,19 +7404,32 @@ def unique_dataset(
     metadata: str | bytes = "",
     name: str | None = None,
 ) -> UniqueDatasetInst:
-    """Builds the op UniqueDataset.
+    """Drops the elements that have occurred before.
+
+    An element is one int32, int64 or string scalar. All that were seen are kept in memory.
 
     Same op as `tf.raw_ops.UniqueDataset`.
 
     Args:
-        input_dataset: A tensor of dtype variant.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
-        metadata: A string. Default: \"\".
+        input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
+        output_types: The dtype of each component of an element of the result. A list of
+            dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
+        metadata: A serialised Metadata message, which names the dataset in profiles. Leave it
+            empty. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The new dataset. A tensor of dtype variant.
+
+    Example:
+        >>> scalars = {"output_types": [tf.int64], "output_shapes": [[]]}
+        >>> numbers = ops.range_dataset(0, 5, 1, **scalars)
+        >>> made = ops.unique_dataset(ops.map_dataset(numbers, f=lambda x: x // 2), **scalars)
+        >>> shown = tf.data.experimental.from_variant(made, tf.TensorSpec(None, tf.int64))
+        >>> [x.numpy().tolist() for x in shown]
+        [0, 1, 2]
     """
     return build(
         UniqueDatasetInst,

@@ -836,19 +836,26 @@ class ToBoolInst(OperandInst[Bool], Generic[T_Any], op_type="ToBool"):
 
 @binding
 def to_bool(input: Operand[T_Any], *, name: str | None = None) -> ToBoolInst[T_Any]:
-    """Builds the op ToBool.
+    """Whether a tensor counts as true for if_ and while_.
+
+    A scalar does unless it is 0, False or the empty string. Any other tensor does if it has
+    elements, whatever they are.
 
     Same op as `tf.raw_ops.ToBool`.
 
     Args:
-        input: A tensor of dtype T.
+        input: Of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype bool.
+        output: A scalar. A tensor of dtype bool.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> bool(ops.to_bool(0)), bool(ops.to_bool([0]))
+        (False, True)
     """
     return build(ToBoolInst, [input], {}, name)
 

@@ -69,20 +69,26 @@ def adjust_contrastv2(
     *,
     name: str | None = None,
 ) -> AdjustContrastv2Inst[T_F32_F16]:
-    """Builds the op AdjustContrastv2.
+    """Scales each pixel's distance from the mean of its channel in its image.
+
+    The result is not clipped.
 
     Same op as `tf.raw_ops.AdjustContrastv2`.
 
     Args:
-        images: A tensor of dtype T.
-        contrast_factor: A tensor of dtype float32.
+        images: Of shape [..., height, width, channels]. A tensor of dtype T.
+        contrast_factor: A scalar. A tensor of dtype float32.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the same shape. A tensor of dtype T.
 
     Dtypes:
         T: float16, float32.
+
+    Example:
+        >>> ops.adjust_contrastv2([[[1.0], [3.0]]], 2.0).numpy().tolist()
+        [[[0.0], [4.0]]]
     """
     return build(AdjustContrastv2Inst, [images, contrast_factor], {}, name)
 
@@ -112,20 +118,24 @@ def adjust_hue(
     *,
     name: str | None = None,
 ) -> AdjustHueInst[T_F32_F16]:
-    """Builds the op AdjustHue.
+    """Turns the hue of each pixel, and keeps its saturation and value.
 
     Same op as `tf.raw_ops.AdjustHue`.
 
     Args:
-        images: A tensor of dtype T.
-        delta: A tensor of dtype float32.
+        images: RGB, along a last axis of size 3. The rank is at least 3. A tensor of dtype T.
+        delta: A scalar, in whole turns. A tensor of dtype float32.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the same shape. A tensor of dtype T.
 
     Dtypes:
         T: float16, float32.
+
+    Example:
+        >>> ops.adjust_hue([[[1.0, 0.0, 0.0]]], 0.5).numpy()
+        array([[[0., 1., 1.]]], dtype=float32)
     """
     return build(AdjustHueInst, [images, delta], {}, name)
 
@@ -155,20 +165,25 @@ def adjust_saturation(
     *,
     name: str | None = None,
 ) -> AdjustSaturationInst[T_F32_F16]:
-    """Builds the op AdjustSaturation.
+    """Scales the saturation of each pixel, up to at most 1.
 
     Same op as `tf.raw_ops.AdjustSaturation`.
 
     Args:
-        images: A tensor of dtype T.
-        scale: A tensor of dtype float32.
+        images: RGB, along a last axis of size 3. The rank is at least 3. A tensor of dtype T.
+        scale: A scalar. With 0, each pixel becomes the grey of its largest channel. A tensor
+            of dtype float32.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the same shape. A tensor of dtype T.
 
     Dtypes:
         T: float16, float32.
+
+    Example:
+        >>> ops.adjust_saturation([[[1.0, 0.0, 0.0]]], 0.5).numpy()
+        array([[[1. , 0.5, 0.5]]], dtype=float32)
     """
     return build(AdjustSaturationInst, [images, scale], {}, name)
 
@@ -231,26 +246,42 @@ def combined_non_max_suppression(
     clip_boxes: bool = True,
     name: str | None = None,
 ) -> CombinedNonMaxSuppressionInst:
-    """Builds the op CombinedNonMaxSuppression.
+    """Suppresses overlapping boxes in each class of each image, and keeps the best of all
+    classes.
+
+    By default the boxes of the result are clipped to [0, 1], which ruins boxes that are in
+    pixels.
 
     Same op as `tf.raw_ops.CombinedNonMaxSuppression`.
 
     Args:
-        boxes: A tensor of dtype float32.
-        scores: A tensor of dtype float32.
-        max_output_size_per_class: A tensor of dtype int32.
-        max_total_size: A tensor of dtype int32.
-        iou_threshold: A tensor of dtype float32.
-        score_threshold: A tensor of dtype float32.
-        pad_per_class: A bool. Default: False.
-        clip_boxes: A bool. Default: True.
+        boxes: Of shape [batch, count, classes, 4], or with 1 for classes if they share their
+            boxes. A tensor of dtype float32.
+        scores: Of shape [batch, count, classes]. A tensor of dtype float32.
+        max_output_size_per_class: The most boxes to keep of one class. A tensor of dtype
+            int32.
+        max_total_size: The most to keep of one image. A tensor of dtype int32.
+        iou_threshold: A box is dropped if its intersection over union with a kept one is
+            larger. A tensor of dtype float32.
+        score_threshold: A box is dropped unless its score is larger. A tensor of dtype
+            float32.
+        pad_per_class: Whether the results are no longer than the first limit times the
+            classes. A bool. Default: False.
+        clip_boxes: Whether to clip the coordinates to [0, 1]. A bool. Default: True.
         name: The node's name.
 
     Outputs:
-        nmsed_boxes: A tensor of dtype float32.
-        nmsed_scores: A tensor of dtype float32.
-        nmsed_classes: A tensor of dtype float32.
-        valid_detections: A tensor of dtype int32.
+        nmsed_boxes: Of shape [batch, max_total_size, 4], padded with zeros. A tensor of dtype
+            float32.
+        nmsed_scores: Their scores, from the best down. A tensor of dtype float32.
+        nmsed_classes: Their classes, as floats. A tensor of dtype float32.
+        valid_detections: How many are real, for each image. A tensor of dtype int32.
+
+    Example:
+        >>> boxes, scores = [[[[0.0, 0.0, 1.0, 1.0]]]], [[[0.25, 0.75]]]
+        >>> found = ops.combined_non_max_suppression(boxes, scores, 1, 2, 0.5, 0.0)
+        >>> found.nmsed_classes().numpy()
+        array([[1., 0.]], dtype=float32)
     """
     return build(
         CombinedNonMaxSuppressionInst,
@@ -517,23 +548,34 @@ def decode_and_crop_jpeg(
     dct_method: str | bytes = "",
     name: str | None = None,
 ) -> DecodeAndCropJpegInst:
-    """Builds the op DecodeAndCropJpeg.
+    """Decodes only a window of a JPEG image, which is faster than decoding all of it.
 
     Same op as `tf.raw_ops.DecodeAndCropJpeg`.
 
     Args:
-        contents: A tensor of dtype string.
-        crop_window: A tensor of dtype int32.
-        channels: An int. Default: 0.
-        ratio: An int. Default: 1.
-        fancy_upscaling: A bool. Default: True.
-        try_recover_truncated: A bool. Default: False.
-        acceptable_fraction: A float. Default: 1.0.
-        dct_method: A string. Default: \"\".
+        contents: The bytes of the file, as a scalar. A tensor of dtype string.
+        crop_window: Its top, left, height and width, in pixels. It must lie inside the image.
+            A tensor of dtype int32.
+        channels: 1 for grey, 3 for RGB, or 0 for what the file has. An int. Default: 0.
+        ratio: 1, 2, 4 or 8: the image is made smaller by this factor as it is decoded. An
+            int. Default: 1.
+        fancy_upscaling: Whether the colour planes are interpolated, and not just repeated. A
+            bool. Default: True.
+        try_recover_truncated: Whether to decode what there is of a file that ends early. A
+            bool. Default: False.
+        acceptable_fraction: The share of its lines that such a file must have. A float.
+            Default: 1.0.
+        dct_method: "INTEGER_FAST", which an empty string also means, or "INTEGER_ACCURATE",
+            which Pillow uses. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        image: A tensor of dtype uint8.
+        image: Of shape [height, width, channels]. A tensor of dtype uint8.
+
+    Example:
+        >>> data = ops.encode_jpeg(np.zeros([16, 8, 3], np.uint8))
+        >>> ops.decode_and_crop_jpeg(data, [2, 2, 4, 5]).image().shape
+        TensorShape([4, 5, 3])
     """
     return build(
         DecodeAndCropJpegInst,
@@ -572,17 +614,26 @@ def decode_bmp(
     channels: int = 0,
     name: str | None = None,
 ) -> DecodeBmpInst:
-    """Builds the op DecodeBmp.
+    """Decodes an uncompressed BMP image, as uint8.
+
+    The result is RGB with the top row first, although the file is BGR with the bottom row
+    first.
 
     Same op as `tf.raw_ops.DecodeBmp`.
 
     Args:
-        contents: A tensor of dtype string.
-        channels: An int. Default: 0.
+        contents: The bytes of the file, as a scalar. A tensor of dtype string.
+        channels: 3 for RGB, 4 for RGBA, or 0 for what the file has. An int. Default: 0.
         name: The node's name.
 
     Outputs:
-        image: A tensor of dtype uint8.
+        image: Of shape [height, width, channels]. A tensor of dtype uint8.
+
+    Example:
+        >>> import struct
+        >>> header = struct.pack("<2s3I3i2H6I", b"BM", 58, 0, 54, 40, 1, 1, 1, 24, *[0] * 6)
+        >>> ops.decode_bmp(header + bytes([1, 2, 3, 0])).numpy().tolist()
+        [[[3, 2, 1]]]
     """
     return build(DecodeBmpInst, [contents], {"channels": channels}, name)
 
@@ -601,16 +652,21 @@ class DecodeGifInst(OperandInst[Uint8], op_type="DecodeGif"):
 
 @binding
 def decode_gif(contents: Operand[String], *, name: str | None = None) -> DecodeGifInst:
-    """Builds the op DecodeGif.
+    """Decodes all the frames of a GIF, as uint8.
 
     Same op as `tf.raw_ops.DecodeGif`.
 
     Args:
-        contents: A tensor of dtype string.
+        contents: The bytes of the file, as a scalar. A tensor of dtype string.
         name: The node's name.
 
     Outputs:
-        image: A tensor of dtype uint8.
+        image: Of shape [frames, height, width, 3]. A tensor of dtype uint8.
+
+    Example:
+        >>> data = ops.decode_base64("R0lGODlhAQABAIAAAP8AAAAAACwAAAAAAQABAAACAkQBADs")
+        >>> ops.decode_gif(data).numpy().tolist()
+        [[[[255, 0, 0]]]]
     """
     return build(DecodeGifInst, [contents], {}, name)
 
@@ -662,19 +718,30 @@ def decode_image(
     expand_animations: bool = True,
     name: str | None = None,
 ) -> DecodeImageInst[Any]:
-    """Builds the op DecodeImage.
+    """Decodes a BMP, GIF, JPEG or PNG image, by what its bytes are.
+
+    The rank of the result depends on the file unless expand_animations is False, so later ops
+    that need a rank fail.
 
     Same op as `tf.raw_ops.DecodeImage`.
 
     Args:
-        contents: A tensor of dtype string.
-        channels: An int. Default: 0.
-        dtype: A dtype among uint8, uint16, float32. Default: tfops.uint8.
-        expand_animations: A bool. Default: True.
+        contents: The bytes of the file, as a scalar. A tensor of dtype string.
+        channels: 1 for grey, 3 for RGB, 4 for RGBA, or 0 for what the file has. An int.
+            Default: 0.
+        dtype: uint8, uint16, or float32, which goes from 0 to 1. A dtype among uint8, uint16,
+            float32. Default: tfops.uint8.
+        expand_animations: Whether a GIF gives all its frames, along a first axis, or only the
+            first. A bool. Default: True.
         name: The node's name.
 
     Outputs:
-        image: A tensor of dtype dtype.
+        image: Of shape [height, width, channels]. A tensor of dtype dtype.
+
+    Example:
+        >>> data = ops.encode_png(np.uint8([[[0], [255]]]))
+        >>> ops.decode_image(data, dtype=tf.float32).numpy().tolist()
+        [[[0.0], [1.0]]]
     """
     return build(
         DecodeImageInst,
@@ -726,22 +793,35 @@ def decode_jpeg(
     dct_method: str | bytes = "",
     name: str | None = None,
 ) -> DecodeJpegInst:
-    """Builds the op DecodeJpeg.
+    """Decodes a JPEG image, as uint8.
+
+    The orientation in its EXIF data is ignored. By default it uses a fast transform, whose
+    pixels differ slightly from those of other libraries.
 
     Same op as `tf.raw_ops.DecodeJpeg`.
 
     Args:
-        contents: A tensor of dtype string.
-        channels: An int. Default: 0.
-        ratio: An int. Default: 1.
-        fancy_upscaling: A bool. Default: True.
-        try_recover_truncated: A bool. Default: False.
-        acceptable_fraction: A float. Default: 1.0.
-        dct_method: A string. Default: \"\".
+        contents: The bytes of the file, as a scalar. A tensor of dtype string.
+        channels: 1 for grey, 3 for RGB, or 0 for what the file has. An int. Default: 0.
+        ratio: 1, 2, 4 or 8: the image is made smaller by this factor as it is decoded. An
+            int. Default: 1.
+        fancy_upscaling: Whether the colour planes are interpolated, and not just repeated. A
+            bool. Default: True.
+        try_recover_truncated: Whether to decode what there is of a file that ends early. A
+            bool. Default: False.
+        acceptable_fraction: The share of its lines that such a file must have. A float.
+            Default: 1.0.
+        dct_method: "INTEGER_FAST", which an empty string also means, or "INTEGER_ACCURATE",
+            which Pillow uses. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        image: A tensor of dtype uint8.
+        image: Of shape [height, width, channels]. A tensor of dtype uint8.
+
+    Example:
+        >>> data = ops.encode_jpeg(np.zeros([16, 8, 3], np.uint8))
+        >>> ops.decode_jpeg(data, ratio=2).image().shape
+        TensorShape([8, 4, 3])
     """
     return build(
         DecodeJpegInst,
@@ -801,7 +881,7 @@ def decode_jxl(
 ) -> DecodeJxlInst[Any]:
     """Builds the op DecodeJxl.
 
-    Same op as `tf.raw_ops.DecodeJxl`.
+    Same op as `tf.raw_ops.DecodeJxl`. TensorFlow wraps it in `tf.io.decode_jxl`.
 
     Args:
         contents: A tensor of dtype string.
@@ -856,18 +936,26 @@ def decode_png(
     dtype: DTypeLike[Any] = tfops.uint8,
     name: str | None = None,
 ) -> DecodePngInst[Any]:
-    """Builds the op DecodePng.
+    """Decodes a PNG image.
+
+    Dropping the alpha channel does not blend it with any background.
 
     Same op as `tf.raw_ops.DecodePng`.
 
     Args:
-        contents: A tensor of dtype string.
-        channels: An int. Default: 0.
-        dtype: A dtype among uint8, uint16. Default: tfops.uint8.
+        contents: The bytes of the file, as a scalar. A tensor of dtype string.
+        channels: 1 for grey, 3 for RGB, 4 for RGBA, or 0 for what the file has. An int.
+            Default: 0.
+        dtype: uint8 or uint16. The values are scaled to its range. A dtype among uint8,
+            uint16. Default: tfops.uint8.
         name: The node's name.
 
     Outputs:
-        image: A tensor of dtype dtype.
+        image: Of shape [height, width, channels]. A tensor of dtype dtype.
+
+    Example:
+        >>> ops.decode_png(ops.encode_png(np.uint8([[[7]]])), channels=3).numpy().tolist()
+        [[[7, 7, 7]]]
     """
     return build(DecodePngInst, [contents], {"channels": channels, "dtype": dtype}, name)
 
@@ -915,7 +1003,7 @@ def decode_web_p(
 ) -> DecodeWebPInst[Any]:
     """Builds the op DecodeWebP.
 
-    Same op as `tf.raw_ops.DecodeWebP`.
+    Same op as `tf.raw_ops.DecodeWebP`. TensorFlow wraps it in `tf.io.decode_webp`.
 
     Args:
         contents: A tensor of dtype string.
@@ -957,7 +1045,7 @@ def draw_bounding_boxes(
     """Builds the op DrawBoundingBoxes.
 
     This op has a newer form, draw_bounding_boxes_v2. Same op as
-    `tf.raw_ops.DrawBoundingBoxes`.
+    `tf.raw_ops.DrawBoundingBoxes`. TensorFlow wraps it in `tf.image.draw_bounding_boxes`.
 
     Args:
         images: A tensor of dtype T.
@@ -1002,21 +1090,28 @@ def draw_bounding_boxes_v2(
     *,
     name: str | None = None,
 ) -> DrawBoundingBoxesV2Inst[T_F32_F16]:
-    """Builds the op DrawBoundingBoxesV2.
+    """Draws the outlines of boxes on a copy of some images, one pixel wide.
 
     Same op as `tf.raw_ops.DrawBoundingBoxesV2`.
 
     Args:
-        images: A tensor of dtype T.
-        boxes: A tensor of dtype float32.
-        colors: A tensor of dtype float32.
+        images: Of shape [batch, height, width, channels]. A tensor of dtype T.
+        boxes: Of shape [batch, count, 4]: top, left, bottom and right, each from 0 to 1. A
+            tensor of dtype float32.
+        colors: A colour in each row. The boxes take them in turn. A tensor of dtype float32.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the same shape. A tensor of dtype T.
 
     Dtypes:
         T: float32, float16.
+
+    Example:
+        >>> image = np.zeros([1, 3, 3, 1], np.float32)
+        >>> drawn = ops.draw_bounding_boxes_v2(image, [[[0.0, 0.0, 1.0, 1.0]]], [[1.0]])
+        >>> drawn.numpy()[0, ..., 0].tolist()
+        [[1.0, 1.0, 1.0], [1.0, 0.0, 1.0], [1.0, 1.0, 1.0]]
     """
     return build(DrawBoundingBoxesV2Inst, [images, boxes, colors], {}, name)
 
@@ -1075,25 +1170,34 @@ def encode_jpeg(
     xmp_metadata: str | bytes = "",
     name: str | None = None,
 ) -> EncodeJpegInst:
-    """Builds the op EncodeJpeg.
+    """Encodes one uint8 image as JPEG, which loses detail.
 
     Same op as `tf.raw_ops.EncodeJpeg`.
 
     Args:
-        image: A tensor of dtype uint8.
-        format: A string among \"\", "grayscale", "rgb". Default: \"\".
-        quality: An int. Default: 95.
-        progressive: A bool. Default: False.
-        optimize_size: A bool. Default: False.
-        chroma_downsampling: A bool. Default: True.
-        density_unit: A string among "in", "cm". Default: "in".
-        x_density: An int. Default: 300.
-        y_density: An int. Default: 300.
-        xmp_metadata: A string. Default: \"\".
+        image: Of shape [height, width, channels], with 1 or 3 channels. A tensor of dtype
+            uint8.
+        format: "grayscale" or "rgb"; or empty, to go by the channels. A string among \"\",
+            "grayscale", "rgb". Default: \"\".
+        quality: From 0 to 100. An int. Default: 95.
+        progressive: Whether the file shows a coarse image first as it loads. A bool. Default:
+            False.
+        optimize_size: Whether to spend more time on a smaller file, with the same pixels. A
+            bool. Default: False.
+        chroma_downsampling: Whether colour is stored at half the resolution. A bool. Default:
+            True.
+        density_unit: "in" or "cm". A string among "in", "cm". Default: "in".
+        x_density: Pixels per unit, across. An int. Default: 300.
+        y_density: Pixels per unit, down. An int. Default: 300.
+        xmp_metadata: Text for the header. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        contents: A tensor of dtype string.
+        contents: The bytes of the file, as a scalar. A tensor of dtype string.
+
+    Example:
+        >>> ops.encode_jpeg(np.zeros([8, 8, 3], np.uint8)).numpy()[6:10]
+        b'JFIF'
     """
     return build(
         EncodeJpegInst,
@@ -1137,7 +1241,8 @@ def encode_jpeg_variable_quality(
 ) -> EncodeJpegVariableQualityInst:
     """Builds the op EncodeJpegVariableQuality.
 
-    Same op as `tf.raw_ops.EncodeJpegVariableQuality`.
+    Same op as `tf.raw_ops.EncodeJpegVariableQuality`. TensorFlow wraps it in
+    `tf.image.random_jpeg_quality`.
 
     Args:
         images: A tensor of dtype uint8.
@@ -1175,20 +1280,26 @@ def encode_png(
     compression: int = -1,
     name: str | None = None,
 ) -> EncodePngInst[T_U8_U16]:
-    """Builds the op EncodePng.
+    """Encodes images as PNG, which loses nothing.
 
     Same op as `tf.raw_ops.EncodePng`.
 
     Args:
-        image: A tensor of dtype T.
-        compression: An int. Default: -1.
+        image: Of shape [..., height, width, channels], with 1 to 4 channels. A tensor of
+            dtype T.
+        compression: From 0 for none to 9 for the most, or -1 for zlib's default. An int.
+            Default: -1.
         name: The node's name.
 
     Outputs:
-        contents: A tensor of dtype string.
+        contents: The bytes of a file for each image. A tensor of dtype string.
 
     Dtypes:
         T: uint8, uint16.
+
+    Example:
+        >>> ops.encode_png(np.zeros([2, 2, 3], np.uint8)).numpy()[1:4]
+        b'PNG'
     """
     return build(EncodePngInst, [image], {"compression": compression}, name)
 
@@ -1238,6 +1349,7 @@ def extract_glimpse(
     """Builds the op ExtractGlimpse.
 
     This op has a newer form, extract_glimpse_v2. Same op as `tf.raw_ops.ExtractGlimpse`.
+    TensorFlow wraps it in `tf.compat.v1.image.extract_glimpse`.
 
     Args:
         input: A tensor of dtype float32.
@@ -1307,22 +1419,33 @@ def extract_glimpse_v2(
     noise: str | bytes = "uniform",
     name: str | None = None,
 ) -> ExtractGlimpseV2Inst:
-    """Builds the op ExtractGlimpseV2.
+    """Cuts a window of one size out of each image.
+
+    By default, what lies outside the image is filled with random noise.
 
     Same op as `tf.raw_ops.ExtractGlimpseV2`.
 
     Args:
-        input: A tensor of dtype float32.
-        size: A tensor of dtype int32.
-        offsets: A tensor of dtype float32.
-        centered: A bool. Default: True.
-        normalized: A bool. Default: True.
-        uniform_noise: A bool. Default: True.
-        noise: A string. Default: "uniform".
+        input: Of shape [batch, height, width, channels]. A tensor of dtype float32.
+        size: The window's height and width. A tensor of dtype int32.
+        offsets: Of shape [batch, 2]: where each window is, down and across. A tensor of dtype
+            float32.
+        centered: Whether offsets count from the image's centre, and not from its top left
+            corner. A bool. Default: True.
+        normalized: Whether offsets are relative to the image's size, and not in pixels. A
+            bool. Default: True.
+        uniform_noise: An older form of noise. Pass False to use that attr. A bool. Default:
+            True.
+        noise: "uniform", "gaussian" or "zero". A string. Default: "uniform".
         name: The node's name.
 
     Outputs:
-        glimpse: A tensor of dtype float32.
+        glimpse: Of shape [batch, *size, channels]. A tensor of dtype float32.
+
+    Example:
+        >>> image = np.arange(9, dtype=np.float32).reshape(1, 3, 3, 1)
+        >>> ops.extract_glimpse_v2(image, [1, 1], [[0.0, 0.0]]).numpy().ravel()
+        array([4.], dtype=float32)
     """
     return build(
         ExtractGlimpseV2Inst,
@@ -1372,17 +1495,22 @@ def extract_jpeg_shape(
     output_type: DTypeLike[Any] = tfops.int32,
     name: str | None = None,
 ) -> ExtractJpegShapeInst[Any]:
-    """Builds the op ExtractJpegShape.
+    """The shape of a JPEG image, from its header alone.
 
     Same op as `tf.raw_ops.ExtractJpegShape`.
 
     Args:
-        contents: A tensor of dtype string.
-        output_type: A dtype among int32, int64. Default: tfops.int32.
+        contents: The bytes of the file, as a scalar. A tensor of dtype string.
+        output_type: The dtype of the sizes. A dtype among int32, int64. Default: tfops.int32.
         name: The node's name.
 
     Outputs:
-        image_shape: A tensor of dtype output_type.
+        image_shape: Height, width and channels. A tensor of dtype output_type.
+
+    Example:
+        >>> data = ops.encode_jpeg(np.zeros([16, 8, 3], np.uint8))
+        >>> ops.extract_jpeg_shape(data).numpy()
+        array([16,  8,  3], dtype=int32)
     """
     return build(ExtractJpegShapeInst, [contents], {"output_type": output_type}, name)
 
@@ -1441,7 +1569,8 @@ def generate_bounding_box_proposals(
 ) -> GenerateBoundingBoxProposalsInst:
     """Builds the op GenerateBoundingBoxProposals.
 
-    Same op as `tf.raw_ops.GenerateBoundingBoxProposals`.
+    Same op as `tf.raw_ops.GenerateBoundingBoxProposals`. TensorFlow wraps it in
+    `tf.image.generate_bounding_box_proposals`.
 
     Args:
         scores: A tensor of dtype float32.
@@ -1483,19 +1612,25 @@ class HSVToRGBInst(OperandInst[T_Float], op_type="HSVToRGB"):
 
 @binding
 def hsv_to_rgb(images: Operand[T_Float], *, name: str | None = None) -> HSVToRGBInst[T_Float]:
-    """Builds the op HSVToRGB.
+    """Converts hue, saturation and value to RGB.
+
+    All of them go from 0 to 1; the hue is not in degrees.
 
     Same op as `tf.raw_ops.HSVToRGB`.
 
     Args:
-        images: A tensor of dtype T.
+        images: Its last axis has size 3. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the same shape. A tensor of dtype T.
 
     Dtypes:
         T: float16, bfloat16, float32, float64.
+
+    Example:
+        >>> ops.hsv_to_rgb([0.5, 1.0, 0.5]).numpy()
+        array([0. , 0.5, 0.5], dtype=float32)
     """
     return build(HSVToRGBInst, [images], {}, name)
 
@@ -1611,24 +1746,37 @@ def image_projective_transform_v3(
     fill_mode: str | bytes = "CONSTANT",
     name: str | None = None,
 ) -> ImageProjectiveTransformV3Inst[T_Float_I32_U8_I64]:
-    """Builds the op ImageProjectiveTransformV3.
+    """Warps images by a perspective transform.
+
+    The transform goes from the result to the input. With the numbers a to h, the pixel (x, y)
+    of the result is read at `((a*x + b*y + c) / k, (d*x + e*y + f) / k)`, where k is `g*x +
+    h*y + 1`.
 
     Same op as `tf.raw_ops.ImageProjectiveTransformV3`.
 
     Args:
-        images: A tensor of dtype dtype.
-        transforms: A tensor of dtype float32.
-        output_shape: A tensor of dtype int32.
-        fill_value: A tensor of dtype float32.
-        interpolation: A string.
-        fill_mode: A string. Default: "CONSTANT".
+        images: Of shape [batch, height, width, channels]. A tensor of dtype dtype.
+        transforms: Of shape [batch, 8], or [1, 8] for all images. A tensor of dtype float32.
+        output_shape: The height and width of the result. A tensor of dtype int32.
+        fill_value: A scalar, for the mode "CONSTANT". A tensor of dtype float32.
+        interpolation: "NEAREST" or "BILINEAR". A string.
+        fill_mode: What lies outside the input: "CONSTANT", "NEAREST", "REFLECT" or "WRAP". A
+            string. Default: "CONSTANT".
         name: The node's name.
 
     Outputs:
-        transformed_images: A tensor of dtype dtype.
+        transformed_images: In the dtype of images. A tensor of dtype dtype.
 
     Dtypes:
         dtype: uint8, int32, int64, float16, bfloat16, float32, float64.
+
+    Example:
+        >>> image, shift = np.float32([1, 2, 3]).reshape(1, 1, 3, 1), [[1.0, 0, 1, 0, 1, 0, 0, 0]]
+        >>> moved = ops.image_projective_transform_v3(
+        ...     image, shift, [1, 3], 0.0, interpolation="NEAREST"
+        ... )
+        >>> moved.numpy().ravel()
+        array([2., 3., 0.], dtype=float32)
     """
     return build(
         ImageProjectiveTransformV3Inst,
@@ -1731,24 +1879,34 @@ def non_max_suppression_v2(
     *,
     name: str | None = None,
 ) -> NonMaxSuppressionV2Inst[T_F32_F16, T_F32_F16_2]:
-    """Builds the op NonMaxSuppressionV2.
+    """Keeps the best boxes, and drops those that overlap a better one too much.
+
+    It has no threshold on the scores. Classes are not told apart.
 
     This op has a newer form, non_max_suppression_v5. Same op as
     `tf.raw_ops.NonMaxSuppressionV2`.
 
     Args:
-        boxes: A tensor of dtype T.
-        scores: A tensor of dtype T.
-        max_output_size: A tensor of dtype int32.
-        iou_threshold: A tensor of dtype T_threshold.
+        boxes: Of shape [count, 4]. Each is two opposite corners: y1, x1, y2, x2. A tensor of
+            dtype T.
+        scores: One for each box. A tensor of dtype T.
+        max_output_size: The most boxes to keep, a scalar. A tensor of dtype int32.
+        iou_threshold: A box is dropped if its intersection over union with a kept one is
+            larger. A tensor of dtype T_threshold.
         name: The node's name.
 
     Outputs:
-        selected_indices: A tensor of dtype int32.
+        selected_indices: The boxes that are kept, from the best score down. A tensor of dtype
+            int32.
 
     Dtypes:
         T: float16, float32.
         T_threshold: float16, float32.
+
+    Example:
+        >>> boxes = [[0.0, 0.0, 1.0, 1.0], [0.0, 0.1, 1.0, 1.1], [5.0, 5.0, 6.0, 6.0]]
+        >>> ops.non_max_suppression_v2(boxes, [0.8, 0.9, 0.1], 3, 0.5).numpy()
+        array([1, 2], dtype=int32)
     """
     return build(NonMaxSuppressionV2Inst, [boxes, scores, max_output_size, iou_threshold], {}, name)
 
@@ -1885,27 +2043,42 @@ def non_max_suppression_v4(
     pad_to_max_output_size: bool = False,
     name: str | None = None,
 ) -> NonMaxSuppressionV4Inst[T_F32_F16, T_F32_F16_2]:
-    """Builds the op NonMaxSuppressionV4.
+    """Does what non_max_suppression_v3 does, and can give a result of a fixed length.
+
+    The padding is 0, which is also a box's index, so cut the result at valid_outputs.
 
     This op has a newer form, non_max_suppression_v5. Same op as
     `tf.raw_ops.NonMaxSuppressionV4`.
 
     Args:
-        boxes: A tensor of dtype T.
-        scores: A tensor of dtype T.
-        max_output_size: A tensor of dtype int32.
-        iou_threshold: A tensor of dtype T_threshold.
-        score_threshold: A tensor of dtype T_threshold.
-        pad_to_max_output_size: A bool. Default: False.
+        boxes: Of shape [count, 4]. Each is two opposite corners: y1, x1, y2, x2. A tensor of
+            dtype T.
+        scores: One for each box. A tensor of dtype T.
+        max_output_size: The most boxes to keep, a scalar. A tensor of dtype int32.
+        iou_threshold: A box is dropped if its intersection over union with a kept one is
+            larger. A tensor of dtype T_threshold.
+        score_threshold: A box is dropped unless its score is larger. A tensor of dtype
+            T_threshold.
+        pad_to_max_output_size: Whether the result always has max_output_size entries, as XLA
+            needs. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        selected_indices: A tensor of dtype int32.
-        valid_outputs: A tensor of dtype int32.
+        selected_indices: The boxes that are kept, from the best score down. A tensor of dtype
+            int32.
+        valid_outputs: How many of them are real. A tensor of dtype int32.
 
     Dtypes:
         T: float16, float32.
         T_threshold: float16, float32.
+
+    Example:
+        >>> boxes = [[0.0, 0.0, 1.0, 1.0], [0.0, 0.1, 1.0, 1.1], [5.0, 5.0, 6.0, 6.0]]
+        >>> kept = ops.non_max_suppression_v4(
+        ...     boxes, [0.8, 0.9, 0.7], 3, 0.5, 0.0, pad_to_max_output_size=True
+        ... )
+        >>> [x.numpy().tolist() for x in kept]
+        [[1, 2, 0], 2]
     """
     return build(
         NonMaxSuppressionV4Inst,
@@ -2049,20 +2222,28 @@ def non_max_suppression_with_overlaps(
     *,
     name: str | None = None,
 ) -> NonMaxSuppressionWithOverlapsInst:
-    """Builds the op NonMaxSuppressionWithOverlaps.
+    """Keeps the best boxes by any measure of overlap, such as one for rotated boxes.
 
     Same op as `tf.raw_ops.NonMaxSuppressionWithOverlaps`.
 
     Args:
-        overlaps: A tensor of dtype float32.
-        scores: A tensor of dtype float32.
-        max_output_size: A tensor of dtype int32.
-        overlap_threshold: A tensor of dtype float32.
-        score_threshold: A tensor of dtype float32.
+        overlaps: A square matrix, with that of each pair. A tensor of dtype float32.
+        scores: One for each box. A tensor of dtype float32.
+        max_output_size: The most boxes to keep, a scalar. A tensor of dtype int32.
+        overlap_threshold: A box is dropped if its overlap with a kept one is larger. A tensor
+            of dtype float32.
+        score_threshold: A box is dropped unless its score is larger. A tensor of dtype
+            float32.
         name: The node's name.
 
     Outputs:
-        selected_indices: A tensor of dtype int32.
+        selected_indices: The boxes that are kept, from the best score down. A tensor of dtype
+            int32.
+
+    Example:
+        >>> overlaps = [[1.0, 0.8], [0.8, 1.0]]
+        >>> ops.non_max_suppression_with_overlaps(overlaps, [0.3, 0.9], 2, 0.5, 0.0).numpy()
+        array([1], dtype=int32)
     """
     return build(
         NonMaxSuppressionWithOverlapsInst,
@@ -2169,19 +2350,25 @@ class RGBToHSVInst(OperandInst[T_Float], op_type="RGBToHSV"):
 
 @binding
 def rgb_to_hsv(images: Operand[T_Float], *, name: str | None = None) -> RGBToHSVInst[T_Float]:
-    """Builds the op RGBToHSV.
+    """Converts RGB to hue, saturation and value.
+
+    All of them go from 0 to 1; the hue is not in degrees.
 
     Same op as `tf.raw_ops.RGBToHSV`.
 
     Args:
-        images: A tensor of dtype T.
+        images: Its last axis has size 3. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the same shape. A tensor of dtype T.
 
     Dtypes:
         T: float16, bfloat16, float32, float64.
+
+    Example:
+        >>> ops.rgb_to_hsv([0.0, 0.5, 0.5]).numpy()
+        array([0.5, 1. , 0.5], dtype=float32)
     """
     return build(RGBToHSVInst, [images], {}, name)
 
@@ -2215,21 +2402,28 @@ def resize_area(
     align_corners: bool = False,
     name: str | None = None,
 ) -> ResizeAreaInst[T_Float_Int_U8_U16]:
-    """Builds the op ResizeArea.
+    """Resizes images by averaging what each new pixel covers.
+
+    It suits making them smaller, and has no gradient.
 
     Same op as `tf.raw_ops.ResizeArea`.
 
     Args:
-        images: A tensor of dtype T.
-        size: A tensor of dtype int32.
-        align_corners: A bool. Default: False.
+        images: Of shape [batch, height, width, channels]. A tensor of dtype T.
+        size: The new height and width. A tensor of dtype int32.
+        align_corners: Whether the centres of the corner pixels stay in place. A bool.
+            Default: False.
         name: The node's name.
 
     Outputs:
-        resized_images: A tensor of dtype float32.
+        resized_images: In float32, whatever the input's dtype. A tensor of dtype float32.
 
     Dtypes:
         T: int8, uint8, int16, uint16, int32, int64, float16, float32, float64, bfloat16.
+
+    Example:
+        >>> ops.resize_area(np.float32([1, 3, 5, 7]).reshape(1, 1, 4, 1), [1, 2]).numpy().ravel()
+        array([2., 6.], dtype=float32)
     """
     return build(ResizeAreaInst, [images, size], {"align_corners": align_corners}, name)
 
@@ -2465,22 +2659,28 @@ def resize_bilinear_grad(
     half_pixel_centers: bool = False,
     name: str | None = None,
 ) -> ResizeBilinearGradInst[T_Float]:
-    """Builds the op ResizeBilinearGrad.
+    """The gradient of resize_bilinear.
 
     Same op as `tf.raw_ops.ResizeBilinearGrad`.
 
     Args:
-        grads: A tensor of dtype float32.
-        original_image: A tensor of dtype T.
-        align_corners: A bool. Default: False.
-        half_pixel_centers: A bool. Default: False.
+        grads: That of the resized images. A tensor of dtype float32.
+        original_image: That op's input. Only its shape and dtype count. A tensor of dtype T.
+        align_corners: Whether the centres of the corner pixels stay in place. A bool.
+            Default: False.
+        half_pixel_centers: As the forward op had it. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the shape of original_image. A tensor of dtype T.
 
     Dtypes:
         T: float32, bfloat16, float16, float64.
+
+    Example:
+        >>> grads, original = np.ones([1, 1, 4, 1], np.float32), np.zeros([1, 1, 2, 1], np.float32)
+        >>> ops.resize_bilinear_grad(grads, original).numpy().ravel()
+        array([1.5, 2.5], dtype=float32)
     """
     return build(
         ResizeBilinearGradInst,
@@ -2592,22 +2792,28 @@ def resize_nearest_neighbor_grad(
     half_pixel_centers: bool = False,
     name: str | None = None,
 ) -> ResizeNearestNeighborGradInst[T_Float_I32_U8_I8]:
-    """Builds the op ResizeNearestNeighborGrad.
+    """The gradient of resize_nearest_neighbor: each pixel gets the sum over its copies.
 
     Same op as `tf.raw_ops.ResizeNearestNeighborGrad`.
 
     Args:
-        grads: A tensor of dtype T.
-        size: A tensor of dtype int32.
-        align_corners: A bool. Default: False.
-        half_pixel_centers: A bool. Default: False.
+        grads: That of the resized images. A tensor of dtype T.
+        size: The height and width of that op's input. A tensor of dtype int32.
+        align_corners: Whether the centres of the corner pixels stay in place. A bool.
+            Default: False.
+        half_pixel_centers: As the forward op had it. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the shape of that input. A tensor of dtype T.
 
     Dtypes:
         T: uint8, int8, int32, float16, float32, float64, bfloat16.
+
+    Example:
+        >>> grads = np.ones([1, 1, 4, 1], np.float32)
+        >>> ops.resize_nearest_neighbor_grad(grads, [1, 2]).numpy().ravel()
+        array([2., 2.], dtype=float32)
     """
     return build(
         ResizeNearestNeighborGradInst,
@@ -2786,7 +2992,8 @@ def sample_distorted_bounding_box_v2(
 ) -> SampleDistortedBoundingBoxV2Inst[T_Int_U8]:
     """Builds the op SampleDistortedBoundingBoxV2.
 
-    Same op as `tf.raw_ops.SampleDistortedBoundingBoxV2`. It has state or side effects.
+    Same op as `tf.raw_ops.SampleDistortedBoundingBoxV2`. TensorFlow wraps it in
+    `tf.image.sample_distorted_bounding_box`. It has state or side effects.
 
     Args:
         image_size: A tensor of dtype T.
@@ -2868,24 +3075,35 @@ def scale_and_translate(
     antialias: bool = True,
     name: str | None = None,
 ) -> ScaleAndTranslateInst[T_Float_Int_U8_U16]:
-    """Builds the op ScaleAndTranslate.
+    """Resamples images with a filter, after scaling and shifting them.
+
+    A point p of the input lands at `p * scale + translation`. It is what tf.image.resize uses
+    with antialiasing.
 
     Same op as `tf.raw_ops.ScaleAndTranslate`.
 
     Args:
-        images: A tensor of dtype T.
-        size: A tensor of dtype int32.
-        scale: A tensor of dtype float32.
-        translation: A tensor of dtype float32.
-        kernel_type: A string. Default: "lanczos3".
-        antialias: A bool. Default: True.
+        images: Of shape [batch, height, width, channels]. A tensor of dtype T.
+        size: The new height and width. A tensor of dtype int32.
+        scale: Down and across. A tensor of dtype float32.
+        translation: Down and across, in pixels of the result. A tensor of dtype float32.
+        kernel_type: "lanczos1", "lanczos3", "lanczos5", "gaussian", "box", "triangle",
+            "keyscubic" or "mitchellcubic". A string. Default: "lanczos3".
+        antialias: Whether the filter is widened when the image shrinks. A bool. Default:
+            True.
         name: The node's name.
 
     Outputs:
-        resized_images: A tensor of dtype float32.
+        resized_images: In float32, whatever the input's dtype. A tensor of dtype float32.
 
     Dtypes:
         T: int8, uint8, int16, uint16, int32, int64, bfloat16, float16, float32, float64.
+
+    Example:
+        >>> image = np.float32([1, 3, 5, 7]).reshape(1, 1, 4, 1)
+        >>> half = ops.scale_and_translate(image, [1, 2], [1.0, 0.5], [0.0, 0.0], kernel_type="box")
+        >>> half.numpy().ravel()
+        array([2., 6.], dtype=float32)
     """
     return build(
         ScaleAndTranslateInst,
@@ -3027,7 +3245,8 @@ def stateless_sample_distorted_bounding_box(
 ) -> StatelessSampleDistortedBoundingBoxInst[T_Int_U8, T_I32_I64]:
     """Builds the op StatelessSampleDistortedBoundingBox.
 
-    Same op as `tf.raw_ops.StatelessSampleDistortedBoundingBox`.
+    Same op as `tf.raw_ops.StatelessSampleDistortedBoundingBox`. TensorFlow wraps it in
+    `tf.image.stateless_sample_distorted_bounding_box`.
 
     Args:
         image_size: A tensor of dtype T.

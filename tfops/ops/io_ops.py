@@ -72,7 +72,8 @@ def fixed_length_record_reader_v2(
 ) -> FixedLengthRecordReaderV2Inst:
     """Builds the op FixedLengthRecordReaderV2.
 
-    Same op as `tf.raw_ops.FixedLengthRecordReaderV2`. It has state or side effects.
+    Same op as `tf.raw_ops.FixedLengthRecordReaderV2`. TensorFlow wraps it in
+    `tf.compat.v1.FixedLengthRecordReader`. It has state or side effects.
 
     Args:
         header_bytes: An int. Default: 0.
@@ -127,7 +128,8 @@ def identity_reader_v2(
 ) -> IdentityReaderV2Inst:
     """Builds the op IdentityReaderV2.
 
-    Same op as `tf.raw_ops.IdentityReaderV2`. It has state or side effects.
+    Same op as `tf.raw_ops.IdentityReaderV2`. TensorFlow wraps it in
+    `tf.compat.v1.IdentityReader`. It has state or side effects.
 
     Args:
         container: A string. Default: \"\".
@@ -169,7 +171,8 @@ def lmdb_reader(
 ) -> LMDBReaderInst:
     """Builds the op LMDBReader.
 
-    Same op as `tf.raw_ops.LMDBReader`. It has state or side effects.
+    Same op as `tf.raw_ops.LMDBReader`. TensorFlow wraps it in `tf.compat.v1.LMDBReader`. It
+    has state or side effects.
 
     Args:
         container: A string. Default: \"\".
@@ -196,16 +199,27 @@ class MatchingFilesInst(OperandInst[String], op_type="MatchingFiles"):
 
 @binding
 def matching_files(pattern: Operand[String], *, name: str | None = None) -> MatchingFilesInst:
-    """Builds the op MatchingFiles.
+    """The paths that match a glob, sorted.
+
+    With no match, the result is empty.
 
     Same op as `tf.raw_ops.MatchingFiles`.
 
     Args:
-        pattern: A tensor of dtype string.
+        pattern: One glob, or a vector of them. A tensor of dtype string.
         name: The node's name.
 
     Outputs:
-        filenames: A tensor of dtype string.
+        filenames: A vector. A tensor of dtype string.
+
+    Example:
+        >>> import tempfile
+        >>> folder = tempfile.TemporaryDirectory()
+        >>> path = f"{folder.name}/data"
+        >>> _ = ops.write_file(path, \"\")
+        >>> len(ops.matching_files(f"{folder.name}/d*").numpy())
+        1
+        >>> folder.cleanup()
     """
     return build(MatchingFilesInst, [pattern], {}, name)
 
@@ -237,16 +251,30 @@ def merge_v2_checkpoints(
     allow_missing_files: bool = False,
     name: str | None = None,
 ) -> MergeV2CheckpointsInst:
-    """Builds the op MergeV2Checkpoints.
+    """Makes one checkpoint of several, such as one from each device.
+
+    Their data files are moved, so the parts are gone afterwards.
 
     Same op as `tf.raw_ops.MergeV2Checkpoints`. It has state or side effects.
 
     Args:
-        checkpoint_prefixes: A tensor of dtype string.
-        destination_prefix: A tensor of dtype string.
-        delete_old_dirs: A bool. Default: True.
-        allow_missing_files: A bool. Default: False.
+        checkpoint_prefixes: A vector, with the prefix of each part. A tensor of dtype string.
+        destination_prefix: That of the result. A tensor of dtype string.
+        delete_old_dirs: Whether to remove the parts' folders, if they are then empty. A bool.
+            Default: True.
+        allow_missing_files: Whether a part may be missing, as long as one is there. A bool.
+            Default: False.
         name: The node's name.
+
+    Example:
+        >>> import tempfile
+        >>> folder = tempfile.TemporaryDirectory()
+        >>> path = f"{folder.name}/data"
+        >>> _ = ops.save_v2(f"{path}_part", ["w"], [\"\"], [[1, 2]])
+        >>> _ = ops.merge_v2_checkpoints([f"{path}_part"], path, delete_old_dirs=False)
+        >>> tf.train.load_variable(path, "w")
+        array([1, 2], dtype=int32)
+        >>> folder.cleanup()
     """
     return build(
         MergeV2CheckpointsInst,
@@ -270,16 +298,27 @@ class ReadFileInst(OperandInst[String], op_type="ReadFile"):
 
 @binding
 def read_file(filename: Operand[String], *, name: str | None = None) -> ReadFileInst:
-    """Builds the op ReadFile.
+    """The bytes of a whole file.
+
+    The op is not marked as stateful, so TensorFlow may read a constant path only once.
 
     Same op as `tf.raw_ops.ReadFile`.
 
     Args:
-        filename: A tensor of dtype string.
+        filename: A path, as a scalar. A tensor of dtype string.
         name: The node's name.
 
     Outputs:
-        contents: A tensor of dtype string.
+        contents: The file's bytes, as a scalar. A tensor of dtype string.
+
+    Example:
+        >>> import tempfile
+        >>> folder = tempfile.TemporaryDirectory()
+        >>> path = f"{folder.name}/data"
+        >>> _ = ops.write_file(path, "text")
+        >>> ops.read_file(path).numpy()
+        b'text'
+        >>> folder.cleanup()
     """
     return build(ReadFileInst, [filename], {}, name)
 
@@ -305,7 +344,8 @@ def reader_num_records_produced(
     """Builds the op ReaderNumRecordsProduced.
 
     This op has a newer form, reader_num_records_produced_v2. Same op as
-    `tf.raw_ops.ReaderNumRecordsProduced`.
+    `tf.raw_ops.ReaderNumRecordsProduced`. TensorFlow wraps it in
+    `tf.compat.v1.ReaderBase.num_records_produced`.
 
     Args:
         reader_handle: A mutable (ref) tensor of dtype string.
@@ -337,7 +377,8 @@ def reader_num_records_produced_v2(
 ) -> ReaderNumRecordsProducedV2Inst:
     """Builds the op ReaderNumRecordsProducedV2.
 
-    Same op as `tf.raw_ops.ReaderNumRecordsProducedV2`. It has state or side effects.
+    Same op as `tf.raw_ops.ReaderNumRecordsProducedV2`. TensorFlow wraps it in
+    `tf.compat.v1.ReaderBase.num_records_produced`. It has state or side effects.
 
     Args:
         reader_handle: A tensor of dtype resource.
@@ -370,7 +411,8 @@ def reader_num_work_units_completed(
     """Builds the op ReaderNumWorkUnitsCompleted.
 
     This op has a newer form, reader_num_work_units_completed_v2. Same op as
-    `tf.raw_ops.ReaderNumWorkUnitsCompleted`.
+    `tf.raw_ops.ReaderNumWorkUnitsCompleted`. TensorFlow wraps it in
+    `tf.compat.v1.ReaderBase.num_work_units_completed`.
 
     Args:
         reader_handle: A mutable (ref) tensor of dtype string.
@@ -405,7 +447,8 @@ def reader_num_work_units_completed_v2(
 ) -> ReaderNumWorkUnitsCompletedV2Inst:
     """Builds the op ReaderNumWorkUnitsCompletedV2.
 
-    Same op as `tf.raw_ops.ReaderNumWorkUnitsCompletedV2`. It has state or side effects.
+    Same op as `tf.raw_ops.ReaderNumWorkUnitsCompletedV2`. TensorFlow wraps it in
+    `tf.compat.v1.ReaderBase.num_work_units_completed`. It has state or side effects.
 
     Args:
         reader_handle: A tensor of dtype resource.
@@ -490,6 +533,7 @@ def reader_read_up_to(
     """Builds the op ReaderReadUpTo.
 
     This op has a newer form, reader_read_up_to_v2. Same op as `tf.raw_ops.ReaderReadUpTo`.
+    TensorFlow wraps it in `tf.compat.v1.ReaderBase.read_up_to`.
 
     Args:
         reader_handle: A mutable (ref) tensor of dtype string.
@@ -535,7 +579,8 @@ def reader_read_up_to_v2(
 ) -> ReaderReadUpToV2Inst:
     """Builds the op ReaderReadUpToV2.
 
-    Same op as `tf.raw_ops.ReaderReadUpToV2`. It has state or side effects.
+    Same op as `tf.raw_ops.ReaderReadUpToV2`. TensorFlow wraps it in
+    `tf.compat.v1.ReaderBase.read_up_to`. It has state or side effects.
 
     Args:
         reader_handle: A tensor of dtype resource.
@@ -604,7 +649,8 @@ class ReaderResetInst(Inst, op_type="ReaderReset"):
 def reader_reset(reader_handle: Operand[String], *, name: str | None = None) -> ReaderResetInst:
     """Builds the op ReaderReset.
 
-    This op has a newer form, reader_reset_v2. Same op as `tf.raw_ops.ReaderReset`.
+    This op has a newer form, reader_reset_v2. Same op as `tf.raw_ops.ReaderReset`. TensorFlow
+    wraps it in `tf.compat.v1.ReaderBase.reset`.
 
     Args:
         reader_handle: A mutable (ref) tensor of dtype string.
@@ -630,7 +676,8 @@ def reader_reset_v2(
 ) -> ReaderResetV2Inst:
     """Builds the op ReaderResetV2.
 
-    Same op as `tf.raw_ops.ReaderResetV2`. It has state or side effects.
+    Same op as `tf.raw_ops.ReaderResetV2`. TensorFlow wraps it in
+    `tf.compat.v1.ReaderBase.reset`. It has state or side effects.
 
     Args:
         reader_handle: A tensor of dtype resource.
@@ -661,7 +708,8 @@ def reader_restore_state(
     """Builds the op ReaderRestoreState.
 
     This op has a newer form, reader_restore_state_v2. Same op as
-    `tf.raw_ops.ReaderRestoreState`.
+    `tf.raw_ops.ReaderRestoreState`. TensorFlow wraps it in
+    `tf.compat.v1.ReaderBase.restore_state`.
 
     Args:
         reader_handle: A mutable (ref) tensor of dtype string.
@@ -692,7 +740,8 @@ def reader_restore_state_v2(
 ) -> ReaderRestoreStateV2Inst:
     """Builds the op ReaderRestoreStateV2.
 
-    Same op as `tf.raw_ops.ReaderRestoreStateV2`. It has state or side effects.
+    Same op as `tf.raw_ops.ReaderRestoreStateV2`. TensorFlow wraps it in
+    `tf.compat.v1.ReaderBase.restore_state`. It has state or side effects.
 
     Args:
         reader_handle: A tensor of dtype resource.
@@ -723,7 +772,8 @@ def reader_serialize_state(
     """Builds the op ReaderSerializeState.
 
     This op has a newer form, reader_serialize_state_v2. Same op as
-    `tf.raw_ops.ReaderSerializeState`.
+    `tf.raw_ops.ReaderSerializeState`. TensorFlow wraps it in
+    `tf.compat.v1.ReaderBase.serialize_state`.
 
     Args:
         reader_handle: A mutable (ref) tensor of dtype string.
@@ -755,7 +805,8 @@ def reader_serialize_state_v2(
 ) -> ReaderSerializeStateV2Inst:
     """Builds the op ReaderSerializeStateV2.
 
-    Same op as `tf.raw_ops.ReaderSerializeStateV2`. It has state or side effects.
+    Same op as `tf.raw_ops.ReaderSerializeStateV2`. TensorFlow wraps it in
+    `tf.compat.v1.ReaderBase.serialize_state`. It has state or side effects.
 
     Args:
         reader_handle: A tensor of dtype resource.
@@ -907,19 +958,33 @@ def restore_v2(
     dtypes: Sequence[DTypeLike[Any]],
     name: str | None = None,
 ) -> RestoreV2Inst:
-    """Builds the op RestoreV2.
+    """Reads tensors from a checkpoint. It assigns no variable.
 
     Same op as `tf.raw_ops.RestoreV2`. It has state or side effects.
 
     Args:
-        prefix: A tensor of dtype string.
-        tensor_names: A tensor of dtype string.
-        shape_and_slices: A tensor of dtype string.
-        dtypes: A list of dtypes, at least 1.
+        prefix: The start of the paths of a checkpoint's files, as a scalar. A tensor of dtype
+            string.
+        tensor_names: A vector, with the name of each tensor in the checkpoint. A tensor of
+            dtype string.
+        shape_and_slices: For each, an empty string; or for a part, the whole shape and a
+            start and length for each axis, as in "4 2 0,2:-". A tensor of dtype string.
+        dtypes: That of each tensor. Nothing is converted, so any other is an error. A list of
+            dtypes, at least 1.
         name: The node's name.
 
     Outputs:
-        tensors: A list of tensors with dtypes dtypes, at least 1.
+        tensors: The values, one for each name. A list of tensors with dtypes dtypes, at least
+            1.
+
+    Example:
+        >>> import tempfile
+        >>> folder = tempfile.TemporaryDirectory()
+        >>> path = f"{folder.name}/data"
+        >>> _ = ops.save_v2(path, ["w"], [\"\"], [[1, 2]])
+        >>> ops.restore_v2(path, ["w"], [\"\"], dtypes=[tf.int32])[0].numpy()
+        array([1, 2], dtype=int32)
+        >>> folder.cleanup()
     """
     return build(RestoreV2Inst, [prefix, tensor_names, shape_and_slices], {"dtypes": dtypes}, name)
 
@@ -1044,19 +1109,32 @@ def save_v2(
     *,
     name: str | None = None,
 ) -> SaveV2Inst:
-    """Builds the op SaveV2.
+    """Writes tensors to a checkpoint: an index file and a data file.
 
     Same op as `tf.raw_ops.SaveV2`. It has state or side effects.
 
     Args:
-        prefix: A tensor of dtype string.
-        tensor_names: A tensor of dtype string.
-        shape_and_slices: A tensor of dtype string.
-        tensors: A list of tensors with dtypes dtypes, at least 1.
+        prefix: The start of the paths of a checkpoint's files, as a scalar. A tensor of dtype
+            string.
+        tensor_names: A vector, with the name of each tensor in the checkpoint. A tensor of
+            dtype string.
+        shape_and_slices: For each, an empty string; or for a part, the whole shape and a
+            start and length for each axis, as in "4 2 0,2:-". A tensor of dtype string.
+        tensors: The values, one for each name. A list of tensors with dtypes dtypes, at least
+            1.
         name: The node's name.
 
     Dtypes:
         dtypes: any.
+
+    Example:
+        >>> import tempfile
+        >>> folder = tempfile.TemporaryDirectory()
+        >>> path = f"{folder.name}/data"
+        >>> _ = ops.save_v2(path, ["w"], [\"\"], [[1, 2]])
+        >>> tf.train.load_variable(path, "w")
+        array([1, 2], dtype=int32)
+        >>> folder.cleanup()
     """
     return build(SaveV2Inst, [prefix, tensor_names, shape_and_slices, tensors], {}, name)
 
@@ -1087,18 +1165,22 @@ def sharded_filename(
     *,
     name: str | None = None,
 ) -> ShardedFilenameInst:
-    """Builds the op ShardedFilename.
+    """The name of one of several files, with both numbers in five digits.
 
     Same op as `tf.raw_ops.ShardedFilename`.
 
     Args:
-        basename: A tensor of dtype string.
-        shard: A tensor of dtype int32.
-        num_shards: A tensor of dtype int32.
+        basename: Its start, a scalar. A tensor of dtype string.
+        shard: This file's number. A tensor of dtype int32.
+        num_shards: The number of files. A tensor of dtype int32.
         name: The node's name.
 
     Outputs:
-        filename: A tensor of dtype string.
+        filename: A path, as a scalar. A tensor of dtype string.
+
+    Example:
+        >>> ops.sharded_filename("part", 1, 4).numpy()
+        b'part-00001-of-00004'
     """
     return build(ShardedFilenameInst, [basename, shard, num_shards], {}, name)
 
@@ -1168,7 +1250,8 @@ def tf_record_reader_v2(
 ) -> TFRecordReaderV2Inst:
     """Builds the op TFRecordReaderV2.
 
-    Same op as `tf.raw_ops.TFRecordReaderV2`. It has state or side effects.
+    Same op as `tf.raw_ops.TFRecordReaderV2`. TensorFlow wraps it in
+    `tf.compat.v1.TFRecordReader`. It has state or side effects.
 
     Args:
         container: A string. Default: \"\".
@@ -1215,7 +1298,8 @@ def text_line_reader_v2(
 ) -> TextLineReaderV2Inst:
     """Builds the op TextLineReaderV2.
 
-    Same op as `tf.raw_ops.TextLineReaderV2`. It has state or side effects.
+    Same op as `tf.raw_ops.TextLineReaderV2`. TensorFlow wraps it in
+    `tf.compat.v1.TextLineReader`. It has state or side effects.
 
     Args:
         skip_header_lines: An int. Default: 0.
@@ -1263,7 +1347,7 @@ def whole_file_reader(
     """Builds the op WholeFileReader.
 
     This op has a newer form, whole_file_reader_v2. Same op as `tf.raw_ops.WholeFileReader`.
-    It has state or side effects.
+    TensorFlow wraps it in `tf.compat.v1.WholeFileReader`. It has state or side effects.
 
     Args:
         container: A string. Default: \"\".
@@ -1305,7 +1389,8 @@ def whole_file_reader_v2(
 ) -> WholeFileReaderV2Inst:
     """Builds the op WholeFileReaderV2.
 
-    Same op as `tf.raw_ops.WholeFileReaderV2`. It has state or side effects.
+    Same op as `tf.raw_ops.WholeFileReaderV2`. TensorFlow wraps it in
+    `tf.compat.v1.WholeFileReader`. It has state or side effects.
 
     Args:
         container: A string. Default: \"\".
@@ -1342,13 +1427,24 @@ def write_file(
     *,
     name: str | None = None,
 ) -> WriteFileInst:
-    """Builds the op WriteFile.
+    """Writes a file, and makes its folders if they are missing.
+
+    A file that is there is replaced without a warning.
 
     Same op as `tf.raw_ops.WriteFile`. It has state or side effects.
 
     Args:
-        filename: A tensor of dtype string.
-        contents: A tensor of dtype string.
+        filename: A path, as a scalar. A tensor of dtype string.
+        contents: The file's bytes, as a scalar. A tensor of dtype string.
         name: The node's name.
+
+    Example:
+        >>> import tempfile
+        >>> folder = tempfile.TemporaryDirectory()
+        >>> path = f"{folder.name}/data"
+        >>> _ = ops.write_file(path, "text")
+        >>> ops.read_file(path).numpy()
+        b'text'
+        >>> folder.cleanup()
     """
     return build(WriteFileInst, [filename, contents], {}, name)

@@ -71,7 +71,8 @@ def banded_triangular_solve(
 ) -> BandedTriangularSolveInst[T_Complex_F32_F64_F16]:
     """Builds the op BandedTriangularSolve.
 
-    Same op as `tf.raw_ops.BandedTriangularSolve`.
+    Same op as `tf.raw_ops.BandedTriangularSolve`. TensorFlow wraps it in
+    `tf.linalg.banded_triangular_solve`.
 
     Args:
         matrix: A tensor of dtype T.
@@ -218,22 +219,28 @@ def eig(
     Tout: DTypeLike[T_Complex],
     name: str | None = None,
 ) -> EigInst[T_Complex_F32_F64, T_Complex]:
-    """Builds the op Eig.
+    """The eigenvalues and right eigenvectors of any square matrices.
+
+    They are complex even for real input.
 
     Same op as `tf.raw_ops.Eig`.
 
     Args:
-        input: A tensor of dtype T.
-        compute_v: A bool. Default: True.
-        Tout: A dtype among complex64, complex128.
+        input: Square matrices, along the last two axes. A tensor of dtype T.
+        compute_v: Whether to compute the eigenvectors. A bool. Default: True.
+        Tout: The complex dtype of the input's precision. A dtype among complex64, complex128.
         name: The node's name.
 
     Outputs:
-        e: A tensor of dtype Tout.
-        v: A tensor of dtype Tout.
+        e: The eigenvalues. Do not rely on their order. A tensor of dtype Tout.
+        v: The eigenvectors, as columns. A tensor of dtype Tout.
 
     Dtypes:
         T: float32, float64, complex64, complex128.
+
+    Example:
+        >>> np.sort(ops.eig([[0.0, -1.0], [1.0, 0.0]], Tout=tf.complex64).e().numpy().imag)
+        array([-1.,  1.], dtype=float32)
     """
     return build(EigInst, [input], {"compute_v": compute_v, "Tout": Tout}, name)
 
@@ -320,20 +327,24 @@ def log_matrix_determinant(
     *,
     name: str | None = None,
 ) -> LogMatrixDeterminantInst[T_Complex_F32_F64_F16]:
-    """Builds the op LogMatrixDeterminant.
+    """The determinant of each matrix, as a sign and a logarithm, which cannot overflow.
 
     Same op as `tf.raw_ops.LogMatrixDeterminant`.
 
     Args:
-        input: A tensor of dtype T.
+        input: Square matrices, along the last two axes. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        sign: A tensor of dtype T.
-        log_abs_determinant: A tensor of dtype T.
+        sign: The determinant divided by its magnitude. A tensor of dtype T.
+        log_abs_determinant: The logarithm of that magnitude. A tensor of dtype T.
 
     Dtypes:
         T: float16, float32, float64, complex64, complex128.
+
+    Example:
+        >>> np.float32([*ops.log_matrix_determinant([[0.0, 1.0], [2.0, 0.0]])])
+        array([-1.       ,  0.6931472], dtype=float32)
     """
     return build(LogMatrixDeterminantInst, [input], {}, name)
 
@@ -383,21 +394,29 @@ def lu(
     output_idx_type: DTypeLike[Any] = tfops.int32,
     name: str | None = None,
 ) -> LuInst[T_Complex_F32_F64_F16, Any]:
-    """Builds the op Lu.
+    """Factors each matrix, with its rows reordered, into a lower and an upper triangle.
+
+    A singular matrix is an error.
 
     Same op as `tf.raw_ops.Lu`.
 
     Args:
-        input: A tensor of dtype T.
-        output_idx_type: A dtype among int32, int64. Default: tfops.int32.
+        input: Square matrices, along the last two axes. A tensor of dtype T.
+        output_idx_type: The dtype of p. A dtype among int32, int64. Default: tfops.int32.
         name: The node's name.
 
     Outputs:
-        lu: A tensor of dtype T.
-        p: A tensor of dtype output_idx_type.
+        lu: Both factors in one matrix. The lower one's diagonal is all ones, and is not
+            stored. A tensor of dtype T.
+        p: For each row of their product, the row of the input that it is. These are not
+            LAPACK's swaps. A tensor of dtype output_idx_type.
 
     Dtypes:
         T: float64, float32, float16, complex64, complex128.
+
+    Example:
+        >>> [x.numpy().tolist() for x in ops.lu([[1.0, 2.0], [2.0, 2.0]])]
+        [[[2.0, 2.0], [0.5, 1.0]], [1, 0]]
     """
     return build(LuInst, [input], {"output_idx_type": output_idx_type}, name)
 
@@ -520,7 +539,7 @@ def matrix_logarithm(
 ) -> MatrixLogarithmInst[T_Complex]:
     """Builds the op MatrixLogarithm.
 
-    Same op as `tf.raw_ops.MatrixLogarithm`.
+    Same op as `tf.raw_ops.MatrixLogarithm`. TensorFlow wraps it in `tf.linalg.logm`.
 
     Args:
         input: A tensor of dtype T.
@@ -623,22 +642,31 @@ def matrix_solve_ls(
     fast: bool = True,
     name: str | None = None,
 ) -> MatrixSolveLsInst[T_Complex_F32_F64_F16]:
-    """Builds the op MatrixSolveLs.
+    """The least-squares solution of `matrix @ output = rhs`.
+
+    The fast way squares the condition number, and with no penalty it needs a matrix of full
+    rank.
 
     Same op as `tf.raw_ops.MatrixSolveLs`.
 
     Args:
-        matrix: A tensor of dtype T.
-        rhs: A tensor of dtype T.
-        l2_regularizer: A tensor of dtype float64.
-        fast: A bool. Default: True.
+        matrix: Of shape [..., m, n]. A tensor of dtype T.
+        rhs: Of shape [..., m, k]. A tensor of dtype T.
+        l2_regularizer: The weight of a penalty on the solution's squared norm, a scalar. Only
+            the fast way uses it. A tensor of dtype float64.
+        fast: Whether to solve the normal equations by Cholesky, or to use an orthogonal
+            decomposition. A bool. Default: True.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: Of shape [..., n, k]. A tensor of dtype T.
 
     Dtypes:
         T: float64, float32, float16, complex64, complex128.
+
+    Example:
+        >>> ops.matrix_solve_ls([[1.0], [1.0]], [[1.0], [3.0]], 0.0).numpy()
+        array([[1.9999999]], dtype=float32)
     """
     return build(MatrixSolveLsInst, [matrix, rhs, l2_regularizer], {"fast": fast}, name)
 
@@ -664,19 +692,25 @@ def matrix_square_root(
     *,
     name: str | None = None,
 ) -> MatrixSquareRootInst[T_Complex_F32_F64_F16]:
-    """Builds the op MatrixSquareRoot.
+    """For each matrix, the principal one whose product with itself gives it.
+
+    A real matrix with a negative eigenvalue has no real root, and gives NaN.
 
     Same op as `tf.raw_ops.MatrixSquareRoot`.
 
     Args:
-        input: A tensor of dtype T.
+        input: Square matrices, along the last two axes. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the shape of the input. A tensor of dtype T.
 
     Dtypes:
         T: float64, float32, float16, complex64, complex128.
+
+    Example:
+        >>> ops.matrix_square_root([[4.0, 5.0], [0.0, 9.0]]).numpy().ravel()
+        array([2., 1., 0., 3.], dtype=float32)
     """
     return build(MatrixSquareRootInst, [input], {}, name)
 
@@ -714,22 +748,29 @@ def matrix_triangular_solve(
     adjoint: bool = False,
     name: str | None = None,
 ) -> MatrixTriangularSolveInst[T_Float_Complex]:
-    """Builds the op MatrixTriangularSolve.
+    """Solves `matrix @ output = rhs` for triangular matrices.
+
+    The other triangle is not read. The batch axes are broadcast.
 
     Same op as `tf.raw_ops.MatrixTriangularSolve`.
 
     Args:
-        matrix: A tensor of dtype T.
-        rhs: A tensor of dtype T.
-        lower: A bool. Default: True.
-        adjoint: A bool. Default: False.
+        matrix: Of shape [..., n, n]. A tensor of dtype T.
+        rhs: Of shape [..., n, k]. A tensor of dtype T.
+        lower: Whether to read the lower triangle, or the upper. A bool. Default: True.
+        adjoint: Whether to transpose and conjugate that triangle first. A bool. Default:
+            False.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: Of shape [..., n, k]. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float64, float32, float16, complex64, complex128.
+
+    Example:
+        >>> ops.matrix_triangular_solve([[2.0, 99.0], [1.0, 1.0]], [[2.0], [3.0]]).numpy().ravel()
+        array([1., 2.], dtype=float32)
     """
     return build(
         MatrixTriangularSolveInst,
@@ -829,21 +870,27 @@ def self_adjoint_eig_v2(
     compute_v: bool = True,
     name: str | None = None,
 ) -> SelfAdjointEigV2Inst[T_Complex_F32_F64_F16]:
-    """Builds the op SelfAdjointEigV2.
+    """The eigenvalues and eigenvectors of symmetric or Hermitian matrices.
+
+    Only the lower triangle is read. An eigenvector's sign is arbitrary.
 
     Same op as `tf.raw_ops.SelfAdjointEigV2`.
 
     Args:
-        input: A tensor of dtype T.
-        compute_v: A bool. Default: True.
+        input: Square matrices, along the last two axes. A tensor of dtype T.
+        compute_v: Whether to compute the eigenvectors. A bool. Default: True.
         name: The node's name.
 
     Outputs:
-        e: A tensor of dtype T.
-        v: A tensor of dtype T.
+        e: The eigenvalues, in ascending order. A tensor of dtype T.
+        v: The eigenvectors, as columns. A tensor of dtype T.
 
     Dtypes:
         T: float64, float32, float16, complex64, complex128.
+
+    Example:
+        >>> ops.self_adjoint_eig_v2([[2.0, 99.0], [1.0, 2.0]]).e().numpy()
+        array([0.99999994, 2.9999998 ], dtype=float32)
     """
     return build(SelfAdjointEigV2Inst, [input], {"compute_v": compute_v}, name)
 

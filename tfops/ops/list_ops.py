@@ -59,21 +59,28 @@ def empty_tensor_list(
     element_dtype: DTypeLike[T_Any],
     name: str | None = None,
 ) -> EmptyTensorListInst[T_Any, T_I32_I64]:
-    """Builds the op EmptyTensorList.
+    """A list with no items, which grows by tensor_list_push_back.
 
     Same op as `tf.raw_ops.EmptyTensorList`.
 
     Args:
-        element_shape: A tensor of dtype shape_type.
-        max_num_elements: A tensor of dtype int32.
-        element_dtype: A dtype.
+        element_shape: That of an item, as a vector with -1 for a size that is not known; or
+            the scalar -1 for any shape. A tensor of dtype shape_type.
+        max_num_elements: The most that it may hold, or -1 for any number. XLA needs a bound.
+            A tensor of dtype int32.
+        element_dtype: That of the items. A dtype.
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The list. A tensor of dtype variant.
 
     Dtypes:
         shape_type: int32, int64.
+
+    Example:
+        >>> items = ops.empty_tensor_list(-1, -1, element_dtype=tf.int32)
+        >>> int(ops.tensor_list_length(items))
+        0
     """
     return build(
         EmptyTensorListInst,
@@ -168,18 +175,25 @@ def tensor_list_concat_lists(
     element_dtype: DTypeLike[T_Any],
     name: str | None = None,
 ) -> TensorListConcatListsInst[T_Any]:
-    """Builds the op TensorListConcatLists.
+    """A list with the items of one list, and then those of another.
 
     Same op as `tf.raw_ops.TensorListConcatLists`.
 
     Args:
-        input_a: A tensor of dtype variant.
-        input_b: A tensor of dtype variant.
-        element_dtype: A dtype.
+        input_a: A list, or a tensor of lists. A tensor of dtype variant.
+        input_b: In the same shape, and with the same element shape. A tensor of dtype
+            variant.
+        element_dtype: That of the items. A dtype.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype variant.
+        output: The joined list, or one for each pair. A tensor of dtype variant.
+
+    Example:
+        >>> items = ops.tensor_list_from_tensor([10, 20, 30], -1)
+        >>> items = ops.tensor_list_concat_lists(items, items, element_dtype=tf.int32)
+        >>> ops.tensor_list_stack(items, -1, element_dtype=tf.int32).numpy()
+        array([10, 20, 30, 10, 20, 30], dtype=int32)
     """
     return build(
         TensorListConcatListsInst,
@@ -229,23 +243,33 @@ def tensor_list_concat_v2(
     element_dtype: DTypeLike[T_Any],
     name: str | None = None,
 ) -> TensorListConcatV2Inst[T_Any, T_I32_I64]:
-    """Builds the op TensorListConcatV2.
+    """Joins the items of a list along their first axis.
+
+    They must agree in their other sizes. It undoes tensor_list_split.
 
     Same op as `tf.raw_ops.TensorListConcatV2`.
 
     Args:
-        input_handle: A tensor of dtype variant.
-        element_shape: A tensor of dtype shape_type.
-        leading_dims: A tensor of dtype int64.
-        element_dtype: A dtype.
+        input_handle: A list. A tensor of dtype variant.
+        element_shape: That of an item, as a vector with -1 for a size that is not known; or
+            the scalar -1 for any shape. A tensor of dtype shape_type.
+        leading_dims: The first size of each item, for those that are not set; it may be
+            empty. A tensor of dtype int64.
+        element_dtype: That of the items. A dtype.
         name: The node's name.
 
     Outputs:
-        tensor: A tensor of dtype element_dtype.
-        lengths: A tensor of dtype int64.
+        tensor: The joined items. A tensor of dtype element_dtype.
+        lengths: The first size of each. A tensor of dtype int64.
 
     Dtypes:
         shape_type: int32, int64.
+
+    Example:
+        >>> items = ops.tensor_list_split([1, 2, 3], [-1], [1, 2])
+        >>> joined = ops.tensor_list_concat_v2(items, [-1], np.int64([]), element_dtype=tf.int32)
+        >>> joined.tensor().numpy().tolist(), joined.lengths().numpy().tolist()
+        ([1, 2, 3], [1, 2])
     """
     return build(
         TensorListConcatV2Inst,
@@ -277,17 +301,25 @@ def tensor_list_element_shape(
     shape_type: DTypeLike[T_I32_I64],
     name: str | None = None,
 ) -> TensorListElementShapeInst[T_I32_I64]:
-    """Builds the op TensorListElementShape.
+    """The shape that a list declares for its items.
+
+    That may say less than the items themselves do.
 
     Same op as `tf.raw_ops.TensorListElementShape`.
 
     Args:
-        input_handle: A tensor of dtype variant.
-        shape_type: A dtype among int32, int64.
+        input_handle: A list. A tensor of dtype variant.
+        shape_type: The dtype of the result. A dtype among int32, int64.
         name: The node's name.
 
     Outputs:
-        element_shape: A tensor of dtype shape_type.
+        element_shape: That of an item, as a vector with -1 for a size that is not known; or
+            the scalar -1 for any shape. A tensor of dtype shape_type.
+
+    Example:
+        >>> items = ops.empty_tensor_list([-1, 3], -1, element_dtype=tf.int32)
+        >>> ops.tensor_list_element_shape(items, shape_type=tf.int32).numpy()
+        array([-1,  3], dtype=int32)
     """
     return build(TensorListElementShapeInst, [input_handle], {"shape_type": shape_type}, name)
 
@@ -378,19 +410,27 @@ def tensor_list_gather(
     element_dtype: DTypeLike[T_Any],
     name: str | None = None,
 ) -> TensorListGatherInst[T_Any]:
-    """Builds the op TensorListGather.
+    """Stacks some items of a list.
+
+    They must have equal shapes. One that is not set gives zeros.
 
     Same op as `tf.raw_ops.TensorListGather`.
 
     Args:
-        input_handle: A tensor of dtype variant.
-        indices: A tensor of dtype int32.
-        element_shape: A tensor of dtype int32.
-        element_dtype: A dtype.
+        input_handle: A list. A tensor of dtype variant.
+        indices: A vector of positions, from 0 up. A tensor of dtype int32.
+        element_shape: That of an item, as a vector with -1 for a size that is not known; or
+            the scalar -1 for any shape. A tensor of dtype int32.
+        element_dtype: That of the items. A dtype.
         name: The node's name.
 
     Outputs:
-        values: A tensor of dtype element_dtype.
+        values: The items, along a new first axis. A tensor of dtype element_dtype.
+
+    Example:
+        >>> items = ops.tensor_list_from_tensor([10, 20, 30], -1)
+        >>> ops.tensor_list_gather(items, [2, 0], -1, element_dtype=tf.int32).numpy()
+        array([30, 10], dtype=int32)
     """
     return build(
         TensorListGatherInst,
@@ -486,16 +526,20 @@ def tensor_list_length(
     *,
     name: str | None = None,
 ) -> TensorListLengthInst:
-    """Builds the op TensorListLength.
+    """The number of a list's items, those that are not set included.
 
     Same op as `tf.raw_ops.TensorListLength`.
 
     Args:
-        input_handle: A tensor of dtype variant.
+        input_handle: A list. A tensor of dtype variant.
         name: The node's name.
 
     Outputs:
-        length: A tensor of dtype int32.
+        length: A scalar. A tensor of dtype int32.
+
+    Example:
+        >>> int(ops.tensor_list_length(ops.tensor_list_reserve(-1, 4, element_dtype=tf.int32)))
+        4
     """
     return build(TensorListLengthInst, [input_handle], {}, name)
 
@@ -533,19 +577,28 @@ def tensor_list_pop_back(
     element_dtype: DTypeLike[T_Any],
     name: str | None = None,
 ) -> TensorListPopBackInst[T_Any]:
-    """Builds the op TensorListPopBack.
+    """A list without its last item, and that item.
+
+    An empty list is an error.
 
     Same op as `tf.raw_ops.TensorListPopBack`.
 
     Args:
-        input_handle: A tensor of dtype variant.
-        element_shape: A tensor of dtype int32.
-        element_dtype: A dtype.
+        input_handle: A list. A tensor of dtype variant.
+        element_shape: That of an item, as a vector with -1 for a size that is not known; or
+            the scalar -1 for any shape. A tensor of dtype int32.
+        element_dtype: That of the items. A dtype.
         name: The node's name.
 
     Outputs:
-        output_handle: A tensor of dtype variant.
-        tensor: A tensor of dtype element_dtype.
+        output_handle: The new list. The old one does not change. A tensor of dtype variant.
+        tensor: The item. A tensor of dtype element_dtype.
+
+    Example:
+        >>> items = ops.tensor_list_from_tensor([10, 20, 30], -1)
+        >>> rest, last = ops.tensor_list_pop_back(items, -1, element_dtype=tf.int32)
+        >>> int(ops.tensor_list_length(rest)), int(last)
+        (2, 30)
     """
     return build(
         TensorListPopBackInst,
@@ -580,20 +633,26 @@ def tensor_list_push_back(
     *,
     name: str | None = None,
 ) -> TensorListPushBackInst[T_Any]:
-    """Builds the op TensorListPushBack.
+    """A list with one more item at its end.
 
     Same op as `tf.raw_ops.TensorListPushBack`.
 
     Args:
-        input_handle: A tensor of dtype variant.
-        tensor: A tensor of dtype element_dtype.
+        input_handle: A list. A tensor of dtype variant.
+        tensor: The item. A tensor of dtype element_dtype.
         name: The node's name.
 
     Outputs:
-        output_handle: A tensor of dtype variant.
+        output_handle: The new list. The old one does not change. A tensor of dtype variant.
 
     Dtypes:
         element_dtype: any.
+
+    Example:
+        >>> items = ops.tensor_list_from_tensor([10, 20, 30], -1)
+        >>> items = ops.tensor_list_push_back(items, 40)
+        >>> ops.tensor_list_stack(items, -1, element_dtype=tf.int32).numpy()
+        array([10, 20, 30, 40], dtype=int32)
     """
     return build(TensorListPushBackInst, [input_handle, tensor], {}, name)
 
@@ -733,17 +792,23 @@ def tensor_list_resize(
     *,
     name: str | None = None,
 ) -> TensorListResizeInst:
-    """Builds the op TensorListResize.
+    """A list that is cut, or lengthened with items that are not set.
 
     Same op as `tf.raw_ops.TensorListResize`.
 
     Args:
-        input_handle: A tensor of dtype variant.
-        size: A tensor of dtype int32.
+        input_handle: A list. A tensor of dtype variant.
+        size: The new length, a scalar. A tensor of dtype int32.
         name: The node's name.
 
     Outputs:
-        output_handle: A tensor of dtype variant.
+        output_handle: The new list. The old one does not change. A tensor of dtype variant.
+
+    Example:
+        >>> items = ops.tensor_list_from_tensor([10, 20, 30], -1)
+        >>> items = ops.tensor_list_resize(items, 4)
+        >>> ops.tensor_list_stack(items, -1, element_dtype=tf.int32).numpy()
+        array([10, 20, 30,  0], dtype=int32)
     """
     return build(TensorListResizeInst, [input_handle, size], {}, name)
 
@@ -838,21 +903,29 @@ def tensor_list_scatter_into_existing_list(
     *,
     name: str | None = None,
 ) -> TensorListScatterIntoExistingListInst[T_Any]:
-    """Builds the op TensorListScatterIntoExistingList.
+    """A list in which some items are replaced by the rows of a tensor.
+
+    It grows if an index is past its end.
 
     Same op as `tf.raw_ops.TensorListScatterIntoExistingList`.
 
     Args:
-        input_handle: A tensor of dtype variant.
-        tensor: A tensor of dtype element_dtype.
-        indices: A tensor of dtype int32.
+        input_handle: A list. A tensor of dtype variant.
+        tensor: A row for each index. A tensor of dtype element_dtype.
+        indices: A vector of positions, from 0 up. A tensor of dtype int32.
         name: The node's name.
 
     Outputs:
-        output_handle: A tensor of dtype variant.
+        output_handle: The new list. The old one does not change. A tensor of dtype variant.
 
     Dtypes:
         element_dtype: any.
+
+    Example:
+        >>> items = ops.tensor_list_from_tensor([10, 20, 30], -1)
+        >>> items = ops.tensor_list_scatter_into_existing_list(items, [7, 8], [0, 3])
+        >>> ops.tensor_list_stack(items, -1, element_dtype=tf.int32).numpy()
+        array([ 7, 20, 30,  8], dtype=int32)
     """
     return build(TensorListScatterIntoExistingListInst, [input_handle, tensor, indices], {}, name)
 
@@ -897,23 +970,30 @@ def tensor_list_scatter_v2(
     *,
     name: str | None = None,
 ) -> TensorListScatterV2Inst[T_Any, T_I32_I64]:
-    """Builds the op TensorListScatterV2.
+    """A new list that has the rows of a tensor at given positions.
 
     Same op as `tf.raw_ops.TensorListScatterV2`.
 
     Args:
-        tensor: A tensor of dtype element_dtype.
-        indices: A tensor of dtype int32.
-        element_shape: A tensor of dtype shape_type.
-        num_elements: A tensor of dtype int32.
+        tensor: A row for each index. A tensor of dtype element_dtype.
+        indices: A vector of positions, from 0 up. A tensor of dtype int32.
+        element_shape: That of an item, as a vector with -1 for a size that is not known; or
+            the scalar -1 for any shape. A tensor of dtype shape_type.
+        num_elements: The list's length, or -1 to end it with the largest index. A tensor of
+            dtype int32.
         name: The node's name.
 
     Outputs:
-        output_handle: A tensor of dtype variant.
+        output_handle: The list. A tensor of dtype variant.
 
     Dtypes:
         element_dtype: any.
         shape_type: int32, int64.
+
+    Example:
+        >>> items = ops.tensor_list_scatter_v2([7, 8], [2, 0], -1, 4)
+        >>> ops.tensor_list_stack(items, -1, element_dtype=tf.int32).numpy()
+        array([8, 0, 7, 0], dtype=int32)
     """
     return build(TensorListScatterV2Inst, [tensor, indices, element_shape, num_elements], {}, name)
 
@@ -1020,22 +1100,29 @@ def tensor_list_split(
     *,
     name: str | None = None,
 ) -> TensorListSplitInst[T_Any, T_I32_I64]:
-    """Builds the op TensorListSplit.
+    """A new list of consecutive parts of a tensor, cut along its first axis.
 
     Same op as `tf.raw_ops.TensorListSplit`.
 
     Args:
-        tensor: A tensor of dtype element_dtype.
-        element_shape: A tensor of dtype shape_type.
-        lengths: A tensor of dtype int64.
+        tensor: Of rank 1 or more. A tensor of dtype element_dtype.
+        element_shape: That of an item, as a vector with -1 for a size that is not known; or
+            the scalar -1 for any shape. A tensor of dtype shape_type.
+        lengths: The first size of each part. They add up to that of tensor. A tensor of dtype
+            int64.
         name: The node's name.
 
     Outputs:
-        output_handle: A tensor of dtype variant.
+        output_handle: The list. A tensor of dtype variant.
 
     Dtypes:
         element_dtype: any.
         shape_type: int32, int64.
+
+    Example:
+        >>> items = ops.tensor_list_split([1, 2, 3], [-1], [1, 2])
+        >>> ops.tensor_list_get_item(items, 1, -1, element_dtype=tf.int32).numpy()
+        array([2, 3], dtype=int32)
     """
     return build(TensorListSplitInst, [tensor, element_shape, lengths], {}, name)
 

@@ -111,7 +111,8 @@ def audio_summary_v2(
 ) -> AudioSummaryV2Inst:
     """Builds the op AudioSummaryV2.
 
-    Same op as `tf.raw_ops.AudioSummaryV2`.
+    Same op as `tf.raw_ops.AudioSummaryV2`. TensorFlow wraps it in
+    `tf.compat.v1.summary.audio`.
 
     Args:
         tag: A tensor of dtype string.
@@ -155,21 +156,28 @@ def histogram_summary(
     *,
     name: str | None = None,
 ) -> HistogramSummaryInst[T_Float_Int_Uint]:
-    """Builds the op HistogramSummary.
+    """Packs a histogram for TensorBoard, as TensorFlow 1 does. It writes no file.
+
+    A NaN or an infinity is an error, which is how many old training runs end.
 
     Same op as `tf.raw_ops.HistogramSummary`.
 
     Args:
-        tag: A tensor of dtype string.
-        values: A tensor of dtype T.
+        tag: Its name, a scalar. A tensor of dtype string.
+        values: Of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        summary: A tensor of dtype string.
+        summary: A serialised Summary message, as a scalar. A tensor of dtype string.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
             uint32, uint64.
+
+    Example:
+        >>> data = ops.histogram_summary("weights", [1.0, 3.0]).numpy()
+        >>> tf.compat.v1.Summary.FromString(data).value[0].histo.max
+        3.0
     """
     return build(HistogramSummaryInst, [tag, values], {}, name)
 
@@ -209,7 +217,7 @@ def image_summary(
 ) -> ImageSummaryInst[T_F32_F64_U8_F16]:
     """Builds the op ImageSummary.
 
-    Same op as `tf.raw_ops.ImageSummary`.
+    Same op as `tf.raw_ops.ImageSummary`. TensorFlow wraps it in `tf.compat.v1.summary.image`.
 
     Args:
         tag: A tensor of dtype string.
@@ -255,7 +263,8 @@ def merge_summary(
 ) -> MergeSummaryInst:
     """Builds the op MergeSummary.
 
-    Same op as `tf.raw_ops.MergeSummary`.
+    Same op as `tf.raw_ops.MergeSummary`. TensorFlow wraps it in
+    `tf.compat.v1.summary.merge_all`.
 
     Args:
         inputs: A list of N tensors of dtype string, at least 1.
@@ -309,8 +318,8 @@ def print(
 ) -> PrintInst[T_Any]:
     """Builds the op Print.
 
-    This op has a newer form, print_v2. Same op as `tf.raw_ops.Print`. It has state or side
-    effects.
+    This op has a newer form, print_v2. Same op as `tf.raw_ops.Print`. TensorFlow wraps it in
+    `tf.compat.v1.Print`. It has state or side effects.
 
     Args:
         input: A tensor of dtype T.
@@ -360,7 +369,8 @@ def print_v2(
 ) -> PrintV2Inst:
     """Builds the op PrintV2.
 
-    Same op as `tf.raw_ops.PrintV2`. It has state or side effects.
+    Same op as `tf.raw_ops.PrintV2`. TensorFlow wraps it in `tf.print`. It has state or side
+    effects.
 
     Args:
         input: A tensor of dtype string.
@@ -396,21 +406,26 @@ def scalar_summary(
     *,
     name: str | None = None,
 ) -> ScalarSummaryInst[T_Float_Int_Uint]:
-    """Builds the op ScalarSummary.
+    """Packs named numbers for TensorBoard, as TensorFlow 1 does. It writes no file.
 
     Same op as `tf.raw_ops.ScalarSummary`.
 
     Args:
-        tags: A tensor of dtype string.
-        values: A tensor of dtype T.
+        tags: Their names. A tensor of dtype string.
+        values: In the same shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        summary: A tensor of dtype string.
+        summary: A serialised Summary message, as a scalar. A tensor of dtype string.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
             uint32, uint64.
+
+    Example:
+        >>> data = ops.scalar_summary("loss", 0.5).numpy()
+        >>> tf.compat.v1.Summary.FromString(data).value[0].simple_value
+        0.5
     """
     return build(ScalarSummaryInst, [tags, values], {}, name)
 
@@ -504,7 +519,8 @@ def tensor_summary_v2(
 ) -> TensorSummaryV2Inst[T_Any]:
     """Builds the op TensorSummaryV2.
 
-    Same op as `tf.raw_ops.TensorSummaryV2`.
+    Same op as `tf.raw_ops.TensorSummaryV2`. TensorFlow wraps it in
+    `tf.compat.v1.summary.tensor_summary`.
 
     Args:
         tag: A tensor of dtype string.
@@ -534,7 +550,8 @@ class TimestampInst(OperandInst[Float64], op_type="Timestamp"):
 def timestamp(*, name: str | None = None) -> TimestampInst:
     """Builds the op Timestamp.
 
-    Same op as `tf.raw_ops.Timestamp`. It has state or side effects.
+    Same op as `tf.raw_ops.Timestamp`. TensorFlow wraps it in `tf.timestamp`. It has state or
+    side effects.
 
     Args:
         name: The node's name.

@@ -53,17 +53,25 @@ def anonymous_hash_table(
     value_dtype: DTypeLike[T_Any_2],
     name: str | None = None,
 ) -> AnonymousHashTableInst[T_Any, T_Any_2]:
-    """Builds the op AnonymousHashTable.
+    """Makes a table that is filled once, and lives as long as its handle.
+
+    Each run makes another table. So in a session, the run that reads it must also fill it.
 
     Same op as `tf.raw_ops.AnonymousHashTable`. It has state or side effects.
 
     Args:
-        key_dtype: A dtype.
-        value_dtype: A dtype.
+        key_dtype: That of the keys. A dtype.
+        value_dtype: That of the values. A dtype.
         name: The node's name.
 
     Outputs:
-        table_handle: A tensor of dtype resource.
+        table_handle: A table. A tensor of dtype resource.
+
+    Example:
+        >>> table = ops.anonymous_hash_table(key_dtype=tf.string, value_dtype=tf.int32)
+        >>> _ = ops.initialize_table_v2(table, ["a"], [1])
+        >>> ops.lookup_table_find_v2(table, ["a", "z"], -1).numpy()
+        array([ 1, -1], dtype=int32)
     """
     return build(
         AnonymousHashTableInst,
@@ -176,17 +184,25 @@ def anonymous_mutable_hash_table(
     value_dtype: DTypeLike[T_Any_2],
     name: str | None = None,
 ) -> AnonymousMutableHashTableInst[T_Any, T_Any_2]:
-    """Builds the op AnonymousMutableHashTable.
+    """Makes a table of scalars that can change, and lives as long as its handle.
+
+    Each run makes another table, which is empty.
 
     Same op as `tf.raw_ops.AnonymousMutableHashTable`. It has state or side effects.
 
     Args:
-        key_dtype: A dtype.
-        value_dtype: A dtype.
+        key_dtype: That of the keys. A dtype.
+        value_dtype: That of the values. A dtype.
         name: The node's name.
 
     Outputs:
-        table_handle: A tensor of dtype resource.
+        table_handle: A table. A tensor of dtype resource.
+
+    Example:
+        >>> table = ops.anonymous_mutable_hash_table(key_dtype=tf.string, value_dtype=tf.int32)
+        >>> _ = ops.lookup_table_insert_v2(table, ["a", "b"], [1, 2])
+        >>> ops.lookup_table_find_v2(table, ["a", "z"], -1).numpy()
+        array([ 1, -1], dtype=int32)
     """
     return build(
         AnonymousMutableHashTableInst,
@@ -536,19 +552,35 @@ def initialize_table_from_text_file_v2(
     offset: int = 0,
     name: str | None = None,
 ) -> InitializeTableFromTextFileV2Inst:
-    """Builds the op InitializeTableFromTextFileV2.
+    """Fills a table that cannot change afterwards, with an entry for each line of a file.
+
+    An empty line is an error. In a SavedModel, the file is an asset.
 
     Same op as `tf.raw_ops.InitializeTableFromTextFileV2`. It has state or side effects.
 
     Args:
-        table_handle: A tensor of dtype resource.
-        filename: A tensor of dtype string.
-        key_index: An int, at least -2.
-        value_index: An int, at least -2.
-        vocab_size: An int, at least -1. Default: -1.
-        delimiter: A string. Default: "\\t".
-        offset: An int. Default: 0.
+        table_handle: A table. A tensor of dtype resource.
+        filename: A path, as a scalar. A tensor of dtype string.
+        key_index: The column of the keys, from 0; or -2 for the whole line, or -1 for its
+            number. An int, at least -2.
+        value_index: The same for the values. A line's number needs int64. An int, at least
+            -2.
+        vocab_size: How many lines to read, or -1 for all. An int, at least -1. Default: -1.
+        delimiter: The character between columns. A string. Default: "\\t".
+        offset: What is added to the lines' numbers, which start from 0. An int. Default: 0.
         name: The node's name.
+
+    Example:
+        >>> import tempfile
+        >>> table = ops.hash_table_v2(key_dtype=tf.string, value_dtype=tf.int64)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = f"{folder}/words"
+        ...     _ = ops.write_file(path, "z\\na\\n")
+        ...     _ = ops.initialize_table_from_text_file_v2(
+        ...         table, path, key_index=-2, value_index=-1
+        ...     )
+        >>> ops.lookup_table_find_v2(table, ["a", "z"], np.int64(-1)).numpy()
+        array([1, 0])
     """
     return build(
         InitializeTableFromTextFileV2Inst,
@@ -593,19 +625,27 @@ def initialize_table_v2(
     *,
     name: str | None = None,
 ) -> InitializeTableV2Inst[T_Any, T_Any_2]:
-    """Builds the op InitializeTableV2.
+    """Fills a table that cannot change afterwards.
+
+    A key may occur twice only with the same value.
 
     Same op as `tf.raw_ops.InitializeTableV2`. It has state or side effects.
 
     Args:
-        table_handle: A tensor of dtype resource.
-        keys: A tensor of dtype Tkey.
-        values: A tensor of dtype Tval.
+        table_handle: A table. A tensor of dtype resource.
+        keys: A vector. A tensor of dtype Tkey.
+        values: One for each key. A tensor of dtype Tval.
         name: The node's name.
 
     Dtypes:
         Tkey: any.
         Tval: any.
+
+    Example:
+        >>> table = ops.hash_table_v2(key_dtype=tf.string, value_dtype=tf.int32)
+        >>> _ = ops.initialize_table_v2(table, ["a"], [1])
+        >>> ops.lookup_table_find_v2(table, ["a", "z"], -1).numpy()
+        array([ 1, -1], dtype=int32)
     """
     return build(InitializeTableV2Inst, [table_handle, keys, values], {}, name)
 
@@ -694,19 +734,29 @@ def lookup_table_export_v2(
     Tvalues: DTypeLike[T_Any_2],
     name: str | None = None,
 ) -> LookupTableExportV2Inst[T_Any, T_Any_2]:
-    """Builds the op LookupTableExportV2.
+    """All the keys and values of a table, in no set order.
+
+    A dense table gives all its slots, the free ones too. lookup_table_import_v2 takes the
+    result.
 
     Same op as `tf.raw_ops.LookupTableExportV2`. It has state or side effects.
 
     Args:
-        table_handle: A tensor of dtype resource.
-        Tkeys: A dtype.
-        Tvalues: A dtype.
+        table_handle: A table. A tensor of dtype resource.
+        Tkeys: The dtype of the keys. A dtype.
+        Tvalues: That of the values. A dtype.
         name: The node's name.
 
     Outputs:
-        keys: A tensor of dtype Tkeys.
-        values: A tensor of dtype Tvalues.
+        keys: Along the first axis. A tensor of dtype Tkeys.
+        values: In the same order. A tensor of dtype Tvalues.
+
+    Example:
+        >>> table = ops.anonymous_mutable_hash_table(key_dtype=tf.string, value_dtype=tf.int32)
+        >>> _ = ops.lookup_table_insert_v2(table, ["a", "b"], [1, 2])
+        >>> keys, values = ops.lookup_table_export_v2(table, Tkeys=tf.string, Tvalues=tf.int32)
+        >>> sorted(zip(keys.numpy(), values.numpy().tolist()))
+        [(b'a', 1), (b'b', 2)]
     """
     return build(
         LookupTableExportV2Inst,
@@ -1006,19 +1056,25 @@ def lookup_table_insert_v2(
     *,
     name: str | None = None,
 ) -> LookupTableInsertV2Inst[T_Any, T_Any_2]:
-    """Builds the op LookupTableInsertV2.
+    """Adds entries to a table that can change, or replaces their values.
 
     Same op as `tf.raw_ops.LookupTableInsertV2`. It has state or side effects.
 
     Args:
-        table_handle: A tensor of dtype resource.
-        keys: A tensor of dtype Tin.
-        values: A tensor of dtype Tout.
+        table_handle: A table. A tensor of dtype resource.
+        keys: Of any shape. A tensor of dtype Tin.
+        values: One for each key. A tensor of dtype Tout.
         name: The node's name.
 
     Dtypes:
         Tin: any.
         Tout: any.
+
+    Example:
+        >>> table = ops.anonymous_mutable_hash_table(key_dtype=tf.string, value_dtype=tf.int32)
+        >>> _ = ops.lookup_table_insert_v2(table, ["a", "b"], [1, 2])
+        >>> ops.lookup_table_find_v2(table, ["a", "z"], -1).numpy()
+        array([ 1, -1], dtype=int32)
     """
     return build(LookupTableInsertV2Inst, [table_handle, keys, values], {}, name)
 
@@ -1045,17 +1101,26 @@ def lookup_table_remove_v2(
     *,
     name: str | None = None,
 ) -> LookupTableRemoveV2Inst[T_Any]:
-    """Builds the op LookupTableRemoveV2.
+    """Removes entries from a table that can change.
+
+    A key that is not there is ignored.
 
     Same op as `tf.raw_ops.LookupTableRemoveV2`. It has state or side effects.
 
     Args:
-        table_handle: A tensor of dtype resource.
-        keys: A tensor of dtype Tin.
+        table_handle: A table. A tensor of dtype resource.
+        keys: Of any shape. A tensor of dtype Tin.
         name: The node's name.
 
     Dtypes:
         Tin: any.
+
+    Example:
+        >>> table = ops.anonymous_mutable_hash_table(key_dtype=tf.string, value_dtype=tf.int32)
+        >>> _ = ops.lookup_table_insert_v2(table, ["a", "b"], [1, 2])
+        >>> _ = ops.lookup_table_remove_v2(table, ["a", "z"])
+        >>> int(ops.lookup_table_size_v2(table))
+        1
     """
     return build(LookupTableRemoveV2Inst, [table_handle, keys], {}, name)
 
@@ -1110,16 +1175,22 @@ def lookup_table_size_v2(
     *,
     name: str | None = None,
 ) -> LookupTableSizeV2Inst:
-    """Builds the op LookupTableSizeV2.
+    """The number of a table's entries.
 
     Same op as `tf.raw_ops.LookupTableSizeV2`. It has state or side effects.
 
     Args:
-        table_handle: A tensor of dtype resource.
+        table_handle: A table. A tensor of dtype resource.
         name: The node's name.
 
     Outputs:
-        size: A tensor of dtype int64.
+        size: A scalar. A tensor of dtype int64.
+
+    Example:
+        >>> table = ops.anonymous_mutable_hash_table(key_dtype=tf.string, value_dtype=tf.int32)
+        >>> _ = ops.lookup_table_insert_v2(table, ["a", "b"], [1, 2])
+        >>> int(ops.lookup_table_size_v2(table))
+        2
     """
     return build(LookupTableSizeV2Inst, [table_handle], {}, name)
 
@@ -1272,27 +1343,40 @@ def mutable_dense_hash_table_v2(
     max_load_factor: float = 0.8,
     name: str | None = None,
 ) -> MutableDenseHashTableV2Inst[T_Any, T_Any_2]:
-    """Builds the op MutableDenseHashTableV2.
+    """Makes the handle of a table that can change, and keeps its entries in flat arrays.
+
+    Two keys are set aside to mark its slots. Using either is an error.
 
     Same op as `tf.raw_ops.MutableDenseHashTableV2`. It has state or side effects.
 
     Args:
-        empty_key: A tensor of dtype key_dtype.
-        deleted_key: A tensor of dtype key_dtype.
-        container: A string. Default: \"\".
-        shared_name: A string. Default: \"\".
-        use_node_name_sharing: A bool. Default: False.
-        value_dtype: A dtype.
-        value_shape: A shape. Default: ().
-        initial_num_buckets: An int. Default: 131072.
-        max_load_factor: A float. Default: 0.8.
+        empty_key: The key that marks a free slot. Its shape is that of all keys. A tensor of
+            dtype key_dtype.
+        deleted_key: Another, which marks a slot whose entry was removed. A tensor of dtype
+            key_dtype.
+        container: A group of resources that can be reset together. Leave it empty. A string.
+            Default: \"\".
+        shared_name: Ops with the same name share the table. A string. Default: \"\".
+        use_node_name_sharing: Whether the node's name serves if shared_name is empty. A bool.
+            Default: False.
+        value_dtype: That of the values. A dtype.
+        value_shape: That of one value: a scalar or a vector. A shape. Default: ().
+        initial_num_buckets: A power of two. An int. Default: 131072.
+        max_load_factor: The share of full slots at which it grows, between 0 and 1. A float.
+            Default: 0.8.
         name: The node's name.
 
     Outputs:
-        table_handle: A tensor of dtype resource.
+        table_handle: A table. A tensor of dtype resource.
 
     Dtypes:
         key_dtype: any.
+
+    Example:
+        >>> table = ops.mutable_dense_hash_table_v2(\"\", "-", value_dtype=tf.int32)
+        >>> _ = ops.lookup_table_insert_v2(table, ["a"], [1])
+        >>> ops.lookup_table_find_v2(table, ["a", "z"], -1).numpy()
+        array([ 1, -1], dtype=int32)
     """
     return build(
         MutableDenseHashTableV2Inst,
@@ -1494,21 +1578,31 @@ def mutable_hash_table_of_tensors_v2(
     value_shape: ShapeLike = (),
     name: str | None = None,
 ) -> MutableHashTableOfTensorsV2Inst[T_Any, T_Any_2]:
-    """Builds the op MutableHashTableOfTensorsV2.
+    """Makes the handle of a table that can change, and whose values are vectors.
 
     Same op as `tf.raw_ops.MutableHashTableOfTensorsV2`. It has state or side effects.
 
     Args:
-        container: A string. Default: \"\".
-        shared_name: A string. Default: \"\".
-        use_node_name_sharing: A bool. Default: False.
-        key_dtype: A dtype.
-        value_dtype: A dtype.
-        value_shape: A shape. Default: ().
+        container: A group of resources that can be reset together. Leave it empty. A string.
+            Default: \"\".
+        shared_name: Ops with the same name share the table. A string. Default: \"\".
+        use_node_name_sharing: Whether the node's name serves if shared_name is empty. A bool.
+            Default: False.
+        key_dtype: That of the keys. A dtype.
+        value_dtype: That of the values. A dtype.
+        value_shape: That of one value, a vector. A shape. Default: ().
         name: The node's name.
 
     Outputs:
-        table_handle: A tensor of dtype resource.
+        table_handle: A table. A tensor of dtype resource.
+
+    Example:
+        >>> table = ops.mutable_hash_table_of_tensors_v2(
+        ...     key_dtype=tf.string, value_dtype=tf.int32, value_shape=[2]
+        ... )
+        >>> _ = ops.lookup_table_insert_v2(table, ["a"], [[1, 2]])
+        >>> ops.lookup_table_find_v2(table, ["a", "z"], [0, 0]).numpy().tolist()
+        [[1, 2], [0, 0]]
     """
     return build(
         MutableHashTableOfTensorsV2Inst,
@@ -1563,20 +1657,31 @@ def mutable_hash_table_v2(
     value_dtype: DTypeLike[T_Any_2],
     name: str | None = None,
 ) -> MutableHashTableV2Inst[T_Any, T_Any_2]:
-    """Builds the op MutableHashTableV2.
+    """Makes the handle of a table of scalars that can change.
+
+    It starts empty. Its entries are state, which a checkpoint holds and a frozen graph does
+    not.
 
     Same op as `tf.raw_ops.MutableHashTableV2`. It has state or side effects.
 
     Args:
-        container: A string. Default: \"\".
-        shared_name: A string. Default: \"\".
-        use_node_name_sharing: A bool. Default: False.
-        key_dtype: A dtype.
-        value_dtype: A dtype.
+        container: A group of resources that can be reset together. Leave it empty. A string.
+            Default: \"\".
+        shared_name: Ops with the same name share the table. A string. Default: \"\".
+        use_node_name_sharing: Whether the node's name serves if shared_name is empty. A bool.
+            Default: False.
+        key_dtype: That of the keys. A dtype.
+        value_dtype: That of the values. A dtype.
         name: The node's name.
 
     Outputs:
-        table_handle: A tensor of dtype resource.
+        table_handle: A table. A tensor of dtype resource.
+
+    Example:
+        >>> table = ops.mutable_hash_table_v2(key_dtype=tf.string, value_dtype=tf.int32)
+        >>> _ = ops.lookup_table_insert_v2(table, ["a"], [1])
+        >>> ops.lookup_table_find_v2(table, ["a", "z"], -1).numpy()
+        array([ 1, -1], dtype=int32)
     """
     return build(
         MutableHashTableV2Inst,

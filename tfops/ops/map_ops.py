@@ -33,7 +33,9 @@ class EmptyTensorMapInst(OperandInst[Variant], op_type="EmptyTensorMap"):
 
 @binding
 def empty_tensor_map(*, name: str | None = None) -> EmptyTensorMapInst:
-    """Builds the op EmptyTensorMap.
+    """A map with no entries.
+
+    A map is a value, like a list: each change gives a new one.
 
     Same op as `tf.raw_ops.EmptyTensorMap`.
 
@@ -41,7 +43,11 @@ def empty_tensor_map(*, name: str | None = None) -> EmptyTensorMapInst:
         name: The node's name.
 
     Outputs:
-        handle: A tensor of dtype variant.
+        handle: The map. A tensor of dtype variant.
+
+    Example:
+        >>> int(ops.tensor_map_size(ops.empty_tensor_map()))
+        0
     """
     return build(EmptyTensorMapInst, [], {}, name)
 
@@ -75,21 +81,28 @@ def tensor_map_erase(
     value_dtype: DTypeLike[T_Any_2],
     name: str | None = None,
 ) -> TensorMapEraseInst[T_Any, T_Any_2]:
-    """Builds the op TensorMapErase.
+    """A map without one of its entries.
+
+    A missing key is an error.
 
     Same op as `tf.raw_ops.TensorMapErase`.
 
     Args:
-        input_handle: A tensor of dtype variant.
-        key: A tensor of dtype key_dtype.
-        value_dtype: A dtype.
+        input_handle: A map. A tensor of dtype variant.
+        key: A scalar. A tensor of dtype key_dtype.
+        value_dtype: That of the values. A dtype.
         name: The node's name.
 
     Outputs:
-        output_handle: A tensor of dtype variant.
+        output_handle: The new map. A tensor of dtype variant.
 
     Dtypes:
         key_dtype: any.
+
+    Example:
+        >>> pairs = ops.tensor_map_insert(ops.empty_tensor_map(), "a", [1, 2])
+        >>> int(ops.tensor_map_size(ops.tensor_map_erase(pairs, "a", value_dtype=tf.int32)))
+        0
     """
     return build(TensorMapEraseInst, [input_handle, key], {"value_dtype": value_dtype}, name)
 
@@ -119,20 +132,25 @@ def tensor_map_has_key(
     *,
     name: str | None = None,
 ) -> TensorMapHasKeyInst[T_Any]:
-    """Builds the op TensorMapHasKey.
+    """Whether a map has an entry for a key.
 
     Same op as `tf.raw_ops.TensorMapHasKey`.
 
     Args:
-        input_handle: A tensor of dtype variant.
-        key: A tensor of dtype key_dtype.
+        input_handle: A map. A tensor of dtype variant.
+        key: A scalar. A tensor of dtype key_dtype.
         name: The node's name.
 
     Outputs:
-        has_key: A tensor of dtype bool.
+        has_key: A scalar. A tensor of dtype bool.
 
     Dtypes:
         key_dtype: any.
+
+    Example:
+        >>> pairs = ops.tensor_map_insert(ops.empty_tensor_map(), "a", [1, 2])
+        >>> bool(ops.tensor_map_has_key(pairs, "b"))
+        False
     """
     return build(TensorMapHasKeyInst, [input_handle, key], {}, name)
 
@@ -169,22 +187,27 @@ def tensor_map_insert(
     *,
     name: str | None = None,
 ) -> TensorMapInsertInst[T_Any, T_Any_2]:
-    """Builds the op TensorMapInsert.
+    """A map with one more entry, which replaces any with that key.
 
     Same op as `tf.raw_ops.TensorMapInsert`.
 
     Args:
-        input_handle: A tensor of dtype variant.
-        key: A tensor of dtype key_dtype.
-        value: A tensor of dtype value_dtype.
+        input_handle: A map. A tensor of dtype variant.
+        key: A scalar. A tensor of dtype key_dtype.
+        value: Of any shape. A tensor of dtype value_dtype.
         name: The node's name.
 
     Outputs:
-        output_handle: A tensor of dtype variant.
+        output_handle: The new map. A tensor of dtype variant.
 
     Dtypes:
         key_dtype: any.
         value_dtype: any.
+
+    Example:
+        >>> pairs = ops.tensor_map_insert(ops.empty_tensor_map(), "a", [1, 2])
+        >>> int(ops.tensor_map_size(pairs))
+        1
     """
     return build(TensorMapInsertInst, [input_handle, key, value], {}, name)
 
@@ -218,21 +241,28 @@ def tensor_map_lookup(
     value_dtype: DTypeLike[T_Any_2],
     name: str | None = None,
 ) -> TensorMapLookupInst[T_Any, T_Any_2]:
-    """Builds the op TensorMapLookup.
+    """The value of a key in a map.
+
+    A missing key is an error; tensor_map_has_key tells beforehand.
 
     Same op as `tf.raw_ops.TensorMapLookup`.
 
     Args:
-        input_handle: A tensor of dtype variant.
-        key: A tensor of dtype key_dtype.
-        value_dtype: A dtype.
+        input_handle: A map. A tensor of dtype variant.
+        key: A scalar. A tensor of dtype key_dtype.
+        value_dtype: That of the values. A dtype.
         name: The node's name.
 
     Outputs:
-        value: A tensor of dtype value_dtype.
+        value: As it was inserted. A tensor of dtype value_dtype.
 
     Dtypes:
         key_dtype: any.
+
+    Example:
+        >>> pairs = ops.tensor_map_insert(ops.empty_tensor_map(), "a", [1, 2])
+        >>> ops.tensor_map_lookup(pairs, "a", value_dtype=tf.int32).numpy()
+        array([1, 2], dtype=int32)
     """
     return build(TensorMapLookupInst, [input_handle, key], {"value_dtype": value_dtype}, name)
 
@@ -255,16 +285,21 @@ def tensor_map_size(
     *,
     name: str | None = None,
 ) -> TensorMapSizeInst:
-    """Builds the op TensorMapSize.
+    """The number of a map's entries.
 
     Same op as `tf.raw_ops.TensorMapSize`.
 
     Args:
-        input_handle: A tensor of dtype variant.
+        input_handle: A map. A tensor of dtype variant.
         name: The node's name.
 
     Outputs:
-        size: A tensor of dtype int32.
+        size: A scalar. A tensor of dtype int32.
+
+    Example:
+        >>> pairs = ops.tensor_map_insert(ops.empty_tensor_map(), "a", [1, 2])
+        >>> int(ops.tensor_map_size(pairs))
+        1
     """
     return build(TensorMapSizeInst, [input_handle], {}, name)
 
@@ -291,16 +326,23 @@ def tensor_map_stack_keys(
     key_dtype: DTypeLike[T_Any],
     name: str | None = None,
 ) -> TensorMapStackKeysInst[T_Any]:
-    """Builds the op TensorMapStackKeys.
+    """The keys of a map, in no set order.
+
+    An empty map is an error.
 
     Same op as `tf.raw_ops.TensorMapStackKeys`.
 
     Args:
-        input_handle: A tensor of dtype variant.
-        key_dtype: A dtype.
+        input_handle: A map. A tensor of dtype variant.
+        key_dtype: That of the keys. A dtype.
         name: The node's name.
 
     Outputs:
-        keys: A tensor of dtype key_dtype.
+        keys: Along a new first axis. A tensor of dtype key_dtype.
+
+    Example:
+        >>> pairs = ops.tensor_map_insert(ops.empty_tensor_map(), "a", [1, 2])
+        >>> ops.tensor_map_stack_keys(pairs, key_dtype=tf.string).numpy().tolist()
+        [b'a']
     """
     return build(TensorMapStackKeysInst, [input_handle], {"key_dtype": key_dtype}, name)

@@ -476,20 +476,25 @@ def angle(
     Tout: DTypeLike[Any] = tfops.float32,
     name: str | None = None,
 ) -> AngleInst[T_Complex, Any]:
-    """Builds the op Angle.
+    """The argument of each complex number, from -pi to pi.
 
     Same op as `tf.raw_ops.Angle`.
 
     Args:
-        input: A tensor of dtype T.
-        Tout: A dtype among float32, float64. Default: tfops.float32.
+        input: Of any shape. A tensor of dtype T.
+        Tout: float32 for complex64. For complex128, pass float64. A dtype among float32,
+            float64. Default: tfops.float32.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype Tout.
+        output: In that shape. A tensor of dtype Tout.
 
     Dtypes:
         T: complex64, complex128.
+
+    Example:
+        >>> ops.angle(np.complex64([1j, -1])).numpy()
+        array([1.5707964, 3.1415927], dtype=float32)
     """
     return build(AngleInst, [input], {"Tout": Tout}, name)
 
@@ -580,22 +585,28 @@ def approximate_equal(
     tolerance: float = 1e-05,
     name: str | None = None,
 ) -> ApproximateEqualInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op ApproximateEqual.
+    """Whether each `abs(x - y)` is at most the tolerance.
+
+    The bound is absolute, and the operands are not broadcast.
 
     Same op as `tf.raw_ops.ApproximateEqual`.
 
     Args:
-        x: A tensor of dtype T.
-        y: A tensor of dtype T.
-        tolerance: A float. Default: 1e-05.
+        x: The left operand. A tensor of dtype T.
+        y: In the same shape. A tensor of dtype T.
+        tolerance: The largest difference that counts as none. A float. Default: 1e-05.
         name: The node's name.
 
     Outputs:
-        z: A tensor of dtype bool.
+        z: In that shape too. A tensor of dtype bool.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> ops.approximate_equal([1.0, 1.0], [1.5, 2.0], tolerance=0.5).numpy()
+        array([ True, False])
     """
     return build(ApproximateEqualInst, [x, y], {"tolerance": tolerance}, name)
 
@@ -1242,7 +1253,7 @@ def betainc(
 ) -> BetaincInst[T_F32_F64]:
     """Builds the op Betainc.
 
-    Same op as `tf.raw_ops.Betainc`.
+    Same op as `tf.raw_ops.Betainc`. TensorFlow wraps it in `tf.math.betainc`.
 
     Args:
         a: A tensor of dtype T.
@@ -1338,20 +1349,26 @@ def bucketize(
     boundaries: Sequence[float],
     name: str | None = None,
 ) -> BucketizeInst[T_F32_F64_I32_I64]:
-    """Builds the op Bucketize.
+    """The number of boundaries that each element has reached.
+
+    An element that equals a boundary is in the bucket above it.
 
     Same op as `tf.raw_ops.Bucketize`.
 
     Args:
-        input: A tensor of dtype T.
-        boundaries: A list of floats.
+        input: Of any shape. A tensor of dtype T.
+        boundaries: In ascending order. A list of floats.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype int32.
+        output: From 0 to the number of boundaries. A tensor of dtype int32.
 
     Dtypes:
         T: int32, int64, float32, float64.
+
+    Example:
+        >>> ops.bucketize([-1, 0, 5, 10], boundaries=[0.0, 10.0]).numpy()
+        array([0, 1, 1, 2], dtype=int32)
     """
     return build(BucketizeInst, [input], {"boundaries": boundaries}, name)
 
@@ -1777,21 +1794,27 @@ def cross(
     *,
     name: str | None = None,
 ) -> CrossInst[T_Float_Int_Uint]:
-    """Builds the op Cross.
+    """The cross products of vectors in three dimensions.
+
+    The operands are not broadcast.
 
     Same op as `tf.raw_ops.Cross`.
 
     Args:
-        a: A tensor of dtype T.
-        b: A tensor of dtype T.
+        a: Its last axis has size 3. A tensor of dtype T.
+        b: In the same shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        product: A tensor of dtype T.
+        product: In that shape too. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
             uint32, uint64.
+
+    Example:
+        >>> ops.cross([1, 0, 0], [0, 1, 0]).numpy()
+        array([0, 0, 1], dtype=int32)
     """
     return build(CrossInst, [a, b], {}, name)
 
@@ -1968,23 +1991,28 @@ def cumulative_logsumexp(
     reverse: bool = False,
     name: str | None = None,
 ) -> CumulativeLogsumexpInst[T_Float, T_I32_I64]:
-    """Builds the op CumulativeLogsumexp.
+    """`log(cumsum(exp(x)))` along an axis, computed without overflow.
 
     Same op as `tf.raw_ops.CumulativeLogsumexp`.
 
     Args:
-        x: A tensor of dtype T.
-        axis: A tensor of dtype Tidx.
-        exclusive: A bool. Default: False.
-        reverse: A bool. Default: False.
+        x: The operand, of any shape. A tensor of dtype T.
+        axis: A scalar. A negative one counts from the end. A tensor of dtype Tidx.
+        exclusive: Whether each element is left out of its own sum. The first is then minus
+            infinity. A bool. Default: False.
+        reverse: Whether to start from the end. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        out: A tensor of dtype T.
+        out: In the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
         Tidx: int32, int64.
+
+    Example:
+        >>> ops.cumulative_logsumexp([1000.0, 1000.0], 0).numpy()
+        array([1000.    , 1000.6932], dtype=float32)
     """
     return build(
         CumulativeLogsumexpInst,
@@ -2034,23 +2062,31 @@ def dense_bincount(
     binary_output: bool = False,
     name: str | None = None,
 ) -> DenseBincountInst[T_I32_I64, T_F32_F64_I32_I64]:
-    """Builds the op DenseBincount.
+    """Counts how often each number occurs, in a vector or in each row of a matrix.
+
+    Numbers from size up are ignored. A negative one is an error.
 
     Same op as `tf.raw_ops.DenseBincount`.
 
     Args:
-        input: A tensor of dtype Tidx.
-        size: A tensor of dtype Tidx.
-        weights: A tensor of dtype T.
-        binary_output: A bool. Default: False.
+        input: A vector or a matrix. A tensor of dtype Tidx.
+        size: The number of bins, a scalar. A tensor of dtype Tidx.
+        weights: What each element adds, in the shape of input; or empty, for 1 each. A tensor
+            of dtype T.
+        binary_output: Whether to give 1 for any number that occurs. The weights are then
+            ignored. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: size counts, or a row of them for each row. A tensor of dtype T.
 
     Dtypes:
         Tidx: int32, int64.
         T: int32, int64, float32, float64.
+
+    Example:
+        >>> ops.dense_bincount([1, 1, 2, 7], 3, np.int32([])).numpy()
+        array([0, 2, 1], dtype=int32)
     """
     return build(DenseBincountInst, [input, size, weights], {"binary_output": binary_output}, name)
 
@@ -2072,19 +2108,25 @@ class DigammaInst(OperandInst[T_Float], op_type="Digamma"):
 
 @binding
 def digamma(x: Operand[T_Float], *, name: str | None = None) -> DigammaInst[T_Float]:
-    """Builds the op Digamma.
+    """The derivative of lgamma at each element.
+
+    It has poles at 0 and the negative integers.
 
     Same op as `tf.raw_ops.Digamma`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.digamma([1.0, 2.0]).numpy()
+        array([-0.5772159,  0.4227842], dtype=float32)
     """
     return build(DigammaInst, [x], {}, name)
 
@@ -2340,19 +2382,25 @@ class ErfinvInst(OperandInst[T_Float], op_type="Erfinv"):
 
 @binding
 def erfinv(x: Operand[T_Float], *, name: str | None = None) -> ErfinvInst[T_Float]:
-    """Builds the op Erfinv.
+    """The inverse of erf at each element.
+
+    It is infinite at -1 and 1, and NaN beyond them.
 
     Same op as `tf.raw_ops.Erfinv`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.erfinv([0.0, 0.5, 1.0]).numpy()
+        array([0.        , 0.47693628,        inf], dtype=float32)
     """
     return build(ErfinvInst, [x], {}, name)
 
@@ -2393,23 +2441,29 @@ def euclidean_norm(
     keep_dims: bool = False,
     name: str | None = None,
 ) -> EuclideanNormInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op EuclideanNorm.
+    """The root of the sum of the squared magnitudes, over some axes.
+
+    Its gradient at the zero vector is NaN.
 
     Same op as `tf.raw_ops.EuclideanNorm`.
 
     Args:
-        input: A tensor of dtype T.
-        reduction_indices: A tensor of dtype Tidx.
-        keep_dims: A bool. Default: False.
+        input: Of any shape. A tensor of dtype T.
+        reduction_indices: An axis, or a vector of them. A tensor of dtype Tidx.
+        keep_dims: Whether the reduced axes stay, with size 1. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: Without those axes. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tidx: int32, int64.
+
+    Example:
+        >>> ops.euclidean_norm([[3.0, 4.0], [0.0, 2.0]], 1).numpy()
+        array([5., 2.], dtype=float32)
     """
     return build(EuclideanNormInst, [input, reduction_indices], {"keep_dims": keep_dims}, name)
 
@@ -2780,22 +2834,28 @@ def histogram_fixed_width(
     dtype: DTypeLike[Any] = tfops.int32,
     name: str | None = None,
 ) -> HistogramFixedWidthInst[T_F32_F64_I32_I64, Any]:
-    """Builds the op HistogramFixedWidth.
+    """Counts the values in bins of equal width.
+
+    Values outside the range count for the first or the last bin.
 
     Same op as `tf.raw_ops.HistogramFixedWidth`.
 
     Args:
-        values: A tensor of dtype T.
-        value_range: A tensor of dtype T.
-        nbins: A tensor of dtype int32.
-        dtype: A dtype among int32, int64. Default: tfops.int32.
+        values: Of any shape. A tensor of dtype T.
+        value_range: The lower and the upper end. A tensor of dtype T.
+        nbins: A scalar. A tensor of dtype int32.
+        dtype: That of the counts. A dtype among int32, int64. Default: tfops.int32.
         name: The node's name.
 
     Outputs:
-        out: A tensor of dtype dtype.
+        out: A count for each bin. A tensor of dtype dtype.
 
     Dtypes:
         T: int32, int64, float32, float64.
+
+    Example:
+        >>> ops.histogram_fixed_width([-9.0, 1.5, 9.0], [0.0, 3.0], 3).numpy()
+        array([1, 1, 1], dtype=int32)
     """
     return build(HistogramFixedWidthInst, [values, value_range, nbins], {"dtype": dtype}, name)
 
@@ -2825,20 +2885,26 @@ def igamma(
     *,
     name: str | None = None,
 ) -> IgammaInst[T_Float]:
-    """Builds the op Igamma.
+    """The lower regularised incomplete gamma function.
+
+    It is the probability that a gamma variable of shape a and scale 1 is below x.
 
     Same op as `tf.raw_ops.Igamma`.
 
     Args:
-        a: A tensor of dtype T.
-        x: A tensor of dtype T.
+        a: The shape, above 0. A tensor of dtype T.
+        x: From 0 up. It and a are broadcast. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        z: A tensor of dtype T.
+        z: The result, in the broadcast shape. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.igamma(1.0, [0.0, 1.0]).numpy()
+        array([0.       , 0.6321205], dtype=float32)
     """
     return build(IgammaInst, [a, x], {}, name)
 
@@ -2911,20 +2977,26 @@ def igammac(
     *,
     name: str | None = None,
 ) -> IgammacInst[T_Float]:
-    """Builds the op Igammac.
+    """The upper regularised incomplete gamma function.
+
+    It is `1 - igamma(a, x)`, and keeps its digits where that is tiny.
 
     Same op as `tf.raw_ops.Igammac`.
 
     Args:
-        a: A tensor of dtype T.
-        x: A tensor of dtype T.
+        a: The shape, above 0. A tensor of dtype T.
+        x: From 0 up. It and a are broadcast. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        z: A tensor of dtype T.
+        z: The result, in the broadcast shape. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.igammac(1.0, [0.0, 1.0]).numpy()
+        array([1.        , 0.36787945], dtype=float32)
     """
     return build(IgammacInst, [a, x], {}, name)
 
@@ -3303,19 +3375,26 @@ class LgammaInst(OperandInst[T_Float], op_type="Lgamma"):
 
 @binding
 def lgamma(x: Operand[T_Float], *, name: str | None = None) -> LgammaInst[T_Float]:
-    """Builds the op Lgamma.
+    """The logarithm of the gamma function's magnitude at each element.
+
+    For a whole n, `lgamma(n + 1)` is the logarithm of n factorial. It is infinite at 0 and
+    the negative integers.
 
     Same op as `tf.raw_ops.Lgamma`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.lgamma([1.0, 4.0, 0.0]).numpy()
+        array([0.       , 1.7917595,       inf], dtype=float32)
     """
     return build(LgammaInst, [x], {}, name)
 
@@ -4067,20 +4146,26 @@ def mul_no_nan(
     *,
     name: str | None = None,
 ) -> MulNoNanInst[T_Float_Complex]:
-    """Builds the op MulNoNan.
+    """`x * y`, but 0 wherever y is 0, even if x is infinite or NaN.
+
+    It is not symmetric: a zero in x does not hide an infinity in y.
 
     Same op as `tf.raw_ops.MulNoNan`.
 
     Args:
-        x: A tensor of dtype T.
-        y: A tensor of dtype T.
+        x: The left operand. A tensor of dtype T.
+        y: The factor that masks. It and x are broadcast. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        z: A tensor of dtype T.
+        z: The result, in the broadcast shape. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64, complex64, complex128.
+
+    Example:
+        >>> ops.mul_no_nan([np.inf, 0.0], [0.0, np.inf]).numpy()
+        array([ 0., nan], dtype=float32)
     """
     return build(MulNoNanInst, [x, y], {}, name)
 
@@ -4102,19 +4187,25 @@ class NdtriInst(OperandInst[T_Float], op_type="Ndtri"):
 
 @binding
 def ndtri(x: Operand[T_Float], *, name: str | None = None) -> NdtriInst[T_Float]:
-    """Builds the op Ndtri.
+    """The quantile of the standard normal distribution at each probability.
+
+    It is infinite at 0 and 1.
 
     Same op as `tf.raw_ops.Ndtri`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.ndtri([0.5, 0.975, 1.0]).numpy()
+        array([0.       , 1.9599644,       inf], dtype=float32)
     """
     return build(NdtriInst, [x], {}, name)
 
@@ -4187,20 +4278,24 @@ def next_after(
     *,
     name: str | None = None,
 ) -> NextAfterInst[T_F32_F64]:
-    """Builds the op NextAfter.
+    """The float that is next to x1, in the direction of x2.
 
     Same op as `tf.raw_ops.NextAfter`.
 
     Args:
-        x1: A tensor of dtype T.
-        x2: A tensor of dtype T.
+        x1: Where to start. A tensor of dtype T.
+        x2: The direction. It and x1 are broadcast. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the broadcast shape. A tensor of dtype T.
 
     Dtypes:
         T: float64, float32.
+
+    Example:
+        >>> ops.next_after(1.0, [2.0, 0.0]).numpy()
+        array([1.0000001 , 0.99999994], dtype=float32)
     """
     return build(NextAfterInst, [x1, x2], {}, name)
 
@@ -4284,20 +4379,24 @@ def polygamma(
     *,
     name: str | None = None,
 ) -> PolygammaInst[T_F32_F64]:
-    """Builds the op Polygamma.
+    """A derivative of digamma.
 
     Same op as `tf.raw_ops.Polygamma`.
 
     Args:
-        a: A tensor of dtype T.
-        x: A tensor of dtype T.
+        a: Its order: a whole number from 0 up, as a float. A tensor of dtype T.
+        x: Where to take it. It and a are broadcast. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        z: A tensor of dtype T.
+        z: The result, in the broadcast shape. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64.
+
+    Example:
+        >>> ops.polygamma([0.0, 1.0], 1.0).numpy()
+        array([-0.5772159,  1.644934 ], dtype=float32)
     """
     return build(PolygammaInst, [a, x], {}, name)
 
@@ -5139,20 +5238,26 @@ def reciprocal_grad(
     *,
     name: str | None = None,
 ) -> ReciprocalGradInst[T_Float_Complex]:
-    """Builds the op ReciprocalGrad.
+    """The gradient of reciprocal: `-dy * y**2`.
+
+    It takes the forward op's result, not its input, and takes that first.
 
     Same op as `tf.raw_ops.ReciprocalGrad`.
 
     Args:
-        y: A tensor of dtype T.
-        dy: A tensor of dtype T.
+        y: The result of reciprocal. A tensor of dtype T.
+        dy: The gradient of y, in its shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        z: A tensor of dtype T.
+        z: The gradient of that op's input. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64, complex64, complex128.
+
+    Example:
+        >>> ops.reciprocal_grad([0.5], [1.0]).numpy()
+        array([-0.25], dtype=float32)
     """
     return build(ReciprocalGradInst, [y, dy], {}, name)
 
@@ -5477,19 +5582,25 @@ class RintInst(OperandInst[T_Float], op_type="Rint"):
 
 @binding
 def rint(x: Operand[T_Float], *, name: str | None = None) -> RintInst[T_Float]:
-    """Builds the op Rint.
+    """The whole number nearest to each element, as a float.
+
+    A half goes to the even neighbour.
 
     Same op as `tf.raw_ops.Rint`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.rint([0.5, 1.5, -2.7]).numpy()
+        array([ 0.,  2., -3.], dtype=float32)
     """
     return build(RintInst, [x], {}, name)
 
@@ -5602,20 +5713,26 @@ def rsqrt_grad(
     *,
     name: str | None = None,
 ) -> RsqrtGradInst[T_Float_Complex]:
-    """Builds the op RsqrtGrad.
+    """The gradient of rsqrt: `-dy * y**3 / 2`.
+
+    It takes the forward op's result, not its input, and takes that first.
 
     Same op as `tf.raw_ops.RsqrtGrad`.
 
     Args:
-        y: A tensor of dtype T.
-        dy: A tensor of dtype T.
+        y: The result of rsqrt. A tensor of dtype T.
+        dy: The gradient of y, in its shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        z: A tensor of dtype T.
+        z: The gradient of that op's input. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64, complex64, complex128.
+
+    Example:
+        >>> ops.rsqrt_grad([0.5], [1.0]).numpy()
+        array([-0.0625], dtype=float32)
     """
     return build(RsqrtGradInst, [y, dy], {}, name)
 
@@ -5652,22 +5769,30 @@ def segment_max(
     *,
     name: str | None = None,
 ) -> SegmentMaxInst[T_Float_Int_Uint, T_I32_I64]:
-    """Builds the op SegmentMax.
+    """The maximum of the rows in each segment.
+
+    A segment with no rows gives 0. The result ends with the last id, so its length depends on
+    the data.
 
     This op has a newer form, segment_max_v2. Same op as `tf.raw_ops.SegmentMax`.
 
     Args:
-        data: A tensor of dtype T.
-        segment_ids: A tensor of dtype Tindices.
+        data: Rows along the first axis. A tensor of dtype T.
+        segment_ids: A sorted vector, with the segment of each row. A tensor of dtype
+            Tindices.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: A row for each segment. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
             uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> ops.segment_max([2.0, 3.0, 4.0], [0, 0, 2]).numpy()
+        array([3., 0., 4.], dtype=float32)
     """
     return build(SegmentMaxInst, [data, segment_ids], {}, name)
 
@@ -5765,22 +5890,30 @@ def segment_mean(
     *,
     name: str | None = None,
 ) -> SegmentMeanInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op SegmentMean.
+    """The mean of the rows in each segment.
+
+    A segment with no rows gives 0. The result ends with the last id, so its length depends on
+    the data.
 
     Same op as `tf.raw_ops.SegmentMean`.
 
     Args:
-        data: A tensor of dtype T.
-        segment_ids: A tensor of dtype Tindices.
+        data: Rows along the first axis. A tensor of dtype T.
+        segment_ids: A sorted vector, with the segment of each row. A tensor of dtype
+            Tindices.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: A row for each segment. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> ops.segment_mean([2.0, 3.0, 4.0], [0, 0, 2]).numpy()
+        array([2.5, 0. , 4. ], dtype=float32)
     """
     return build(SegmentMeanInst, [data, segment_ids], {}, name)
 
@@ -5817,22 +5950,30 @@ def segment_min(
     *,
     name: str | None = None,
 ) -> SegmentMinInst[T_Float_Int_Uint, T_I32_I64]:
-    """Builds the op SegmentMin.
+    """The minimum of the rows in each segment.
+
+    A segment with no rows gives 0. The result ends with the last id, so its length depends on
+    the data.
 
     This op has a newer form, segment_min_v2. Same op as `tf.raw_ops.SegmentMin`.
 
     Args:
-        data: A tensor of dtype T.
-        segment_ids: A tensor of dtype Tindices.
+        data: Rows along the first axis. A tensor of dtype T.
+        segment_ids: A sorted vector, with the segment of each row. A tensor of dtype
+            Tindices.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: A row for each segment. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
             uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> ops.segment_min([2.0, 3.0, 4.0], [0, 0, 2]).numpy()
+        array([2., 0., 4.], dtype=float32)
     """
     return build(SegmentMinInst, [data, segment_ids], {}, name)
 
@@ -5930,22 +6071,30 @@ def segment_prod(
     *,
     name: str | None = None,
 ) -> SegmentProdInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op SegmentProd.
+    """The product of the rows in each segment.
+
+    A segment with no rows gives 1. The result ends with the last id, so its length depends on
+    the data.
 
     This op has a newer form, segment_prod_v2. Same op as `tf.raw_ops.SegmentProd`.
 
     Args:
-        data: A tensor of dtype T.
-        segment_ids: A tensor of dtype Tindices.
+        data: Rows along the first axis. A tensor of dtype T.
+        segment_ids: A sorted vector, with the segment of each row. A tensor of dtype
+            Tindices.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: A row for each segment. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> ops.segment_prod([2.0, 3.0, 4.0], [0, 0, 2]).numpy()
+        array([6., 1., 4.], dtype=float32)
     """
     return build(SegmentProdInst, [data, segment_ids], {}, name)
 
@@ -6308,20 +6457,26 @@ def sigmoid_grad(
     *,
     name: str | None = None,
 ) -> SigmoidGradInst[T_Float_Complex]:
-    """Builds the op SigmoidGrad.
+    """The gradient of sigmoid: `dy * y * (1 - y)`.
+
+    It takes the forward op's result, not its input, and takes that first.
 
     Same op as `tf.raw_ops.SigmoidGrad`.
 
     Args:
-        y: A tensor of dtype T.
-        dy: A tensor of dtype T.
+        y: The result of sigmoid. A tensor of dtype T.
+        dy: The gradient of y, in its shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        z: A tensor of dtype T.
+        z: The gradient of that op's input. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64, complex64, complex128.
+
+    Example:
+        >>> ops.sigmoid_grad([0.5], [1.0]).numpy()
+        array([0.25], dtype=float32)
     """
     return build(SigmoidGradInst, [y, dy], {}, name)
 
@@ -6496,7 +6651,7 @@ def sobol_sample(
 ) -> SobolSampleInst[Any]:
     """Builds the op SobolSample.
 
-    Same op as `tf.raw_ops.SobolSample`.
+    Same op as `tf.raw_ops.SobolSample`. TensorFlow wraps it in `tf.math.sobol_sample`.
 
     Args:
         dim: A tensor of dtype int32.
@@ -6637,7 +6792,7 @@ def sparse_mat_mul(
 ) -> SparseMatMulInst[T_F32_BF16, T_F32_BF16_2]:
     """Builds the op SparseMatMul.
 
-    Same op as `tf.raw_ops.SparseMatMul`.
+    Same op as `tf.raw_ops.SparseMatMul`. TensorFlow wraps it in `tf.compat.v1.sparse_matmul`.
 
     Args:
         a: A tensor of dtype Ta.
@@ -6711,24 +6866,32 @@ def sparse_segment_mean(
     sparse_gradient: bool = False,
     name: str | None = None,
 ) -> SparseSegmentMeanInst[T_Float, T_I32_I64, T_I32_I64_2]:
-    """Builds the op SparseSegmentMean.
+    """Gathers rows, and averages them by segment.
+
+    An empty segment gives 0. The result ends with the last id.
 
     Same op as `tf.raw_ops.SparseSegmentMean`.
 
     Args:
-        data: A tensor of dtype T.
-        indices: A tensor of dtype Tidx.
-        segment_ids: A tensor of dtype Tsegmentids.
-        sparse_gradient: A bool. Default: False.
+        data: Rows along the first axis, such as embeddings. A tensor of dtype T.
+        indices: A vector of rows of data, in any order. A tensor of dtype Tidx.
+        segment_ids: A sorted vector, with the segment of each of indices. A tensor of dtype
+            Tsegmentids.
+        sparse_gradient: Whether the gradient of data comes as slices of only the rows that
+            were read. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: A row for each segment. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
         Tidx: int32, int64.
         Tsegmentids: int32, int64.
+
+    Example:
+        >>> ops.sparse_segment_mean([1.0, 2.0, 4.0], [2, 0, 1], [0, 0, 2]).numpy()
+        array([2.5, 0. , 2. ], dtype=float32)
     """
     return build(
         SparseSegmentMeanInst,
@@ -6928,26 +7091,34 @@ def sparse_segment_mean_with_num_segments(
     sparse_gradient: bool = False,
     name: str | None = None,
 ) -> SparseSegmentMeanWithNumSegmentsInst[T_Float, T_I32_I64, T_I32_I64_2, T_I32_I64_3]:
-    """Builds the op SparseSegmentMeanWithNumSegments.
+    """Does what sparse_segment_mean does, with a given number of segments.
+
+    An empty one gives 0.
 
     Same op as `tf.raw_ops.SparseSegmentMeanWithNumSegments`.
 
     Args:
-        data: A tensor of dtype T.
-        indices: A tensor of dtype Tidx.
-        segment_ids: A tensor of dtype Tsegmentids.
-        num_segments: A tensor of dtype Tnumsegments.
-        sparse_gradient: A bool. Default: False.
+        data: Rows along the first axis, such as embeddings. A tensor of dtype T.
+        indices: A vector of rows of data, in any order. A tensor of dtype Tidx.
+        segment_ids: A sorted vector, with the segment of each of indices. A tensor of dtype
+            Tsegmentids.
+        num_segments: The length of the result, a scalar. A tensor of dtype Tnumsegments.
+        sparse_gradient: Whether the gradient of data comes as slices of only the rows that
+            were read. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: A row for each segment. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
         Tidx: int32, int64.
         Tnumsegments: int32, int64.
         Tsegmentids: int32, int64.
+
+    Example:
+        >>> ops.sparse_segment_mean_with_num_segments([1.0, 2.0], [1, 0], [0, 0], 2).numpy()
+        array([1.5, 0. ], dtype=float32)
     """
     return build(
         SparseSegmentMeanWithNumSegmentsInst,
@@ -7000,24 +7171,32 @@ def sparse_segment_sqrt_n(
     sparse_gradient: bool = False,
     name: str | None = None,
 ) -> SparseSegmentSqrtNInst[T_Float, T_I32_I64, T_I32_I64_2]:
-    """Builds the op SparseSegmentSqrtN.
+    """Gathers rows, sums them by segment, and divides by the root of their number.
+
+    An empty segment gives 0. The result ends with the last id.
 
     Same op as `tf.raw_ops.SparseSegmentSqrtN`.
 
     Args:
-        data: A tensor of dtype T.
-        indices: A tensor of dtype Tidx.
-        segment_ids: A tensor of dtype Tsegmentids.
-        sparse_gradient: A bool. Default: False.
+        data: Rows along the first axis, such as embeddings. A tensor of dtype T.
+        indices: A vector of rows of data, in any order. A tensor of dtype Tidx.
+        segment_ids: A sorted vector, with the segment of each of indices. A tensor of dtype
+            Tsegmentids.
+        sparse_gradient: Whether the gradient of data comes as slices of only the rows that
+            were read. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: A row for each segment. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
         Tidx: int32, int64.
         Tsegmentids: int32, int64.
+
+    Example:
+        >>> ops.sparse_segment_sqrt_n([1.0, 2.0], [0, 0, 0, 0], [0, 0, 0, 0]).numpy()
+        array([2.], dtype=float32)
     """
     return build(
         SparseSegmentSqrtNInst,
@@ -7217,26 +7396,34 @@ def sparse_segment_sqrt_n_with_num_segments(
     sparse_gradient: bool = False,
     name: str | None = None,
 ) -> SparseSegmentSqrtNWithNumSegmentsInst[T_Float, T_I32_I64, T_I32_I64_2, T_I32_I64_3]:
-    """Builds the op SparseSegmentSqrtNWithNumSegments.
+    """Does what sparse_segment_sqrt_n does, with a given number of segments.
+
+    An empty one gives 0.
 
     Same op as `tf.raw_ops.SparseSegmentSqrtNWithNumSegments`.
 
     Args:
-        data: A tensor of dtype T.
-        indices: A tensor of dtype Tidx.
-        segment_ids: A tensor of dtype Tsegmentids.
-        num_segments: A tensor of dtype Tnumsegments.
-        sparse_gradient: A bool. Default: False.
+        data: Rows along the first axis, such as embeddings. A tensor of dtype T.
+        indices: A vector of rows of data, in any order. A tensor of dtype Tidx.
+        segment_ids: A sorted vector, with the segment of each of indices. A tensor of dtype
+            Tsegmentids.
+        num_segments: The length of the result, a scalar. A tensor of dtype Tnumsegments.
+        sparse_gradient: Whether the gradient of data comes as slices of only the rows that
+            were read. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: A row for each segment. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
         Tidx: int32, int64.
         Tnumsegments: int32, int64.
         Tsegmentids: int32, int64.
+
+    Example:
+        >>> ops.sparse_segment_sqrt_n_with_num_segments([1.0, 2.0], [1, 0], [0, 0], 2).numpy()
+        array([2.1213202, 0.       ], dtype=float32)
     """
     return build(
         SparseSegmentSqrtNWithNumSegmentsInst,
@@ -7289,25 +7476,34 @@ def sparse_segment_sum(
     sparse_gradient: bool = False,
     name: str | None = None,
 ) -> SparseSegmentSumInst[T_Float_Int_Uint, T_I32_I64, T_I32_I64_2]:
-    """Builds the op SparseSegmentSum.
+    """Gathers rows, and sums them by segment: an embedding bag.
+
+    The result ends with the last id, so empty segments at the end are lost. The form with
+    num_segments keeps them.
 
     Same op as `tf.raw_ops.SparseSegmentSum`.
 
     Args:
-        data: A tensor of dtype T.
-        indices: A tensor of dtype Tidx.
-        segment_ids: A tensor of dtype Tsegmentids.
-        sparse_gradient: A bool. Default: False.
+        data: Rows along the first axis, such as embeddings. A tensor of dtype T.
+        indices: A vector of rows of data, in any order. A tensor of dtype Tidx.
+        segment_ids: A sorted vector, with the segment of each of indices. A tensor of dtype
+            Tsegmentids.
+        sparse_gradient: Whether the gradient of data comes as slices of only the rows that
+            were read. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: A row for each segment. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
             uint32, uint64.
         Tidx: int32, int64.
         Tsegmentids: int32, int64.
+
+    Example:
+        >>> ops.sparse_segment_sum([1.0, 2.0, 4.0], [2, 0, 1], [0, 0, 2]).numpy()
+        array([5., 0., 2.], dtype=float32)
     """
     return build(
         SparseSegmentSumInst,
@@ -7507,20 +7703,24 @@ def sparse_segment_sum_with_num_segments(
     sparse_gradient: bool = False,
     name: str | None = None,
 ) -> SparseSegmentSumWithNumSegmentsInst[T_Float_Int_Uint, T_I32_I64, T_I32_I64_2, T_I32_I64_3]:
-    """Builds the op SparseSegmentSumWithNumSegments.
+    """Does what sparse_segment_sum does, with a given number of segments.
+
+    An empty one gives 0.
 
     Same op as `tf.raw_ops.SparseSegmentSumWithNumSegments`.
 
     Args:
-        data: A tensor of dtype T.
-        indices: A tensor of dtype Tidx.
-        segment_ids: A tensor of dtype Tsegmentids.
-        num_segments: A tensor of dtype Tnumsegments.
-        sparse_gradient: A bool. Default: False.
+        data: Rows along the first axis, such as embeddings. A tensor of dtype T.
+        indices: A vector of rows of data, in any order. A tensor of dtype Tidx.
+        segment_ids: A sorted vector, with the segment of each of indices. A tensor of dtype
+            Tsegmentids.
+        num_segments: The length of the result, a scalar. A tensor of dtype Tnumsegments.
+        sparse_gradient: Whether the gradient of data comes as slices of only the rows that
+            were read. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: A row for each segment. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
@@ -7528,6 +7728,10 @@ def sparse_segment_sum_with_num_segments(
         Tidx: int32, int64.
         Tnumsegments: int32, int64.
         Tsegmentids: int32, int64.
+
+    Example:
+        >>> ops.sparse_segment_sum_with_num_segments([1.0, 2.0], [1, 0], [0, 0], 2).numpy()
+        array([3., 0.], dtype=float32)
     """
     return build(
         SparseSegmentSumWithNumSegmentsInst,
@@ -7602,20 +7806,26 @@ def sqrt_grad(
     *,
     name: str | None = None,
 ) -> SqrtGradInst[T_Float_Complex]:
-    """Builds the op SqrtGrad.
+    """The gradient of sqrt: `dy / (2 * y)`.
+
+    It takes the forward op's result, not its input, and takes that first.
 
     Same op as `tf.raw_ops.SqrtGrad`.
 
     Args:
-        y: A tensor of dtype T.
-        dy: A tensor of dtype T.
+        y: The result of sqrt. A tensor of dtype T.
+        dy: The gradient of y, in its shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        z: A tensor of dtype T.
+        z: The gradient of that op's input. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64, complex64, complex128.
+
+    Example:
+        >>> ops.sqrt_grad([2.0], [1.0]).numpy()
+        array([0.25], dtype=float32)
     """
     return build(SqrtGradInst, [y, dy], {}, name)
 
@@ -7925,20 +8135,26 @@ def tanh_grad(
     *,
     name: str | None = None,
 ) -> TanhGradInst[T_Float_Complex]:
-    """Builds the op TanhGrad.
+    """The gradient of tanh: `dy * (1 - y**2)`.
+
+    It takes the forward op's result, not its input, and takes that first.
 
     Same op as `tf.raw_ops.TanhGrad`.
 
     Args:
-        y: A tensor of dtype T.
-        dy: A tensor of dtype T.
+        y: The result of tanh. A tensor of dtype T.
+        dy: The gradient of y, in its shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        z: A tensor of dtype T.
+        z: The gradient of that op's input. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64, complex64, complex128.
+
+    Example:
+        >>> ops.tanh_grad([0.5], [1.0]).numpy()
+        array([0.75], dtype=float32)
     """
     return build(TanhGradInst, [y, dy], {}, name)
 
@@ -8019,20 +8235,26 @@ def truncate_mod(
     *,
     name: str | None = None,
 ) -> TruncateModInst[T_Float_I32_I64]:
-    """Builds the op TruncateMod.
+    """The remainder of a division that rounds towards zero, as in C.
+
+    It has the sign of x. Python's % is floor_mod.
 
     Same op as `tf.raw_ops.TruncateMod`.
 
     Args:
-        x: A tensor of dtype T.
-        y: A tensor of dtype T.
+        x: The dividend. A tensor of dtype T.
+        y: The divisor. It and x are broadcast. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        z: A tensor of dtype T.
+        z: The result, in the broadcast shape. A tensor of dtype T.
 
     Dtypes:
         T: int32, int64, bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.truncate_mod([7, -7], 3).numpy()
+        array([ 1, -1], dtype=int32)
     """
     return build(TruncateModInst, [x, y], {}, name)
 
@@ -8076,24 +8298,32 @@ def unsorted_segment_max(
     *,
     name: str | None = None,
 ) -> UnsortedSegmentMaxInst[T_Float_Int_Uint, T_I32_I64, T_I32_I64_2]:
-    """Builds the op UnsortedSegmentMax.
+    """The maximum of the rows in each segment, whose ids are in any order.
+
+    A segment with no rows gives the dtype's lowest value. A row with a negative id is
+    dropped.
 
     Same op as `tf.raw_ops.UnsortedSegmentMax`.
 
     Args:
-        data: A tensor of dtype T.
-        segment_ids: A tensor of dtype Tindices.
-        num_segments: A tensor of dtype Tnumsegments.
+        data: Rows along the first axis. A tensor of dtype T.
+        segment_ids: The segment of each row. Its shape is the start of that of data. A tensor
+            of dtype Tindices.
+        num_segments: The length of the result, a scalar. A tensor of dtype Tnumsegments.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: A row for each segment. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
             uint32, uint64.
         Tindices: int32, int64.
         Tnumsegments: int32, int64.
+
+    Example:
+        >>> ops.unsorted_segment_max([2, 3, 4], [2, 0, 2], 3).numpy()
+        array([          3, -2147483648,           4], dtype=int32)
     """
     return build(UnsortedSegmentMaxInst, [data, segment_ids, num_segments], {}, name)
 
@@ -8137,24 +8367,32 @@ def unsorted_segment_min(
     *,
     name: str | None = None,
 ) -> UnsortedSegmentMinInst[T_Float_Int_Uint, T_I32_I64, T_I32_I64_2]:
-    """Builds the op UnsortedSegmentMin.
+    """The minimum of the rows in each segment, whose ids are in any order.
+
+    A segment with no rows gives the dtype's highest value. A row with a negative id is
+    dropped.
 
     Same op as `tf.raw_ops.UnsortedSegmentMin`.
 
     Args:
-        data: A tensor of dtype T.
-        segment_ids: A tensor of dtype Tindices.
-        num_segments: A tensor of dtype Tnumsegments.
+        data: Rows along the first axis. A tensor of dtype T.
+        segment_ids: The segment of each row. Its shape is the start of that of data. A tensor
+            of dtype Tindices.
+        num_segments: The length of the result, a scalar. A tensor of dtype Tnumsegments.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: A row for each segment. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
             uint32, uint64.
         Tindices: int32, int64.
         Tnumsegments: int32, int64.
+
+    Example:
+        >>> ops.unsorted_segment_min([2, 3, 4], [2, 0, 2], 3).numpy()
+        array([         3, 2147483647,          2], dtype=int32)
     """
     return build(UnsortedSegmentMinInst, [data, segment_ids, num_segments], {}, name)
 
@@ -8198,24 +8436,31 @@ def unsorted_segment_prod(
     *,
     name: str | None = None,
 ) -> UnsortedSegmentProdInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64, T_I32_I64_2]:
-    """Builds the op UnsortedSegmentProd.
+    """The product of the rows in each segment, whose ids are in any order.
+
+    A segment with no rows gives 1. A row with a negative id is dropped.
 
     Same op as `tf.raw_ops.UnsortedSegmentProd`.
 
     Args:
-        data: A tensor of dtype T.
-        segment_ids: A tensor of dtype Tindices.
-        num_segments: A tensor of dtype Tnumsegments.
+        data: Rows along the first axis. A tensor of dtype T.
+        segment_ids: The segment of each row. Its shape is the start of that of data. A tensor
+            of dtype Tindices.
+        num_segments: The length of the result, a scalar. A tensor of dtype Tnumsegments.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: A row for each segment. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
         Tnumsegments: int32, int64.
+
+    Example:
+        >>> ops.unsorted_segment_prod([2, 3, 4], [2, 0, 2], 3).numpy()
+        array([3, 1, 8], dtype=int32)
     """
     return build(UnsortedSegmentProdInst, [data, segment_ids, num_segments], {}, name)
 
@@ -8313,20 +8558,26 @@ def xdivy(
     *,
     name: str | None = None,
 ) -> XdivyInst[T_Float_Complex]:
-    """Builds the op Xdivy.
+    """`x / y`, but 0 wherever x is 0, even if y is.
+
+    For 0 wherever y is 0, use div_no_nan.
 
     Same op as `tf.raw_ops.Xdivy`.
 
     Args:
-        x: A tensor of dtype T.
-        y: A tensor of dtype T.
+        x: The dividend. A tensor of dtype T.
+        y: The divisor. It and x are broadcast. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        z: A tensor of dtype T.
+        z: The result, in the broadcast shape. A tensor of dtype T.
 
     Dtypes:
         T: float16, bfloat16, float32, float64, complex64, complex128.
+
+    Example:
+        >>> ops.xdivy([0.0, 1.0], 0.0).numpy()
+        array([ 0., inf], dtype=float32)
     """
     return build(XdivyInst, [x, y], {}, name)
 
@@ -8356,20 +8607,24 @@ def xlog1py(
     *,
     name: str | None = None,
 ) -> Xlog1pyInst[T_Float_Complex]:
-    """Builds the op Xlog1py.
+    """`x * log1p(y)`, but 0 wherever x is 0.
 
     Same op as `tf.raw_ops.Xlog1py`.
 
     Args:
-        x: A tensor of dtype T.
-        y: A tensor of dtype T.
+        x: The factor. A tensor of dtype T.
+        y: The logarithm's operand, less 1. It and x are broadcast. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        z: A tensor of dtype T.
+        z: The result, in the broadcast shape. A tensor of dtype T.
 
     Dtypes:
         T: float16, bfloat16, float32, float64, complex64, complex128.
+
+    Example:
+        >>> ops.xlog1py([0.0, 2.0], [-1.0, 1.0]).numpy()
+        array([0.       , 1.3862944], dtype=float32)
     """
     return build(Xlog1pyInst, [x, y], {}, name)
 
@@ -8399,20 +8654,26 @@ def xlogy(
     *,
     name: str | None = None,
 ) -> XlogyInst[T_Float_Complex]:
-    """Builds the op Xlogy.
+    """`x * log(y)`, but 0 wherever x is 0.
+
+    That is what an entropy needs at a probability of 0.
 
     Same op as `tf.raw_ops.Xlogy`.
 
     Args:
-        x: A tensor of dtype T.
-        y: A tensor of dtype T.
+        x: The factor. A tensor of dtype T.
+        y: The logarithm's operand. It and x are broadcast. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        z: A tensor of dtype T.
+        z: The result, in the broadcast shape. A tensor of dtype T.
 
     Dtypes:
         T: float16, bfloat16, float32, float64, complex64, complex128.
+
+    Example:
+        >>> ops.xlogy([0.0, 2.0], [0.0, 2.0]).numpy()
+        array([0.       , 1.3862944], dtype=float32)
     """
     return build(XlogyInst, [x, y], {}, name)
 
@@ -8442,19 +8703,25 @@ def zeta(
     *,
     name: str | None = None,
 ) -> ZetaInst[T_F32_F64]:
-    """Builds the op Zeta.
+    """Hurwitz's zeta function: the sum of `(q + n) ** -x` over all n from 0.
+
+    With a q of 1, it is Riemann's.
 
     Same op as `tf.raw_ops.Zeta`.
 
     Args:
-        x: A tensor of dtype T.
-        q: A tensor of dtype T.
+        x: The exponent, above 1. A tensor of dtype T.
+        q: The offset. It and x are broadcast. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        z: A tensor of dtype T.
+        z: The result, in the broadcast shape. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64.
+
+    Example:
+        >>> ops.zeta([2.0, 4.0], 1.0).numpy()
+        array([1.644934 , 1.0823234], dtype=float32)
     """
     return build(ZetaInst, [x, q], {}, name)

@@ -105,7 +105,7 @@ def approx_top_k(
 ) -> ApproxTopKInst[T_F32_BF16_F16]:
     """Builds the op ApproxTopK.
 
-    Same op as `tf.raw_ops.ApproxTopK`.
+    Same op as `tf.raw_ops.ApproxTopK`. TensorFlow wraps it in `tf.approx_top_k`.
 
     Args:
         input: A tensor of dtype T.
@@ -400,24 +400,34 @@ def avg_pool_grad(
     data_format: Literal["NHWC", "NCHW"] = "NHWC",
     name: str | None = None,
 ) -> AvgPoolGradInst[T_Float]:
-    """Builds the op AvgPoolGrad.
+    """The gradient of avg_pool.
+
+    Each window spreads its gradient evenly over its elements, not counting any padding.
 
     Same op as `tf.raw_ops.AvgPoolGrad`.
 
     Args:
-        orig_input_shape: A tensor of dtype int32.
-        grad: A tensor of dtype T.
-        ksize: A list of ints, at least 4.
-        strides: A list of ints, at least 4.
-        padding: A string among "SAME", "VALID".
-        data_format: A string among "NHWC", "NCHW". Default: "NHWC".
+        orig_input_shape: That of the forward op's input, a vector. A tensor of dtype int32.
+        grad: The gradient of the forward op's result. A tensor of dtype T.
+        ksize: The window's size on each axis of the input. A list of ints, at least 4.
+        strides: The step on each axis of the input, with 1 for the batch and the channels. A
+            list of ints, at least 4.
+        padding: As the forward op had it. A string among "SAME", "VALID".
+        data_format: The order of the axes. On a CPU, leave the channels last. A string among
+            "NHWC", "NCHW". Default: "NHWC".
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In that shape. A tensor of dtype T.
 
     Dtypes:
         T: float16, bfloat16, float32, float64.
+
+    Example:
+        >>> window = {"ksize": [1, 1, 2, 1], "strides": [1, 1, 2, 1], "padding": "VALID"}
+        >>> grad = np.float32([2, 4]).reshape(1, 1, 2, 1)
+        >>> ops.avg_pool_grad([1, 1, 4, 1], grad, **window).numpy().ravel()
+        array([1., 1., 2., 2.], dtype=float32)
     """
     return build(
         AvgPoolGradInst,
@@ -506,21 +516,26 @@ def bias_add_grad(
     data_format: Literal["NHWC", "NCHW"] = "NHWC",
     name: str | None = None,
 ) -> BiasAddGradInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op BiasAddGrad.
+    """The gradient of bias_add's bias: the sum over all axes but the channels.
 
     Same op as `tf.raw_ops.BiasAddGrad`.
 
     Args:
-        out_backprop: A tensor of dtype T.
-        data_format: A string among "NHWC", "NCHW". Default: "NHWC".
+        out_backprop: The gradient of the forward op's result. A tensor of dtype T.
+        data_format: "NHWC" if the channels are the last axis, or "NCHW" if they are the
+            second. A string among "NHWC", "NCHW". Default: "NHWC".
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: A vector. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> ops.bias_add_grad([[1.0, 2.0], [3.0, 4.0]]).numpy()
+        array([4., 6.], dtype=float32)
     """
     return build(BiasAddGradInst, [out_backprop], {"data_format": data_format}, name)
 
@@ -624,7 +639,7 @@ def conv(
 ) -> ConvInst[T_Float_I32]:
     """Builds the op Conv.
 
-    Same op as `tf.raw_ops.Conv`.
+    Same op as `tf.raw_ops.Conv`. TensorFlow wraps it in `tf.conv`.
 
     Args:
         input: A tensor of dtype T.
@@ -924,7 +939,8 @@ def conv2d_backprop_filter_v2(
 ) -> Conv2DBackpropFilterV2Inst[T_Float]:
     """Builds the op Conv2DBackpropFilterV2.
 
-    Same op as `tf.raw_ops.Conv2DBackpropFilterV2`.
+    Same op as `tf.raw_ops.Conv2DBackpropFilterV2`. TensorFlow wraps it in
+    `tf.conv2d_backprop_filter_v2`.
 
     Args:
         input: A tensor of dtype T.
@@ -1122,7 +1138,8 @@ def conv2d_backprop_input_v2(
 ) -> Conv2DBackpropInputV2Inst[T_Float_I32]:
     """Builds the op Conv2DBackpropInputV2.
 
-    Same op as `tf.raw_ops.Conv2DBackpropInputV2`.
+    Same op as `tf.raw_ops.Conv2DBackpropInputV2`. TensorFlow wraps it in
+    `tf.conv2d_backprop_input_v2`.
 
     Args:
         input: A tensor of dtype T.
@@ -1288,7 +1305,8 @@ def conv3d_backprop_filter_v2(
 ) -> Conv3DBackpropFilterV2Inst[T_Float]:
     """Builds the op Conv3DBackpropFilterV2.
 
-    Same op as `tf.raw_ops.Conv3DBackpropFilterV2`.
+    Same op as `tf.raw_ops.Conv3DBackpropFilterV2`. TensorFlow wraps it in
+    `tf.compat.v1.nn.conv3d_backprop_filter_v2`.
 
     Args:
         input: A tensor of dtype T.
@@ -1371,26 +1389,40 @@ def conv3d_backprop_input_v2(
     dilations: Sequence[int] = (1, 1, 1, 1, 1),
     name: str | None = None,
 ) -> Conv3DBackpropInputV2Inst[T_Float, T_I32_I64]:
-    """Builds the op Conv3DBackpropInputV2.
+    """The gradient of conv3d's input, which is also a transposed convolution in three
+    dimensions.
+
+    With strides, several input sizes give one output size, so the size must be given.
 
     Same op as `tf.raw_ops.Conv3DBackpropInputV2`.
 
     Args:
-        input_sizes: A tensor of dtype Tshape.
-        filter: A tensor of dtype T.
-        out_backprop: A tensor of dtype T.
-        strides: A list of ints, at least 5.
-        padding: A string among "SAME", "VALID".
-        data_format: A string among "NDHWC", "NCDHW". Default: "NDHWC".
-        dilations: A list of ints. Default: (1, 1, 1, 1, 1).
+        input_sizes: The shape of the result, a vector. A tensor of dtype Tshape.
+        filter: Of shape [depth, height, width, channels of the result, channels of
+            out_backprop]. A tensor of dtype T.
+        out_backprop: The gradient of the forward op's result. A tensor of dtype T.
+        strides: The step on each axis of the input, with 1 for the batch and the channels. A
+            list of ints, at least 5.
+        padding: As the forward op had it. A string among "SAME", "VALID".
+        data_format: The order of the axes. On a CPU, leave the channels last. A string among
+            "NDHWC", "NCDHW". Default: "NDHWC".
+        dilations: As the forward op had them. A list of ints. Default: (1, 1, 1, 1, 1).
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the shape input_sizes. A tensor of dtype T.
 
     Dtypes:
         T: float16, bfloat16, float32, float64.
         Tshape: int32, int64.
+
+    Example:
+        >>> x, taps = np.ones([1] * 5, np.float32), np.float32([1, 2]).reshape(2, 1, 1, 1, 1)
+        >>> spread = ops.conv3d_backprop_input_v2(
+        ...     [1, 2, 1, 1, 1], taps, x, strides=[1, 2, 1, 1, 1], padding="SAME"
+        ... )
+        >>> spread.numpy().ravel()
+        array([1., 2.], dtype=float32)
     """
     return build(
         Conv3DBackpropInputV2Inst,
@@ -1655,26 +1687,38 @@ def depthwise_conv2d_native_backprop_filter(
     dilations: Sequence[int] = (1, 1, 1, 1),
     name: str | None = None,
 ) -> DepthwiseConv2dNativeBackpropFilterInst[T_Float]:
-    """Builds the op DepthwiseConv2dNativeBackpropFilter.
+    """The gradient of depthwise_conv2d_native's filter.
 
     Same op as `tf.raw_ops.DepthwiseConv2dNativeBackpropFilter`.
 
     Args:
-        input: A tensor of dtype T.
-        filter_sizes: A tensor of dtype int32.
-        out_backprop: A tensor of dtype T.
-        strides: A list of ints.
-        padding: A string among "SAME", "VALID", "EXPLICIT".
-        explicit_paddings: A list of ints. Default: ().
-        data_format: A string among "NHWC", "NCHW". Default: "NHWC".
-        dilations: A list of ints. Default: (1, 1, 1, 1).
+        input: The forward op's input. A tensor of dtype T.
+        filter_sizes: The filter's shape: height, width, channels and multiplier. A tensor of
+            dtype int32.
+        out_backprop: The gradient of the forward op's result. A tensor of dtype T.
+        strides: The step on each axis of the input, with 1 for the batch and the channels. A
+            list of ints.
+        padding: As the forward op had it. A string among "SAME", "VALID", "EXPLICIT".
+        explicit_paddings: As the forward op had them. A list of ints. Default: ().
+        data_format: The order of the axes. On a CPU, leave the channels last. A string among
+            "NHWC", "NCHW". Default: "NHWC".
+        dilations: As the forward op had them. A list of ints. Default: (1, 1, 1, 1).
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In that shape. A tensor of dtype T.
 
     Dtypes:
         T: float16, bfloat16, float32, float64.
+
+    Example:
+        >>> image = np.float32([1, 3, 2, 0]).reshape(1, 1, 4, 1)
+        >>> grad = np.ones([1, 1, 3, 1], np.float32)
+        >>> found = ops.depthwise_conv2d_native_backprop_filter(
+        ...     image, [1, 2, 1, 1], grad, strides=[1] * 4, padding="VALID"
+        ... )
+        >>> found.numpy().ravel()
+        array([6., 5.], dtype=float32)
     """
     return build(
         DepthwiseConv2dNativeBackpropFilterInst,
@@ -1742,26 +1786,36 @@ def depthwise_conv2d_native_backprop_input(
     dilations: Sequence[int] = (1, 1, 1, 1),
     name: str | None = None,
 ) -> DepthwiseConv2dNativeBackpropInputInst[T_Float]:
-    """Builds the op DepthwiseConv2dNativeBackpropInput.
+    """The gradient of depthwise_conv2d_native's input.
 
     Same op as `tf.raw_ops.DepthwiseConv2dNativeBackpropInput`.
 
     Args:
-        input_sizes: A tensor of dtype int32.
-        filter: A tensor of dtype T.
-        out_backprop: A tensor of dtype T.
-        strides: A list of ints.
-        padding: A string among "SAME", "VALID", "EXPLICIT".
-        explicit_paddings: A list of ints. Default: ().
-        data_format: A string among "NHWC", "NCHW". Default: "NHWC".
-        dilations: A list of ints. Default: (1, 1, 1, 1).
+        input_sizes: That input's shape, a vector. A tensor of dtype int32.
+        filter: Of shape [height, width, channels, multiplier]. A tensor of dtype T.
+        out_backprop: The gradient of the forward op's result. A tensor of dtype T.
+        strides: The step on each axis of the input, with 1 for the batch and the channels. A
+            list of ints.
+        padding: As the forward op had it. A string among "SAME", "VALID", "EXPLICIT".
+        explicit_paddings: As the forward op had them. A list of ints. Default: ().
+        data_format: The order of the axes. On a CPU, leave the channels last. A string among
+            "NHWC", "NCHW". Default: "NHWC".
+        dilations: As the forward op had them. A list of ints. Default: (1, 1, 1, 1).
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the shape input_sizes. A tensor of dtype T.
 
     Dtypes:
         T: float16, bfloat16, float32, float64.
+
+    Example:
+        >>> grad, taps = np.ones([1] * 4, np.float32), np.float32([1, 2]).reshape(1, 2, 1, 1)
+        >>> found = ops.depthwise_conv2d_native_backprop_input(
+        ...     [1, 1, 2, 1], taps, grad, strides=[1] * 4, padding="VALID"
+        ... )
+        >>> found.numpy().ravel()
+        array([1., 2.], dtype=float32)
     """
     return build(
         DepthwiseConv2dNativeBackpropInputInst,
@@ -1814,24 +1868,35 @@ def dilation2d(
     padding: Literal["SAME", "VALID"],
     name: str | None = None,
 ) -> Dilation2DInst[T_Float_Int_Uint]:
-    """Builds the op Dilation2D.
+    """Grey-scale dilation: the maximum of input plus filter over each window, in each channel.
+
+    With a filter of zeros, it is max pooling. It is not a dilated convolution.
 
     Same op as `tf.raw_ops.Dilation2D`.
 
     Args:
-        input: A tensor of dtype T.
-        filter: A tensor of dtype T.
-        strides: A list of ints, at least 4.
-        rates: A list of ints, at least 4.
-        padding: A string among "SAME", "VALID".
+        input: Of shape [batch, height, width, channels]. A tensor of dtype T.
+        filter: Of shape [height, width, channels]. A tensor of dtype T.
+        strides: The step on each axis of the input, with 1 for the batch and the channels. A
+            list of ints, at least 4.
+        rates: The distance between the filter's taps on each axis of the input. A list of
+            ints, at least 4.
+        padding: "VALID" for whole windows alone, or "SAME" for the size divided by the
+            stride, rounded up. A string among "SAME", "VALID".
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: With the channels of the input. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
             uint32, uint64.
+
+    Example:
+        >>> image = np.float32([1, 3, 2, 0]).reshape(1, 1, 4, 1)
+        >>> taps, ones = np.zeros([1, 2, 1], np.float32), [1, 1, 1, 1]
+        >>> ops.dilation2d(image, taps, strides=ones, rates=ones, padding="VALID").numpy().ravel()
+        array([3., 3., 2.], dtype=float32)
     """
     return build(
         Dilation2DInst,
@@ -2047,20 +2112,27 @@ def elu_grad(
     *,
     name: str | None = None,
 ) -> EluGradInst[T_Float]:
-    """Builds the op EluGrad.
+    """The gradient of elu.
+
+    It takes the activation's result, not its input. Where that is negative, the factor is
+    `outputs + 1`.
 
     Same op as `tf.raw_ops.EluGrad`.
 
     Args:
-        gradients: A tensor of dtype T.
-        outputs: A tensor of dtype T.
+        gradients: That of the activation's result. A tensor of dtype T.
+        outputs: The activation's result, in the same shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        backprops: A tensor of dtype T.
+        backprops: The gradient of its input. A tensor of dtype T.
 
     Dtypes:
         T: float16, bfloat16, float32, float64.
+
+    Example:
+        >>> ops.elu_grad([1.0, 1.0, 1.0], [-0.5, 0.0, 1.0]).numpy()
+        array([0.5, 1. , 1. ], dtype=float32)
     """
     return build(EluGradInst, [gradients, outputs], {}, name)
 
@@ -2122,7 +2194,8 @@ def fractional_avg_pool(
 ) -> FractionalAvgPoolInst[T_F32_F64_I32_I64]:
     """Builds the op FractionalAvgPool.
 
-    Same op as `tf.raw_ops.FractionalAvgPool`.
+    Same op as `tf.raw_ops.FractionalAvgPool`. TensorFlow wraps it in
+    `tf.nn.fractional_avg_pool`.
 
     Args:
         value: A tensor of dtype T.
@@ -2277,7 +2350,8 @@ def fractional_max_pool(
 ) -> FractionalMaxPoolInst[T_F32_F64_I32_I64]:
     """Builds the op FractionalMaxPool.
 
-    Same op as `tf.raw_ops.FractionalMaxPool`.
+    Same op as `tf.raw_ops.FractionalMaxPool`. TensorFlow wraps it in
+    `tf.nn.fractional_max_pool`.
 
     Args:
         value: A tensor of dtype T.
@@ -3274,21 +3348,28 @@ def in_top_k_v2(
     *,
     name: str | None = None,
 ) -> InTopKV2Inst[T_I32_I64]:
-    """Builds the op InTopKV2.
+    """Whether each target is among the k classes with the highest scores.
+
+    All classes that tie for the last place count. A row with a NaN or an infinity gives
+    False.
 
     Same op as `tf.raw_ops.InTopKV2`.
 
     Args:
-        predictions: A tensor of dtype float32.
-        targets: A tensor of dtype T.
-        k: A tensor of dtype T.
+        predictions: Of shape [batch, classes]. A tensor of dtype float32.
+        targets: A class for each row. A tensor of dtype T.
+        k: A scalar. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        precision: A tensor of dtype bool.
+        precision: One for each row. A tensor of dtype bool.
 
     Dtypes:
         T: int32, int64.
+
+    Example:
+        >>> ops.in_top_k_v2([[0.5, 0.5, 0.0], [0.5, 0.5, 0.0]], [1, 2], 1).numpy()
+        array([ True, False])
     """
     return build(InTopKV2Inst, [predictions, targets, k], {}, name)
 
@@ -3340,7 +3421,8 @@ def isotonic_regression(
 ) -> IsotonicRegressionInst[T_Float_Int_Uint, Any]:
     """Builds the op IsotonicRegression.
 
-    Same op as `tf.raw_ops.IsotonicRegression`.
+    Same op as `tf.raw_ops.IsotonicRegression`. TensorFlow wraps it in
+    `tf.nn.isotonic_regression`.
 
     Args:
         input: A tensor of dtype T.
@@ -3619,21 +3701,28 @@ def leaky_relu_grad(
     alpha: float = 0.2,
     name: str | None = None,
 ) -> LeakyReluGradInst[T_Float]:
-    """Builds the op LeakyReluGrad.
+    """The gradient of leaky_relu.
+
+    It passes where features is above 0, and is multiplied by alpha elsewhere, also at 0
+    itself.
 
     Same op as `tf.raw_ops.LeakyReluGrad`.
 
     Args:
-        gradients: A tensor of dtype T.
-        features: A tensor of dtype T.
-        alpha: A float. Default: 0.2.
+        gradients: That of the activation's result. A tensor of dtype T.
+        features: The activation's input, in the same shape. A tensor of dtype T.
+        alpha: The slope below 0. A float. Default: 0.2.
         name: The node's name.
 
     Outputs:
-        backprops: A tensor of dtype T.
+        backprops: The gradient of its input. A tensor of dtype T.
 
     Dtypes:
         T: float16, bfloat16, float32, float64.
+
+    Example:
+        >>> ops.leaky_relu_grad([1.0, 1.0, 1.0], [-1.0, 0.0, 1.0]).numpy()
+        array([0.2, 0.2, 1. ], dtype=float32)
     """
     return build(LeakyReluGradInst, [gradients, features], {"alpha": alpha}, name)
 
@@ -4043,27 +4132,38 @@ def max_pool_grad(
     data_format: Literal["NHWC", "NCHW"] = "NHWC",
     name: str | None = None,
 ) -> MaxPoolGradInst[T_Float_Int_Uint]:
-    """Builds the op MaxPoolGrad.
+    """The gradient of max_pool.
+
+    Each window sends all of its gradient to one largest element, also where several tie.
 
     This op has a newer form, max_pool_grad_v2. Same op as `tf.raw_ops.MaxPoolGrad`.
 
     Args:
-        orig_input: A tensor of dtype T.
-        orig_output: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        ksize: A list of ints, at least 4.
-        strides: A list of ints, at least 4.
-        padding: A string among "SAME", "VALID", "EXPLICIT".
-        explicit_paddings: A list of ints. Default: ().
-        data_format: A string among "NHWC", "NCHW". Default: "NHWC".
+        orig_input: The forward op's input. A tensor of dtype T.
+        orig_output: Its result. A tensor of dtype T.
+        grad: The gradient of the forward op's result. A tensor of dtype T.
+        ksize: The window's size on each axis of the input. A list of ints, at least 4.
+        strides: The step on each axis of the input, with 1 for the batch and the channels. A
+            list of ints, at least 4.
+        padding: As the forward op had it. A string among "SAME", "VALID", "EXPLICIT".
+        explicit_paddings: As the forward op had them. A list of ints. Default: ().
+        data_format: The order of the axes. On a CPU, leave the channels last. A string among
+            "NHWC", "NCHW". Default: "NHWC".
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the shape of orig_input. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
             uint32, uint64.
+
+    Example:
+        >>> image = np.float32([1, 3, 2, 0]).reshape(1, 1, 4, 1)
+        >>> window = {"ksize": [1, 1, 2, 1], "strides": [1, 1, 2, 1], "padding": "VALID"}
+        >>> pooled = ops.max_pool(image, **window)
+        >>> ops.max_pool_grad(image, pooled, ops.ones_like(pooled), **window).numpy().ravel()
+        array([0., 1., 1., 0.], dtype=float32)
     """
     return build(
         MaxPoolGradInst,
@@ -4512,24 +4612,32 @@ def max_pool_v2(
     data_format: Literal["NHWC", "NCHW", "NCHW_VECT_C"] = "NHWC",
     name: str | None = None,
 ) -> MaxPoolV2Inst[T_Float_Int_U8_Q8_U16]:
-    """Builds the op MaxPoolV2.
+    """Does what max_pool does, with the window and the strides as tensors.
 
     Same op as `tf.raw_ops.MaxPoolV2`.
 
     Args:
-        input: A tensor of dtype T.
-        ksize: A tensor of dtype int32.
-        strides: A tensor of dtype int32.
-        padding: A string among "SAME", "VALID".
-        data_format: A string among "NHWC", "NCHW", "NCHW_VECT_C". Default: "NHWC".
+        input: Of shape [batch, height, width, channels]. A tensor of dtype T.
+        ksize: The window's size on each axis of the input. A tensor of dtype int32.
+        strides: The step on each axis of the input, with 1 for the batch and the channels. A
+            tensor of dtype int32.
+        padding: "VALID" for whole windows alone, or "SAME" for the size divided by the
+            stride, rounded up. A string among "SAME", "VALID".
+        data_format: The order of the axes. On a CPU, leave the channels last. A string among
+            "NHWC", "NCHW", "NCHW_VECT_C". Default: "NHWC".
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: The maximum of each window. A tensor of dtype T.
 
     Dtypes:
         T: float16, bfloat16, float32, float64, int32, int64, uint8, int16, int8, uint16,
             qint8.
+
+    Example:
+        >>> image = np.float32([1, 3, 2, 0]).reshape(1, 1, 4, 1)
+        >>> ops.max_pool_v2(image, [1, 1, 2, 1], [1, 1, 2, 1], padding="VALID").numpy().ravel()
+        array([3., 2.], dtype=float32)
     """
     return build(
         MaxPoolV2Inst,
@@ -4608,26 +4716,37 @@ def max_pool_with_argmax(
     include_batch_in_index: bool = False,
     name: str | None = None,
 ) -> MaxPoolWithArgmaxInst[Any, T_Float_Int_Uint]:
-    """Builds the op MaxPoolWithArgmax.
+    """The maximum of each window, and where it is.
+
+    A position is `(y * width + x) * channels + c`. Unlike PyTorch's, it counts the channels.
 
     Same op as `tf.raw_ops.MaxPoolWithArgmax`.
 
     Args:
-        input: A tensor of dtype T.
-        ksize: A list of ints, at least 4.
-        strides: A list of ints, at least 4.
-        Targmax: A dtype among int32, int64. Default: tfops.int64.
-        padding: A string among "SAME", "VALID".
-        include_batch_in_index: A bool. Default: False.
+        input: Of shape [batch, height, width, channels]. A tensor of dtype T.
+        ksize: The window's size on each axis of the input. A list of ints, at least 4.
+        strides: The step on each axis of the input, with 1 for the batch and the channels. A
+            list of ints, at least 4.
+        Targmax: The dtype of the positions. A dtype among int32, int64. Default: tfops.int64.
+        padding: "VALID" for whole windows alone, or "SAME" for the size divided by the
+            stride, rounded up. A string among "SAME", "VALID".
+        include_batch_in_index: Whether positions count in the whole batch, and not in one
+            image. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
-        argmax: A tensor of dtype Targmax.
+        output: The maxima. A tensor of dtype T.
+        argmax: Their positions, in the same shape. A tensor of dtype Targmax.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
             uint32, uint64.
+
+    Example:
+        >>> image = np.float32([1, 3, 2, 0]).reshape(1, 1, 4, 1)
+        >>> window = {"ksize": [1, 1, 2, 1], "strides": [1, 1, 2, 1], "padding": "VALID"}
+        >>> ops.max_pool_with_argmax(image, **window).argmax().numpy().ravel()
+        array([1, 2])
     """
     return build(
         MaxPoolWithArgmaxInst,
@@ -4672,22 +4791,26 @@ def nth_element(
     reverse: bool = False,
     name: str | None = None,
 ) -> NthElementInst[T_Float_Int_Uint]:
-    """Builds the op NthElement.
+    """The element that would be at a position if each row were sorted.
 
     Same op as `tf.raw_ops.NthElement`.
 
     Args:
-        input: A tensor of dtype T.
-        n: A tensor of dtype int32.
-        reverse: A bool. Default: False.
+        input: Rows along the last axis. A tensor of dtype T.
+        n: The position, a scalar from 0. A tensor of dtype int32.
+        reverse: Whether it counts from the largest. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        values: A tensor of dtype T.
+        values: One for each row. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
             uint32, uint64.
+
+    Example:
+        >>> ops.nth_element([[5, 1, 3]], 1).numpy()
+        array([3], dtype=int32)
     """
     return build(NthElementInst, [input, n], {"reverse": reverse}, name)
 
@@ -4745,7 +4868,8 @@ def quantized_avg_pool(
 ) -> QuantizedAvgPoolInst[T_Quant]:
     """Builds the op QuantizedAvgPool.
 
-    Same op as `tf.raw_ops.QuantizedAvgPool`.
+    Same op as `tf.raw_ops.QuantizedAvgPool`. TensorFlow wraps it in
+    `tf.compat.v1.nn.quantized_avg_pool`.
 
     Args:
         input: A tensor of dtype T.
@@ -5122,7 +5246,8 @@ def quantized_conv2d(
 ) -> QuantizedConv2DInst[T_Quant, T_Quant_2, Any]:
     """Builds the op QuantizedConv2D.
 
-    Same op as `tf.raw_ops.QuantizedConv2D`.
+    Same op as `tf.raw_ops.QuantizedConv2D`. TensorFlow wraps it in
+    `tf.compat.v1.nn.quantized_conv2d`.
 
     Args:
         input: A tensor of dtype Tinput.
@@ -8473,7 +8598,8 @@ def quantized_max_pool(
 ) -> QuantizedMaxPoolInst[T_Quant]:
     """Builds the op QuantizedMaxPool.
 
-    Same op as `tf.raw_ops.QuantizedMaxPool`.
+    Same op as `tf.raw_ops.QuantizedMaxPool`. TensorFlow wraps it in
+    `tf.compat.v1.nn.quantized_max_pool`.
 
     Args:
         input: A tensor of dtype T.
@@ -8742,7 +8868,8 @@ def quantized_relu_x(
 ) -> QuantizedReluXInst[T_Quant, Any]:
     """Builds the op QuantizedReluX.
 
-    Same op as `tf.raw_ops.QuantizedReluX`.
+    Same op as `tf.raw_ops.QuantizedReluX`. TensorFlow wraps it in
+    `tf.compat.v1.nn.quantized_relu_x`.
 
     Args:
         features: A tensor of dtype Tinput.
@@ -8879,21 +9006,27 @@ def relu6_grad(
     *,
     name: str | None = None,
 ) -> Relu6GradInst[T_Float_Int_Uint]:
-    """Builds the op Relu6Grad.
+    """The gradient of relu6.
+
+    It passes where features is strictly between 0 and 6, and is 0 elsewhere.
 
     Same op as `tf.raw_ops.Relu6Grad`.
 
     Args:
-        gradients: A tensor of dtype T.
-        features: A tensor of dtype T.
+        gradients: That of the activation's result. A tensor of dtype T.
+        features: The activation's input, in the same shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        backprops: A tensor of dtype T.
+        backprops: The gradient of its input. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
             uint32, uint64.
+
+    Example:
+        >>> ops.relu6_grad([1.0, 1.0, 1.0], [0.0, 3.0, 6.0]).numpy()
+        array([0., 1., 0.], dtype=float32)
     """
     return build(Relu6GradInst, [gradients, features], {}, name)
 
@@ -8923,21 +9056,27 @@ def relu_grad(
     *,
     name: str | None = None,
 ) -> ReluGradInst[T_Float_Int_Uint]:
-    """Builds the op ReluGrad.
+    """The gradient of relu.
+
+    It passes where features is above 0, and is 0 elsewhere, also at 0 itself.
 
     Same op as `tf.raw_ops.ReluGrad`.
 
     Args:
-        gradients: A tensor of dtype T.
-        features: A tensor of dtype T.
+        gradients: That of the activation's result. A tensor of dtype T.
+        features: The activation's input, in the same shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        backprops: A tensor of dtype T.
+        backprops: The gradient of its input. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
             uint32, uint64.
+
+    Example:
+        >>> ops.relu_grad([1.0, 1.0, 1.0], [-1.0, 0.0, 1.0]).numpy()
+        array([0., 0., 1.], dtype=float32)
     """
     return build(ReluGradInst, [gradients, features], {}, name)
 
@@ -9005,20 +9144,26 @@ def selu_grad(
     *,
     name: str | None = None,
 ) -> SeluGradInst[T_Float]:
-    """Builds the op SeluGrad.
+    """The gradient of selu.
+
+    It takes the activation's result, not its input.
 
     Same op as `tf.raw_ops.SeluGrad`.
 
     Args:
-        gradients: A tensor of dtype T.
-        outputs: A tensor of dtype T.
+        gradients: That of the activation's result. A tensor of dtype T.
+        outputs: The activation's result, in the same shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        backprops: A tensor of dtype T.
+        backprops: The gradient of its input. A tensor of dtype T.
 
     Dtypes:
         T: float16, bfloat16, float32, float64.
+
+    Example:
+        >>> ops.selu_grad([1.0, 1.0, 1.0], [-0.5, 0.5, 1.0]).numpy()
+        array([1.2580993, 1.050701 , 1.050701 ], dtype=float32)
     """
     return build(SeluGradInst, [gradients, outputs], {}, name)
 
@@ -9184,20 +9329,26 @@ def softplus_grad(
     *,
     name: str | None = None,
 ) -> SoftplusGradInst[T_Float]:
-    """Builds the op SoftplusGrad.
+    """The gradient of softplus.
+
+    The factor is `sigmoid(features)`.
 
     Same op as `tf.raw_ops.SoftplusGrad`.
 
     Args:
-        gradients: A tensor of dtype T.
-        features: A tensor of dtype T.
+        gradients: That of the activation's result. A tensor of dtype T.
+        features: The activation's input, in the same shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        backprops: A tensor of dtype T.
+        backprops: The gradient of its input. A tensor of dtype T.
 
     Dtypes:
         T: float16, bfloat16, float32, float64.
+
+    Example:
+        >>> ops.softplus_grad([1.0, 1.0, 1.0], [-1.0, 0.0, 1.0]).numpy()
+        array([0.26894143, 0.5       , 0.7310586 ], dtype=float32)
     """
     return build(SoftplusGradInst, [gradients, features], {}, name)
 
@@ -9265,20 +9416,26 @@ def softsign_grad(
     *,
     name: str | None = None,
 ) -> SoftsignGradInst[T_Float]:
-    """Builds the op SoftsignGrad.
+    """The gradient of softsign.
+
+    The factor is `1 / (1 + abs(features))**2`.
 
     Same op as `tf.raw_ops.SoftsignGrad`.
 
     Args:
-        gradients: A tensor of dtype T.
-        features: A tensor of dtype T.
+        gradients: That of the activation's result. A tensor of dtype T.
+        features: The activation's input, in the same shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        backprops: A tensor of dtype T.
+        backprops: The gradient of its input. A tensor of dtype T.
 
     Dtypes:
         T: float16, bfloat16, float32, float64.
+
+    Example:
+        >>> ops.softsign_grad([1.0, 1.0, 1.0], [-1.0, 0.0, 1.0]).numpy()
+        array([0.25, 1.  , 0.25], dtype=float32)
     """
     return build(SoftsignGradInst, [gradients, features], {}, name)
 

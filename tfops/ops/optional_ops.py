@@ -44,19 +44,26 @@ def optional_from_value(
     *,
     name: str | None = None,
 ) -> OptionalFromValueInst:
-    """Builds the op OptionalFromValue.
+    """An optional that holds some tensors.
+
+    The gradients of branches use optionals for what only one branch computes.
 
     Same op as `tf.raw_ops.OptionalFromValue`.
 
     Args:
-        components: A list of tensors with dtypes Toutput_types, at least 1.
+        components: The tensors. A list of tensors with dtypes Toutput_types, at least 1.
         name: The node's name.
 
     Outputs:
-        optional: A tensor of dtype variant.
+        optional: A scalar variant tensor that holds some tensors, or nothing. A tensor of
+            dtype variant.
 
     Dtypes:
         Toutput_types: any.
+
+    Example:
+        >>> bool(ops.optional_has_value(ops.optional_from_value([1, 2.0])))
+        True
     """
     return build(OptionalFromValueInst, [components], {}, name)
 
@@ -87,18 +94,27 @@ def optional_get_value(
     output_shapes: Sequence[ShapeLike],
     name: str | None = None,
 ) -> OptionalGetValueInst:
-    """Builds the op OptionalGetValue.
+    """The tensors that an optional holds.
+
+    It is an error if it holds nothing.
 
     Same op as `tf.raw_ops.OptionalGetValue`.
 
     Args:
-        optional: A tensor of dtype variant.
-        output_types: A list of dtypes, at least 1.
-        output_shapes: A list of shapes, at least 1.
+        optional: A scalar variant tensor that holds some tensors, or nothing. A tensor of
+            dtype variant.
+        output_types: Their dtypes. A list of dtypes, at least 1.
+        output_shapes: The shape of each, with None for a size that varies. A list of shapes,
+            at least 1.
         name: The node's name.
 
     Outputs:
-        components: A list of tensors with dtypes output_types, at least 1.
+        components: The tensors. A list of tensors with dtypes output_types, at least 1.
+
+    Example:
+        >>> held = ops.optional_from_value([7])
+        >>> int(ops.optional_get_value(held, output_types=[tf.int32], output_shapes=[[]])[0])
+        7
     """
     return build(
         OptionalGetValueInst,
@@ -126,16 +142,21 @@ def optional_has_value(
     *,
     name: str | None = None,
 ) -> OptionalHasValueInst:
-    """Builds the op OptionalHasValue.
+    """Whether an optional holds tensors.
 
     Same op as `tf.raw_ops.OptionalHasValue`.
 
     Args:
-        optional: A tensor of dtype variant.
+        optional: A scalar variant tensor that holds some tensors, or nothing. A tensor of
+            dtype variant.
         name: The node's name.
 
     Outputs:
-        has_value: A tensor of dtype bool.
+        has_value: A scalar. A tensor of dtype bool.
+
+    Example:
+        >>> bool(ops.optional_has_value(ops.optional_none()))
+        False
     """
     return build(OptionalHasValueInst, [optional], {}, name)
 
@@ -151,7 +172,7 @@ class OptionalNoneInst(OperandInst[Variant], op_type="OptionalNone"):
 
 @binding
 def optional_none(*, name: str | None = None) -> OptionalNoneInst:
-    """Builds the op OptionalNone.
+    """An optional that holds nothing.
 
     Same op as `tf.raw_ops.OptionalNone`.
 
@@ -159,6 +180,11 @@ def optional_none(*, name: str | None = None) -> OptionalNoneInst:
         name: The node's name.
 
     Outputs:
-        optional: A tensor of dtype variant.
+        optional: A scalar variant tensor that holds some tensors, or nothing. A tensor of
+            dtype variant.
+
+    Example:
+        >>> bool(ops.optional_has_value(ops.optional_none()))
+        False
     """
     return build(OptionalNoneInst, [], {}, name)

@@ -78,24 +78,36 @@ def decode_csv(
     select_cols: Sequence[int] = (),
     name: str | None = None,
 ) -> DecodeCSVInst:
-    """Builds the op DecodeCSV.
+    """Splits lines of CSV into a tensor for each column.
+
+    A line with another number of fields is an error, and so is a header where numbers are
+    expected.
 
     Same op as `tf.raw_ops.DecodeCSV`.
 
     Args:
-        records: A tensor of dtype string.
-        record_defaults: A list of tensors with dtypes OUT_TYPE, at least 1.
-        field_delim: A string. Default: ",".
-        use_quote_delim: A bool. Default: True.
-        na_value: A string. Default: \"\".
-        select_cols: A list of ints. Default: ().
+        records: A line in each element. A tensor of dtype string.
+        record_defaults: For each column, the value of an empty field, which sets its dtype.
+            An empty tensor makes the field required. A list of tensors with dtypes OUT_TYPE,
+            at least 1.
+        field_delim: One character. A string. Default: ",".
+        use_quote_delim: Whether double quotes enclose a field, or are plain characters. A
+            bool. Default: True.
+        na_value: A text that counts as an empty field. A string. Default: \"\".
+        select_cols: The columns to read, in ascending order; or none, for all. A list of
+            ints. Default: ().
         name: The node's name.
 
     Outputs:
-        output: A list of tensors with dtypes OUT_TYPE, at least 1.
+        output: Each in the shape of records. A list of tensors with dtypes OUT_TYPE, at least
+            1.
 
     Dtypes:
         OUT_TYPE: float32, float64, int32, int64, string.
+
+    Example:
+        >>> [x.numpy().tolist() for x in ops.decode_csv(['1,"a,b"', ",c"], [-1, \"\"])]
+        [[1, -1], [b'a,b', b'c']]
     """
     return build(
         DecodeCSVInst,
@@ -132,17 +144,23 @@ def decode_compressed(
     compression_type: str | _bytes = "",
     name: str | None = None,
 ) -> DecodeCompressedInst:
-    """Builds the op DecodeCompressed.
+    """Decompresses each string.
 
     Same op as `tf.raw_ops.DecodeCompressed`.
 
     Args:
-        bytes: A tensor of dtype string.
-        compression_type: A string. Default: \"\".
+        bytes: Strings, in any shape. A tensor of dtype string.
+        compression_type: "ZLIB", "GZIP", or empty to leave them as they are. A string.
+            Default: \"\".
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype string.
+        output: In the same shape. A tensor of dtype string.
+
+    Example:
+        >>> import gzip
+        >>> ops.decode_compressed(gzip.compress(b"text"), compression_type="GZIP").numpy()
+        b'text'
     """
     return build(DecodeCompressedInst, [bytes], {"compression_type": compression_type}, name)
 
@@ -165,16 +183,24 @@ def decode_json_example(
     *,
     name: str | None = None,
 ) -> DecodeJSONExampleInst:
-    """Builds the op DecodeJSONExample.
+    """Converts Example messages from protobuf's JSON form to the binary one.
+
+    It does not read any other JSON. In that form, the values of a bytes_list are in base64.
 
     Same op as `tf.raw_ops.DecodeJSONExample`.
 
     Args:
-        json_examples: A tensor of dtype string.
+        json_examples: Of any shape. A tensor of dtype string.
         name: The node's name.
 
     Outputs:
-        binary_examples: A tensor of dtype string.
+        binary_examples: In the same shape, for parse_example_v2. A tensor of dtype string.
+
+    Example:
+        >>> text = '{"features": {"feature": {"n": {"int64List": {"value": [7]}}}}}'
+        >>> example = tf.train.Example.FromString(ops.decode_json_example(text).numpy())
+        >>> example.features.feature["n"].int64_list.value[0]
+        7
     """
     return build(DecodeJSONExampleInst, [json_examples], {}, name)
 
@@ -209,20 +235,25 @@ def decode_padded_raw(
     little_endian: bool = True,
     name: str | None = None,
 ) -> DecodePaddedRawInst[T_Float_Int_U8_U16]:
-    """Builds the op DecodePaddedRaw.
+    """Reads the bytes of strings as numbers, after cutting each or padding it with zeros.
 
     Same op as `tf.raw_ops.DecodePaddedRaw`.
 
     Args:
-        input_bytes: A tensor of dtype string.
-        fixed_length: A tensor of dtype int32.
-        out_type: A dtype among float16, float32, float64, int32, uint16, uint8, int16, int8,
-            int64, bfloat16.
-        little_endian: A bool. Default: True.
+        input_bytes: Strings, in any shape. A tensor of dtype string.
+        fixed_length: In bytes, and a multiple of the dtype's size. A tensor of dtype int32.
+        out_type: That of the result. A dtype among float16, float32, float64, int32, uint16,
+            uint8, int16, int8, int64, bfloat16.
+        little_endian: The order of the bytes in a number. A bool. Default: True.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype out_type.
+        output: With one more axis, for the numbers of each string. A tensor of dtype
+            out_type.
+
+    Example:
+        >>> ops.decode_padded_raw(["a", "abc"], 2, out_type=tf.uint8).numpy().tolist()
+        [[97, 0], [97, 98]]
     """
     return build(
         DecodePaddedRawInst,
@@ -258,19 +289,26 @@ def decode_raw(
     little_endian: bool = True,
     name: str | None = None,
 ) -> DecodeRawInst[T_Float_Complex_Int_U8_Bool_U16]:
-    """Builds the op DecodeRaw.
+    """Reads the bytes of strings as numbers.
+
+    All the strings must have one length, which is a multiple of the dtype's size.
 
     Same op as `tf.raw_ops.DecodeRaw`.
 
     Args:
-        bytes: A tensor of dtype string.
-        out_type: A dtype among float16, float32, float64, int32, uint16, uint8, int16, int8,
-            int64, complex64, complex128, bool, bfloat16.
-        little_endian: A bool. Default: True.
+        bytes: Strings, in any shape. A tensor of dtype string.
+        out_type: That of the result. A dtype among float16, float32, float64, int32, uint16,
+            uint8, int16, int8, int64, complex64, complex128, bool, bfloat16.
+        little_endian: The order of the bytes in a number. A bool. Default: True.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype out_type.
+        output: With one more axis, for the numbers of each string. A tensor of dtype
+            out_type.
+
+    Example:
+        >>> ops.decode_raw(b"\\x01\\x00\\x00\\x01", out_type=tf.int16).numpy()
+        array([  1, 256], dtype=int16)
     """
     return build(
         DecodeRawInst,
@@ -348,28 +386,47 @@ def parse_example(
     dense_shapes: Sequence[ShapeLike],
     name: str | None = None,
 ) -> ParseExampleInst:
-    """Builds the op ParseExample.
+    """Reads features out of a batch of Example messages.
+
+    Each key is an input of its own. A feature of another dtype than is asked for is an error.
 
     This op has a newer form, parse_example_v2. Same op as `tf.raw_ops.ParseExample`.
 
     Args:
-        serialized: A tensor of dtype string.
-        names: A tensor of dtype string.
-        sparse_keys: A list of Nsparse tensors of dtype string, at least 0.
-        dense_keys: A list of Ndense tensors of dtype string, at least 0.
-        dense_defaults: A list of tensors with dtypes Tdense.
-        sparse_types: A list of dtypes among float32, int64, string.
-        dense_shapes: A list of shapes.
+        serialized: Serialised Example messages, as a vector. A tensor of dtype string.
+        names: Their names for error messages, or an empty vector. A tensor of dtype string.
+        sparse_keys: The names of the features to give as sparse tensors. A list of Nsparse
+            tensors of dtype string, at least 0.
+        dense_keys: The names of those that have a fixed shape. A list of Ndense tensors of
+            dtype string, at least 0.
+        dense_defaults: A value for each dense feature, which sets its dtype. An empty one
+            makes the feature required. A list of tensors with dtypes Tdense.
+        sparse_types: The dtype of each sparse feature: float32, int64 or string. A list of
+            dtypes among float32, int64, string.
+        dense_shapes: The shape of each dense feature in one example. If its first size is
+            None, the examples are padded with the default, a scalar. A list of shapes.
         name: The node's name.
 
     Outputs:
-        sparse_indices: A list of Nsparse tensors of dtype int64, at least 0.
-        sparse_values: A list of tensors with dtypes sparse_types.
-        sparse_shapes: A list of Nsparse tensors of dtype int64, at least 0.
-        dense_values: A list of tensors with dtypes Tdense.
+        sparse_indices: Those of each sparse feature. A list of Nsparse tensors of dtype
+            int64, at least 0.
+        sparse_values: Those of each. A list of tensors with dtypes sparse_types.
+        sparse_shapes: The dense shape of each. A list of Nsparse tensors of dtype int64, at
+            least 0.
+        dense_values: A tensor for each dense feature. A list of tensors with dtypes Tdense.
 
     Dtypes:
         Tdense: float32, int64, string.
+
+    Example:
+        >>> example = tf.train.Example()
+        >>> example.features.feature["n"].int64_list.value.extend([1, 2])
+        >>> data = example.SerializeToString()
+        >>> parsed = ops.parse_example(
+        ...     [data], [\"\"], [], ["n"], [np.int64([])], sparse_types=[], dense_shapes=[[2]]
+        ... )
+        >>> parsed.dense_values()[0].numpy().tolist()
+        [[1, 2]]
     """
     return build(
         ParseExampleInst,
@@ -465,34 +522,69 @@ def parse_example_v2(
     dense_shapes: Sequence[ShapeLike],
     name: str | None = None,
 ) -> ParseExampleV2Inst:
-    """Builds the op ParseExampleV2.
+    """Reads features out of Example messages, as dense, sparse or ragged tensors.
+
+    The keys of each kind are one vector. A feature of another dtype than is asked for is an
+    error.
 
     Same op as `tf.raw_ops.ParseExampleV2`.
 
     Args:
-        serialized: A tensor of dtype string.
-        names: A tensor of dtype string.
-        sparse_keys: A tensor of dtype string.
-        dense_keys: A tensor of dtype string.
-        ragged_keys: A tensor of dtype string.
-        dense_defaults: A list of tensors with dtypes Tdense.
-        num_sparse: An int, at least 0.
-        sparse_types: A list of dtypes among float32, int64, string.
-        ragged_value_types: A list of dtypes among float32, int64, string.
-        ragged_split_types: A list of dtypes among int32, int64.
-        dense_shapes: A list of shapes.
+        serialized: One serialised Example message, or a vector of them. A tensor of dtype
+            string.
+        names: Their names for error messages, or an empty vector. A tensor of dtype string.
+        sparse_keys: The names of the features to give as sparse tensors. A tensor of dtype
+            string.
+        dense_keys: The names of those that have a fixed shape. A tensor of dtype string.
+        ragged_keys: The names of the features to give as ragged tensors. A tensor of dtype
+            string.
+        dense_defaults: A value for each dense feature, which sets its dtype. An empty one
+            makes the feature required. A list of tensors with dtypes Tdense.
+        num_sparse: The number of sparse keys. An int, at least 0.
+        sparse_types: The dtype of each sparse feature: float32, int64 or string. A list of
+            dtypes among float32, int64, string.
+        ragged_value_types: The dtype of each. A list of dtypes among float32, int64, string.
+        ragged_split_types: That of its splits: int32 or int64. A list of dtypes among int32,
+            int64.
+        dense_shapes: The shape of each dense feature in one example. If its first size is
+            None, the examples are padded with the default, a scalar. A list of shapes.
         name: The node's name.
 
     Outputs:
-        sparse_indices: A list of num_sparse tensors of dtype int64, at least 0.
-        sparse_values: A list of tensors with dtypes sparse_types.
-        sparse_shapes: A list of num_sparse tensors of dtype int64, at least 0.
-        dense_values: A list of tensors with dtypes Tdense.
-        ragged_values: A list of tensors with dtypes ragged_value_types.
-        ragged_row_splits: A list of tensors with dtypes ragged_split_types.
+        sparse_indices: Those of each sparse feature. A list of num_sparse tensors of dtype
+            int64, at least 0.
+        sparse_values: Those of each. A list of tensors with dtypes sparse_types.
+        sparse_shapes: The dense shape of each. A list of num_sparse tensors of dtype int64,
+            at least 0.
+        dense_values: A tensor for each dense feature. A list of tensors with dtypes Tdense.
+        ragged_values: Those of each ragged feature. A list of tensors with dtypes
+            ragged_value_types.
+        ragged_row_splits: For each, where each example's values start, and then the end. A
+            list of tensors with dtypes ragged_split_types.
 
     Dtypes:
         Tdense: float32, int64, string.
+
+    Example:
+        >>> example = tf.train.Example()
+        >>> example.features.feature["n"].int64_list.value.extend([1, 2])
+        >>> data = example.SerializeToString()
+        >>> none = tf.constant([], tf.string)
+        >>> parsed = ops.parse_example_v2(
+        ...     [data, b\"\"],
+        ...     none,
+        ...     none,
+        ...     none,
+        ...     ["n"],
+        ...     [],
+        ...     num_sparse=0,
+        ...     sparse_types=[],
+        ...     ragged_value_types=[tf.int64],
+        ...     ragged_split_types=[tf.int64],
+        ...     dense_shapes=[],
+        ... )
+        >>> parsed.ragged_row_splits()[0].numpy()
+        array([0, 2, 2])
     """
     return build(
         ParseExampleV2Inst,
@@ -857,61 +949,106 @@ def parse_sequence_example_v2(
     feature_list_dense_shapes: Sequence[ShapeLike] = (),
     name: str | None = None,
 ) -> ParseSequenceExampleV2Inst:
-    """Builds the op ParseSequenceExampleV2.
+    """Reads SequenceExample messages: features of a whole sequence, and features of each step.
+
+    The first kind, the context, is read as by parse_example_v2. The second, the feature
+    lists, has one more axis, for the steps. Dense lists are padded to the longest in the
+    batch.
 
     Same op as `tf.raw_ops.ParseSequenceExampleV2`.
 
     Args:
-        serialized: A tensor of dtype string.
-        debug_name: A tensor of dtype string.
-        context_sparse_keys: A tensor of dtype string.
-        context_dense_keys: A tensor of dtype string.
-        context_ragged_keys: A tensor of dtype string.
-        feature_list_sparse_keys: A tensor of dtype string.
-        feature_list_dense_keys: A tensor of dtype string.
-        feature_list_ragged_keys: A tensor of dtype string.
-        feature_list_dense_missing_assumed_empty: A tensor of dtype bool.
-        context_dense_defaults: A list of tensors with dtypes Tcontext_dense.
-        Ncontext_sparse: An int, at least 0. Default: 0.
-        context_sparse_types: A list of dtypes among float32, int64, string. Default: ().
-        context_ragged_value_types: A list of dtypes among float32, int64, string. Default:
-            ().
-        context_ragged_split_types: A list of dtypes among int32, int64. Default: ().
-        context_dense_shapes: A list of shapes. Default: ().
-        Nfeature_list_sparse: An int, at least 0. Default: 0.
-        Nfeature_list_dense: An int, at least 0. Default: 0.
-        feature_list_dense_types: A list of dtypes among float32, int64, string. Default: ().
-        feature_list_sparse_types: A list of dtypes among float32, int64, string. Default: ().
-        feature_list_ragged_value_types: A list of dtypes among float32, int64, string.
+        serialized: One serialised message, or a vector of them. A tensor of dtype string.
+        debug_name: Their names for error messages, or an empty vector. A tensor of dtype
+            string.
+        context_sparse_keys: The names of the context's sparse features, a vector. A tensor of
+            dtype string.
+        context_dense_keys: Those of its dense ones. A tensor of dtype string.
+        context_ragged_keys: Those of its ragged ones. A tensor of dtype string.
+        feature_list_sparse_keys: The names of the lists to give as sparse tensors. A tensor
+            of dtype string.
+        feature_list_dense_keys: Those to give as dense ones. A tensor of dtype string.
+        feature_list_ragged_keys: Those to give as ragged ones. A tensor of dtype string.
+        feature_list_dense_missing_assumed_empty: For each dense list, whether it may be
+            missing. A tensor of dtype bool.
+        context_dense_defaults: A value for each dense feature. An empty one makes it
+            required. A list of tensors with dtypes Tcontext_dense.
+        Ncontext_sparse: The number of context_sparse_keys. An int, at least 0. Default: 0.
+        context_sparse_types: The dtype of each. A list of dtypes among float32, int64,
+            string. Default: ().
+        context_ragged_value_types: The dtype of each ragged feature. A list of dtypes among
+            float32, int64, string. Default: ().
+        context_ragged_split_types: That of its splits. A list of dtypes among int32, int64.
             Default: ().
-        feature_list_ragged_split_types: A list of dtypes among int32, int64. Default: ().
-        feature_list_dense_shapes: A list of shapes. Default: ().
+        context_dense_shapes: The shape of each dense feature in one example. A list of
+            shapes. Default: ().
+        Nfeature_list_sparse: The number of feature_list_sparse_keys. An int, at least 0.
+            Default: 0.
+        Nfeature_list_dense: The number of feature_list_dense_keys. An int, at least 0.
+            Default: 0.
+        feature_list_dense_types: The dtype of each dense list. A list of dtypes among
+            float32, int64, string. Default: ().
+        feature_list_sparse_types: That of each sparse list. A list of dtypes among float32,
+            int64, string. Default: ().
+        feature_list_ragged_value_types: That of each ragged list. A list of dtypes among
+            float32, int64, string. Default: ().
+        feature_list_ragged_split_types: That of its splits. A list of dtypes among int32,
+            int64. Default: ().
+        feature_list_dense_shapes: The shape of one step of each dense list. A list of shapes.
+            Default: ().
         name: The node's name.
 
     Outputs:
-        context_sparse_indices: A list of Ncontext_sparse tensors of dtype int64, at least 0.
-        context_sparse_values: A list of tensors with dtypes context_sparse_types.
-        context_sparse_shapes: A list of Ncontext_sparse tensors of dtype int64, at least 0.
-        context_dense_values: A list of tensors with dtypes Tcontext_dense.
-        context_ragged_values: A list of tensors with dtypes context_ragged_value_types.
-        context_ragged_row_splits: A list of tensors with dtypes context_ragged_split_types.
-        feature_list_sparse_indices: A list of Nfeature_list_sparse tensors of dtype int64, at
-            least 0.
-        feature_list_sparse_values: A list of tensors with dtypes feature_list_sparse_types.
-        feature_list_sparse_shapes: A list of Nfeature_list_sparse tensors of dtype int64, at
-            least 0.
-        feature_list_dense_values: A list of tensors with dtypes feature_list_dense_types.
-        feature_list_dense_lengths: A list of Nfeature_list_dense tensors of dtype int64, at
-            least 0.
-        feature_list_ragged_values: A list of tensors with dtypes
+        context_sparse_indices: Those of each sparse feature. A list of Ncontext_sparse
+            tensors of dtype int64, at least 0.
+        context_sparse_values: Those of each. A list of tensors with dtypes
+            context_sparse_types.
+        context_sparse_shapes: The dense shape of each. A list of Ncontext_sparse tensors of
+            dtype int64, at least 0.
+        context_dense_values: A tensor for each dense feature. A list of tensors with dtypes
+            Tcontext_dense.
+        context_ragged_values: Those of each ragged feature. A list of tensors with dtypes
+            context_ragged_value_types.
+        context_ragged_row_splits: Where each example's values start. A list of tensors with
+            dtypes context_ragged_split_types.
+        feature_list_sparse_indices: Those of each sparse list. A list of Nfeature_list_sparse
+            tensors of dtype int64, at least 0.
+        feature_list_sparse_values: Those of each. A list of tensors with dtypes
+            feature_list_sparse_types.
+        feature_list_sparse_shapes: The dense shape of each. A list of Nfeature_list_sparse
+            tensors of dtype int64, at least 0.
+        feature_list_dense_values: A tensor for each dense list. A list of tensors with dtypes
+            feature_list_dense_types.
+        feature_list_dense_lengths: For each, the number of steps in each example. A list of
+            Nfeature_list_dense tensors of dtype int64, at least 0.
+        feature_list_ragged_values: Those of each ragged list. A list of tensors with dtypes
             feature_list_ragged_value_types.
-        feature_list_ragged_outer_splits: A list of tensors with dtypes
-            feature_list_ragged_split_types.
-        feature_list_ragged_inner_splits: A list of tensors with dtypes
-            feature_list_ragged_split_types.
+        feature_list_ragged_outer_splits: Where each example's steps start. A list of tensors
+            with dtypes feature_list_ragged_split_types.
+        feature_list_ragged_inner_splits: Where each step's values start. A list of tensors
+            with dtypes feature_list_ragged_split_types.
 
     Dtypes:
         Tcontext_dense: float32, int64, string.
+
+    Example:
+        >>> example = tf.train.SequenceExample()
+        >>> steps = example.feature_lists.feature_list["n"].feature
+        >>> _ = [steps.add(int64_list={"value": [n]}) for n in (7, 8)]
+        >>> none = tf.constant([], tf.string)
+        >>> parsed = ops.parse_sequence_example_v2(
+        ...     example.SerializeToString(),
+        ...     *[none] * 5,
+        ...     ["n"],
+        ...     none,
+        ...     [False],
+        ...     [],
+        ...     Nfeature_list_dense=1,
+        ...     feature_list_dense_types=[tf.int64],
+        ...     feature_list_dense_shapes=[[]],
+        ... )
+        >>> parsed.feature_list_dense_values()[0].numpy()
+        array([7, 8])
     """
     return build(
         ParseSequenceExampleV2Inst,
@@ -1007,28 +1144,51 @@ def parse_single_example(
     dense_shapes: Sequence[ShapeLike],
     name: str | None = None,
 ) -> ParseSingleExampleInst:
-    """Builds the op ParseSingleExample.
+    """Reads features out of one Example message.
+
+    The keys are attrs, and the results have no batch axis.
 
     Same op as `tf.raw_ops.ParseSingleExample`.
 
     Args:
-        serialized: A tensor of dtype string.
-        dense_defaults: A list of tensors with dtypes Tdense.
-        num_sparse: An int, at least 0.
-        sparse_keys: A list of strings.
-        dense_keys: A list of strings.
-        sparse_types: A list of dtypes among float32, int64, string.
-        dense_shapes: A list of shapes.
+        serialized: The message, as a scalar. A tensor of dtype string.
+        dense_defaults: A value for each dense feature, which sets its dtype. An empty one
+            makes the feature required. A list of tensors with dtypes Tdense.
+        num_sparse: The number of sparse keys. An int, at least 0.
+        sparse_keys: The names of the features to give as sparse tensors. A list of strings.
+        dense_keys: The names of those that have a fixed shape. A list of strings.
+        sparse_types: The dtype of each sparse feature: float32, int64 or string. A list of
+            dtypes among float32, int64, string.
+        dense_shapes: The shape of each dense feature in one example. If its first size is
+            None, the examples are padded with the default, a scalar. A list of shapes.
         name: The node's name.
 
     Outputs:
-        sparse_indices: A list of num_sparse tensors of dtype int64, at least 0.
-        sparse_values: A list of tensors with dtypes sparse_types.
-        sparse_shapes: A list of num_sparse tensors of dtype int64, at least 0.
-        dense_values: A list of tensors with dtypes Tdense.
+        sparse_indices: Those of each sparse feature. A list of num_sparse tensors of dtype
+            int64, at least 0.
+        sparse_values: Those of each. A list of tensors with dtypes sparse_types.
+        sparse_shapes: The dense shape of each. A list of num_sparse tensors of dtype int64,
+            at least 0.
+        dense_values: A tensor for each dense feature. A list of tensors with dtypes Tdense.
 
     Dtypes:
         Tdense: float32, int64, string.
+
+    Example:
+        >>> example = tf.train.Example()
+        >>> example.features.feature["n"].int64_list.value.extend([1, 2])
+        >>> data = example.SerializeToString()
+        >>> parsed = ops.parse_single_example(
+        ...     data,
+        ...     [np.float32(0.5)],
+        ...     num_sparse=0,
+        ...     sparse_keys=[],
+        ...     dense_keys=["missing"],
+        ...     sparse_types=[],
+        ...     dense_shapes=[[]],
+        ... )
+        >>> float(parsed.dense_values()[0])
+        0.5
     """
     return build(
         ParseSingleExampleInst,
@@ -1240,17 +1400,23 @@ def parse_tensor(
     out_type: DTypeLike[T_Any],
     name: str | None = None,
 ) -> ParseTensorInst[T_Any]:
-    """Builds the op ParseTensor.
+    """The tensor in the bytes of a TensorProto.
+
+    While building, not even its rank is known; declare it with ensure_shape.
 
     Same op as `tf.raw_ops.ParseTensor`.
 
     Args:
-        serialized: A tensor of dtype string.
-        out_type: A dtype.
+        serialized: A scalar. A tensor of dtype string.
+        out_type: The tensor's dtype. Nothing is converted, so any other is an error. A dtype.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype out_type.
+        output: The tensor. A tensor of dtype out_type.
+
+    Example:
+        >>> ops.parse_tensor(ops.serialize_tensor([1, 2]), out_type=tf.int32).numpy()
+        array([1, 2], dtype=int32)
     """
     return build(ParseTensorInst, [serialized], {"out_type": out_type}, name)
 
@@ -1276,19 +1442,23 @@ def serialize_tensor(
     *,
     name: str | None = None,
 ) -> SerializeTensorInst[T_Any]:
-    """Builds the op SerializeTensor.
+    """A tensor as the bytes of a TensorProto, with its dtype and shape.
 
     Same op as `tf.raw_ops.SerializeTensor`.
 
     Args:
-        tensor: A tensor of dtype T.
+        tensor: Of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        serialized: A tensor of dtype string.
+        serialized: A scalar. A tensor of dtype string.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> ops.parse_tensor(ops.serialize_tensor([1, 2]), out_type=tf.int32).numpy()
+        array([1, 2], dtype=int32)
     """
     return build(SerializeTensorInst, [tensor], {}, name)
 

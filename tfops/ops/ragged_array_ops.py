@@ -108,7 +108,7 @@ def ragged_cross(
 ) -> RaggedCrossInst[T_String_I64, T_I32_I64]:
     """Builds the op RaggedCross.
 
-    Same op as `tf.raw_ops.RaggedCross`.
+    Same op as `tf.raw_ops.RaggedCross`. TensorFlow wraps it in `tf.ragged.cross`.
 
     Args:
         ragged_values: A list of tensors with dtypes ragged_values_types.
@@ -205,7 +205,8 @@ def ragged_fill_empty_rows(
 ) -> RaggedFillEmptyRowsInst[T_Any]:
     """Builds the op RaggedFillEmptyRows.
 
-    Same op as `tf.raw_ops.RaggedFillEmptyRows`.
+    Same op as `tf.raw_ops.RaggedFillEmptyRows`. TensorFlow wraps it in
+    `tf.ragged_fill_empty_rows`.
 
     Args:
         value_rowids: A tensor of dtype int64.
@@ -260,7 +261,8 @@ def ragged_fill_empty_rows_grad(
 ) -> RaggedFillEmptyRowsGradInst[T_Any]:
     """Builds the op RaggedFillEmptyRowsGrad.
 
-    Same op as `tf.raw_ops.RaggedFillEmptyRowsGrad`.
+    Same op as `tf.raw_ops.RaggedFillEmptyRowsGrad`. TensorFlow wraps it in
+    `tf.ragged_fill_empty_rows_grad`.
 
     Args:
         reverse_index_map: A tensor of dtype int64.
@@ -326,27 +328,37 @@ def ragged_gather(
     OUTPUT_RAGGED_RANK: int,
     name: str | None = None,
 ) -> RaggedGatherInst[T_Any, T_I32_I64, T_I32_I64_2]:
-    """Builds the op RaggedGather.
+    """Some rows of a ragged tensor.
 
     Same op as `tf.raw_ops.RaggedGather`.
 
     Args:
-        params_nested_splits: A list of PARAMS_RAGGED_RANK tensors of dtype Tsplits, at least
+        params_nested_splits: For each ragged axis, outermost first, where each row starts,
+            and then the end. A list of PARAMS_RAGGED_RANK tensors of dtype Tsplits, at least
             1.
-        params_dense_values: A tensor of dtype Tvalues.
-        indices: A tensor of dtype Tindices.
-        OUTPUT_RAGGED_RANK: An int, at least 0.
+        params_dense_values: The values of all rows, one after another. A tensor of dtype
+            Tvalues.
+        indices: Positions on the first axis, in any shape. A tensor of dtype Tindices.
+        OUTPUT_RAGGED_RANK: The number of splits, plus the rank of indices, less 1. An int, at
+            least 0.
         name: The node's name.
 
     Outputs:
-        output_nested_splits: A list of OUTPUT_RAGGED_RANK tensors of dtype Tsplits, at least
-            0.
-        output_dense_values: A tensor of dtype Tvalues.
+        output_nested_splits: The splits of the result. A list of OUTPUT_RAGGED_RANK tensors
+            of dtype Tsplits, at least 0.
+        output_dense_values: Its values. A tensor of dtype Tvalues.
 
     Dtypes:
         Tvalues: any.
         Tindices: int32, int64.
         Tsplits: int32, int64.
+
+    Example:
+        >>> [splits], values = ops.ragged_gather(
+        ...     [[0, 2, 3]], [7, 8, 9], [1, 0], OUTPUT_RAGGED_RANK=1
+        ... )
+        >>> splits.numpy().tolist(), values.numpy().tolist()
+        ([0, 1, 3], [9, 7, 8])
     """
     return build(
         RaggedGatherInst,

@@ -156,23 +156,29 @@ def ragged_tensor_to_sparse(
     *,
     name: str | None = None,
 ) -> RaggedTensorToSparseInst[T_Any, T_I32_I64]:
-    """Builds the op RaggedTensorToSparse.
+    """A ragged tensor as a sparse one, with each row starting in the first column.
 
     Same op as `tf.raw_ops.RaggedTensorToSparse`.
 
     Args:
-        rt_nested_splits: A list of RAGGED_RANK tensors of dtype Tsplits, at least 1.
-        rt_dense_values: A tensor of dtype T.
+        rt_nested_splits: For each ragged axis, outermost first, where each row starts, and
+            then the end. A list of RAGGED_RANK tensors of dtype Tsplits, at least 1.
+        rt_dense_values: The values of all rows, one after another. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        sparse_indices: A tensor of dtype int64.
-        sparse_values: A tensor of dtype T.
-        sparse_dense_shape: A tensor of dtype int64.
+        sparse_indices: A row for each stored element, with its position. A tensor of dtype
+            int64.
+        sparse_values: Their values, a vector. A tensor of dtype T.
+        sparse_dense_shape: The smallest dense shape that holds it. A tensor of dtype int64.
 
     Dtypes:
         T: any.
         Tsplits: int32, int64.
+
+    Example:
+        >>> ops.ragged_tensor_to_sparse([[0, 2, 3]], [7, 8, 9]).sparse_indices().numpy().tolist()
+        [[0, 0], [0, 1], [1, 0]]
     """
     return build(RaggedTensorToSparseInst, [rt_nested_splits, rt_dense_values], {}, name)
 
@@ -227,26 +233,36 @@ def ragged_tensor_to_tensor(
     row_partition_types: Sequence[str | bytes],
     name: str | None = None,
 ) -> RaggedTensorToTensorInst[T_Any, T_I32_I64, T_I32_I64_2]:
-    """Builds the op RaggedTensorToTensor.
+    """A ragged tensor as a dense one, with its rows padded at the end, or cut.
 
     Same op as `tf.raw_ops.RaggedTensorToTensor`.
 
     Args:
-        shape: A tensor of dtype Tshape.
-        values: A tensor of dtype T.
-        default_value: A tensor of dtype T.
-        row_partition_tensors: A list of num_row_partition_tensors tensors of dtype Tindex, at
-            least 1.
-        row_partition_types: A list of strings.
+        shape: That of the result, with -1 for the size that holds everything; or the scalar
+            -1. A tensor of dtype Tshape.
+        values: Those of all rows, one after another. A tensor of dtype T.
+        default_value: The padding. It is broadcast to the shape of one value. A tensor of
+            dtype T.
+        row_partition_tensors: What divides the values into rows, outermost first. A list of
+            num_row_partition_tensors tensors of dtype Tindex, at least 1.
+        row_partition_types: The kind of each: "ROW_SPLITS" or "VALUE_ROWIDS". If the first is
+            of row ids, "FIRST_DIM_SIZE" comes before it. A list of strings.
         name: The node's name.
 
     Outputs:
-        result: A tensor of dtype T.
+        result: The dense tensor. A tensor of dtype T.
 
     Dtypes:
         T: any.
         Tindex: int64, int32.
         Tshape: int64, int32.
+
+    Example:
+        >>> dense = ops.ragged_tensor_to_tensor(
+        ...     -1, [7, 8, 9], 0, [[0, 2, 3]], row_partition_types=["ROW_SPLITS"]
+        ... )
+        >>> dense.numpy().tolist()
+        [[7, 8], [9, 0]]
     """
     return build(
         RaggedTensorToTensorInst,

@@ -78,22 +78,28 @@ def ragged_range(
     Tsplits: DTypeLike[Any] = tfops.int64,
     name: str | None = None,
 ) -> RaggedRangeInst[T_F32_F64_I32_I64_BF16, Any]:
-    """Builds the op RaggedRange.
+    """A range in each row of a ragged tensor.
+
+    A scalar argument serves for all rows.
 
     Same op as `tf.raw_ops.RaggedRange`.
 
     Args:
-        starts: A tensor of dtype T.
-        limits: A tensor of dtype T.
-        deltas: A tensor of dtype T.
-        Tsplits: A dtype among int32, int64. Default: tfops.int64.
+        starts: The first number of each row. A tensor of dtype T.
+        limits: The end of each, exclusive. A tensor of dtype T.
+        deltas: The step of each, not 0. A tensor of dtype T.
+        Tsplits: The dtype of the splits. A dtype among int32, int64. Default: tfops.int64.
         name: The node's name.
 
     Outputs:
-        rt_nested_splits: A tensor of dtype Tsplits.
-        rt_dense_values: A tensor of dtype T.
+        rt_nested_splits: Where each row starts, and then the end. A tensor of dtype Tsplits.
+        rt_dense_values: The values of all rows, one after another. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float32, float64, int32, int64.
+
+    Example:
+        >>> [x.numpy().tolist() for x in ops.ragged_range(0, [2, 0, 3], 1)]
+        [[0, 2, 2, 5], [0, 1, 0, 1, 2]]
     """
     return build(RaggedRangeInst, [starts, limits, deltas], {"Tsplits": Tsplits}, name)

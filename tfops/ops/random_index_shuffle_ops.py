@@ -52,7 +52,8 @@ def random_index_shuffle(
 ) -> RandomIndexShuffleInst[T_I32_I64_U32_U64, T_I32_I64_U32_U64_2]:
     """Builds the op RandomIndexShuffle.
 
-    Same op as `tf.raw_ops.RandomIndexShuffle`.
+    Same op as `tf.raw_ops.RandomIndexShuffle`. TensorFlow wraps it in
+    `tf.random_index_shuffle`.
 
     Args:
         index: A tensor of dtype dtype.

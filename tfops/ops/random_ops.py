@@ -249,7 +249,8 @@ def random_gamma(
 ) -> RandomGammaInst[T_I32_I64, T_F32_F64_F16]:
     """Builds the op RandomGamma.
 
-    Same op as `tf.raw_ops.RandomGamma`. It has state or side effects.
+    Same op as `tf.raw_ops.RandomGamma`. TensorFlow wraps it in `tf.random.gamma`. It has
+    state or side effects.
 
     Args:
         shape: A tensor of dtype S.
@@ -376,7 +377,8 @@ def random_poisson_v2(
 ) -> RandomPoissonV2Inst[T_I32_I64, T_F32_F64_I32_I64_F16, Any]:
     """Builds the op RandomPoissonV2.
 
-    Same op as `tf.raw_ops.RandomPoissonV2`. It has state or side effects.
+    Same op as `tf.raw_ops.RandomPoissonV2`. TensorFlow wraps it in `tf.random.poisson`. It
+    has state or side effects.
 
     Args:
         shape: A tensor of dtype S.
@@ -430,21 +432,28 @@ def random_shuffle(
     seed2: int = 0,
     name: str | None = None,
 ) -> RandomShuffleInst[T_Any]:
-    """Builds the op RandomShuffle.
+    """The rows of a tensor in a random order.
+
+    It has no gradient; for one, gather by shuffled indices.
 
     Same op as `tf.raw_ops.RandomShuffle`. It has state or side effects.
 
     Args:
-        value: A tensor of dtype T.
-        seed: An int. Default: 0.
-        seed2: An int. Default: 0.
+        value: Rows along the first axis. A tensor of dtype T.
+        seed: With seed2, fixes the stream of numbers; each run goes on in it. If both are 0,
+            it differs every time. An int. Default: 0.
+        seed2: The other half of the seed. An int. Default: 0.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In the same shape. A tensor of dtype T.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> sorted(ops.random_shuffle([1, 2, 3]).numpy().tolist())
+        [1, 2, 3]
     """
     return build(RandomShuffleInst, [value], {"seed": seed, "seed2": seed2}, name)
 
@@ -622,24 +631,29 @@ def random_uniform_int(
     seed2: int = 0,
     name: str | None = None,
 ) -> RandomUniformIntInst[T_I32_I64, T_I32_I64_2]:
-    """Builds the op RandomUniformInt.
+    """Draws integers uniformly from a range.
 
     Same op as `tf.raw_ops.RandomUniformInt`. It has state or side effects.
 
     Args:
-        shape: A tensor of dtype T.
-        minval: A tensor of dtype Tout.
-        maxval: A tensor of dtype Tout.
-        seed: An int. Default: 0.
-        seed2: An int. Default: 0.
+        shape: That of the result, a vector. A tensor of dtype T.
+        minval: The lowest result, a scalar. A tensor of dtype Tout.
+        maxval: One more than the highest. A tensor of dtype Tout.
+        seed: With seed2, fixes the stream of numbers; each run goes on in it. If both are 0,
+            it differs every time. An int. Default: 0.
+        seed2: The other half of the seed. An int. Default: 0.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype Tout.
+        output: The numbers. A tensor of dtype Tout.
 
     Dtypes:
         Tout: int32, int64.
         T: int32, int64.
+
+    Example:
+        >>> sorted(set(ops.random_uniform_int([1000], 1, 4).numpy().tolist()))
+        [1, 2, 3]
     """
     return build(
         RandomUniformIntInst,
@@ -686,21 +700,28 @@ def truncated_normal(
     dtype: DTypeLike[T_Float],
     name: str | None = None,
 ) -> TruncatedNormalInst[T_Float, T_I32_I64]:
-    """Builds the op TruncatedNormal.
+    """Draws from the standard normal distribution, and again wherever the magnitude is above 2.
+
+    The standard deviation of the result is about 0.88, and not 1.
 
     Same op as `tf.raw_ops.TruncatedNormal`. It has state or side effects.
 
     Args:
-        shape: A tensor of dtype T.
-        seed: An int. Default: 0.
-        seed2: An int. Default: 0.
-        dtype: A dtype among float16, bfloat16, float32, float64.
+        shape: That of the result, a vector. A tensor of dtype T.
+        seed: With seed2, fixes the stream of numbers; each run goes on in it. If both are 0,
+            it differs every time. An int. Default: 0.
+        seed2: The other half of the seed. An int. Default: 0.
+        dtype: That of the result. A dtype among float16, bfloat16, float32, float64.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype dtype.
+        output: The numbers. A tensor of dtype dtype.
 
     Dtypes:
         T: int32, int64.
+
+    Example:
+        >>> bool(abs(ops.truncated_normal([1000], dtype=tf.float32).numpy()).max() <= 2)
+        True
     """
     return build(TruncatedNormalInst, [shape], {"seed": seed, "seed2": seed2, "dtype": dtype}, name)

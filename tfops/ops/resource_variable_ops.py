@@ -95,17 +95,25 @@ def assign_sub_variable_op(
     *,
     name: str | None = None,
 ) -> AssignSubVariableOpInst[T_Any]:
-    """Builds the op AssignSubVariableOp.
+    """Subtracts from a variable, in place.
+
+    Nothing is broadcast.
 
     Same op as `tf.raw_ops.AssignSubVariableOp`. It has state or side effects.
 
     Args:
-        resource: A tensor of dtype resource.
-        value: A tensor of dtype dtype.
+        resource: A variable, or its handle. A tensor of dtype resource.
+        value: In the variable's shape. A tensor of dtype dtype.
         name: The node's name.
 
     Dtypes:
         dtype: any.
+
+    Example:
+        >>> v = tf.Variable([5, 5])
+        >>> _ = ops.assign_sub_variable_op(v, [1, 2])
+        >>> v.numpy()
+        array([4, 3], dtype=int32)
     """
     return build(AssignSubVariableOpInst, [resource, value], {}, name)
 
@@ -178,7 +186,8 @@ def consume_mutex_lock(
 ) -> ConsumeMutexLockInst:
     """Builds the op ConsumeMutexLock.
 
-    Same op as `tf.raw_ops.ConsumeMutexLock`. It has state or side effects.
+    Same op as `tf.raw_ops.ConsumeMutexLock`. TensorFlow wraps it in
+    `tf.CriticalSection.execute`. It has state or side effects.
 
     Args:
         mutex_lock: A tensor of dtype variant.
@@ -206,14 +215,24 @@ def destroy_resource_op(
     ignore_lookup_error: bool = True,
     name: str | None = None,
 ) -> DestroyResourceOpInst:
-    """Builds the op DestroyResourceOp.
+    """Frees a variable, a table or another resource.
+
+    Later uses of its handle fail as if it had never been given a value.
 
     Same op as `tf.raw_ops.DestroyResourceOp`. It has state or side effects.
 
     Args:
-        resource: A tensor of dtype resource.
-        ignore_lookup_error: A bool. Default: True.
+        resource: Its handle. A tensor of dtype resource.
+        ignore_lookup_error: Whether it is fine if there is no such resource. A bool. Default:
+            True.
         name: The node's name.
+
+    Example:
+        >>> handle = ops.var_handle_op(dtype=tf.int32, shape=[], shared_name="short_lived")
+        >>> _ = ops.assign_variable_op(handle, 1)
+        >>> _ = ops.destroy_resource_op(handle)
+        >>> bool(ops.var_is_initialized_op(handle))
+        False
     """
     return build(
         DestroyResourceOpInst,
@@ -238,13 +257,22 @@ def disable_copy_on_read(
     *,
     name: str | None = None,
 ) -> DisableCopyOnReadInst:
-    """Builds the op DisableCopyOnRead.
+    """Has later reads of a variable share its memory again.
+
+    After a sparse update, TensorFlow copies a variable on every read. SavedModels use this op
+    before they save one, to spare that copy. The value does not change.
 
     Same op as `tf.raw_ops.DisableCopyOnRead`. It has state or side effects.
 
     Args:
-        resource: A tensor of dtype resource.
+        resource: A variable, or its handle. A tensor of dtype resource.
         name: The node's name.
+
+    Example:
+        >>> v = tf.Variable([1, 2])
+        >>> _ = ops.disable_copy_on_read(v)
+        >>> v.numpy()
+        array([1, 2], dtype=int32)
     """
     return build(DisableCopyOnReadInst, [resource], {}, name)
 
@@ -265,7 +293,8 @@ class MutexLockInst(OperandInst[Variant], op_type="MutexLock"):
 def mutex_lock(mutex: Operand[Resource], *, name: str | None = None) -> MutexLockInst:
     """Builds the op MutexLock.
 
-    Same op as `tf.raw_ops.MutexLock`. It has state or side effects.
+    Same op as `tf.raw_ops.MutexLock`. TensorFlow wraps it in `tf.CriticalSection.execute`. It
+    has state or side effects.
 
     Args:
         mutex: A tensor of dtype resource.
@@ -461,21 +490,28 @@ def resource_gather_nd(
     dtype: DTypeLike[T_Any],
     name: str | None = None,
 ) -> ResourceGatherNdInst[T_Any, T_I32_I64]:
-    """Builds the op ResourceGatherNd.
+    """Reads some elements or slices of a variable, as gather_nd does of a tensor.
 
     Same op as `tf.raw_ops.ResourceGatherNd`. It has state or side effects.
 
     Args:
-        resource: A tensor of dtype resource.
-        indices: A tensor of dtype Tindices.
-        dtype: A dtype.
+        resource: A variable, or its handle. A tensor of dtype resource.
+        indices: Its last axis holds a position on the variable's first axes. A tensor of
+            dtype Tindices.
+        dtype: That of the variable. A dtype.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype dtype.
+        output: An element, or a slice of the other axes, for each position. A tensor of dtype
+            dtype.
 
     Dtypes:
         Tindices: int32, int64.
+
+    Example:
+        >>> v = tf.Variable([[1, 2], [3, 4]])
+        >>> ops.resource_gather_nd(v, [[1, 0]], dtype=tf.int32).numpy()
+        array([3], dtype=int32)
     """
     return build(ResourceGatherNdInst, [resource, indices], {"dtype": dtype}, name)
 
@@ -513,20 +549,28 @@ def resource_scatter_add(
     *,
     name: str | None = None,
 ) -> ResourceScatterAddInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op ResourceScatterAdd.
+    """Adds to some rows of a variable, in place.
+
+    If an index occurs twice, both updates count.
 
     Same op as `tf.raw_ops.ResourceScatterAdd`. It has state or side effects.
 
     Args:
-        resource: A tensor of dtype resource.
-        indices: A tensor of dtype Tindices.
-        updates: A tensor of dtype dtype.
+        resource: A variable, or its handle. A tensor of dtype resource.
+        indices: Positions on the first axis, in any shape. A tensor of dtype Tindices.
+        updates: A row for each index, or one scalar for all. A tensor of dtype dtype.
         name: The node's name.
 
     Dtypes:
         dtype: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> v = tf.Variable([8, 8, 8])
+        >>> _ = ops.resource_scatter_add(v, [0, 0], [2, 4])
+        >>> v.numpy()
+        array([14,  8,  8], dtype=int32)
     """
     return build(ResourceScatterAddInst, [resource, indices, updates], {}, name)
 
@@ -564,20 +608,28 @@ def resource_scatter_div(
     *,
     name: str | None = None,
 ) -> ResourceScatterDivInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op ResourceScatterDiv.
+    """Divides some rows of a variable, in place.
+
+    If an index occurs twice, both updates count.
 
     Same op as `tf.raw_ops.ResourceScatterDiv`. It has state or side effects.
 
     Args:
-        resource: A tensor of dtype resource.
-        indices: A tensor of dtype Tindices.
-        updates: A tensor of dtype dtype.
+        resource: A variable, or its handle. A tensor of dtype resource.
+        indices: Positions on the first axis, in any shape. A tensor of dtype Tindices.
+        updates: A row for each index, or one scalar for all. A tensor of dtype dtype.
         name: The node's name.
 
     Dtypes:
         dtype: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> v = tf.Variable([8, 8, 8])
+        >>> _ = ops.resource_scatter_div(v, [0, 0], [2, 4])
+        >>> v.numpy()
+        array([1, 8, 8], dtype=int32)
     """
     return build(ResourceScatterDivInst, [resource, indices, updates], {}, name)
 
@@ -615,20 +667,28 @@ def resource_scatter_max(
     *,
     name: str | None = None,
 ) -> ResourceScatterMaxInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op ResourceScatterMax.
+    """Takes the maximum with some rows of a variable, in place.
+
+    If an index occurs twice, both updates count.
 
     Same op as `tf.raw_ops.ResourceScatterMax`. It has state or side effects.
 
     Args:
-        resource: A tensor of dtype resource.
-        indices: A tensor of dtype Tindices.
-        updates: A tensor of dtype dtype.
+        resource: A variable, or its handle. A tensor of dtype resource.
+        indices: Positions on the first axis, in any shape. A tensor of dtype Tindices.
+        updates: A row for each index, or one scalar for all. A tensor of dtype dtype.
         name: The node's name.
 
     Dtypes:
         dtype: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> v = tf.Variable([8, 8, 8])
+        >>> _ = ops.resource_scatter_max(v, [0, 2], [2, 9])
+        >>> v.numpy()
+        array([8, 8, 9], dtype=int32)
     """
     return build(ResourceScatterMaxInst, [resource, indices, updates], {}, name)
 
@@ -666,20 +726,28 @@ def resource_scatter_min(
     *,
     name: str | None = None,
 ) -> ResourceScatterMinInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op ResourceScatterMin.
+    """Takes the minimum with some rows of a variable, in place.
+
+    If an index occurs twice, both updates count.
 
     Same op as `tf.raw_ops.ResourceScatterMin`. It has state or side effects.
 
     Args:
-        resource: A tensor of dtype resource.
-        indices: A tensor of dtype Tindices.
-        updates: A tensor of dtype dtype.
+        resource: A variable, or its handle. A tensor of dtype resource.
+        indices: Positions on the first axis, in any shape. A tensor of dtype Tindices.
+        updates: A row for each index, or one scalar for all. A tensor of dtype dtype.
         name: The node's name.
 
     Dtypes:
         dtype: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> v = tf.Variable([8, 8, 8])
+        >>> _ = ops.resource_scatter_min(v, [0, 2], [2, 9])
+        >>> v.numpy()
+        array([2, 8, 8], dtype=int32)
     """
     return build(ResourceScatterMinInst, [resource, indices, updates], {}, name)
 
@@ -717,20 +785,28 @@ def resource_scatter_mul(
     *,
     name: str | None = None,
 ) -> ResourceScatterMulInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op ResourceScatterMul.
+    """Multiplies some rows of a variable, in place.
+
+    If an index occurs twice, both updates count.
 
     Same op as `tf.raw_ops.ResourceScatterMul`. It has state or side effects.
 
     Args:
-        resource: A tensor of dtype resource.
-        indices: A tensor of dtype Tindices.
-        updates: A tensor of dtype dtype.
+        resource: A variable, or its handle. A tensor of dtype resource.
+        indices: Positions on the first axis, in any shape. A tensor of dtype Tindices.
+        updates: A row for each index, or one scalar for all. A tensor of dtype dtype.
         name: The node's name.
 
     Dtypes:
         dtype: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> v = tf.Variable([8, 8, 8])
+        >>> _ = ops.resource_scatter_mul(v, [0, 0], [2, 4])
+        >>> v.numpy()
+        array([64,  8,  8], dtype=int32)
     """
     return build(ResourceScatterMulInst, [resource, indices, updates], {}, name)
 
@@ -768,20 +844,28 @@ def resource_scatter_sub(
     *,
     name: str | None = None,
 ) -> ResourceScatterSubInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op ResourceScatterSub.
+    """Subtracts from some rows of a variable, in place.
+
+    If an index occurs twice, both updates count.
 
     Same op as `tf.raw_ops.ResourceScatterSub`. It has state or side effects.
 
     Args:
-        resource: A tensor of dtype resource.
-        indices: A tensor of dtype Tindices.
-        updates: A tensor of dtype dtype.
+        resource: A variable, or its handle. A tensor of dtype resource.
+        indices: Positions on the first axis, in any shape. A tensor of dtype Tindices.
+        updates: A row for each index, or one scalar for all. A tensor of dtype dtype.
         name: The node's name.
 
     Dtypes:
         dtype: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> v = tf.Variable([8, 8, 8])
+        >>> _ = ops.resource_scatter_sub(v, [0, 0], [2, 4])
+        >>> v.numpy()
+        array([2, 8, 8], dtype=int32)
     """
     return build(ResourceScatterSubInst, [resource, indices, updates], {}, name)
 
@@ -815,19 +899,27 @@ def resource_scatter_update(
     *,
     name: str | None = None,
 ) -> ResourceScatterUpdateInst[T_Any, T_I32_I64]:
-    """Builds the op ResourceScatterUpdate.
+    """Replaces some rows of a variable, in place.
+
+    If an index occurs twice, either update may win.
 
     Same op as `tf.raw_ops.ResourceScatterUpdate`. It has state or side effects.
 
     Args:
-        resource: A tensor of dtype resource.
-        indices: A tensor of dtype Tindices.
-        updates: A tensor of dtype dtype.
+        resource: A variable, or its handle. A tensor of dtype resource.
+        indices: Positions on the first axis, in any shape. A tensor of dtype Tindices.
+        updates: A row for each index, or one scalar for all. A tensor of dtype dtype.
         name: The node's name.
 
     Dtypes:
         dtype: any.
         Tindices: int32, int64.
+
+    Example:
+        >>> v = tf.Variable([8, 8, 8])
+        >>> _ = ops.resource_scatter_update(v, [0, 2], [2, 9])
+        >>> v.numpy()
+        array([2, 8, 9], dtype=int32)
     """
     return build(ResourceScatterUpdateInst, [resource, indices, updates], {}, name)
 
@@ -930,16 +1022,21 @@ def var_is_initialized_op(
     *,
     name: str | None = None,
 ) -> VarIsInitializedOpInst:
-    """Builds the op VarIsInitializedOp.
+    """Whether a variable has a value.
 
     Same op as `tf.raw_ops.VarIsInitializedOp`. It has state or side effects.
 
     Args:
-        resource: A tensor of dtype resource.
+        resource: A variable, or its handle. A tensor of dtype resource.
         name: The node's name.
 
     Outputs:
-        is_initialized: A tensor of dtype bool.
+        is_initialized: A scalar. A tensor of dtype bool.
+
+    Example:
+        >>> handle = ops.var_handle_op(dtype=tf.int32, shape=[])
+        >>> bool(ops.var_is_initialized_op(handle))
+        False
     """
     return build(VarIsInitializedOpInst, [resource], {}, name)
 
@@ -979,16 +1076,20 @@ def variable_shape(
     out_type: DTypeLike[Any] = tfops.int32,
     name: str | None = None,
 ) -> VariableShapeInst[Any]:
-    """Builds the op VariableShape.
+    """The shape of a variable's present value, without reading the value.
 
     Same op as `tf.raw_ops.VariableShape`. It has state or side effects.
 
     Args:
-        input: A tensor of dtype resource.
-        out_type: A dtype among int32, int64. Default: tfops.int32.
+        input: A variable, or its handle. A tensor of dtype resource.
+        out_type: That of the sizes. A dtype among int32, int64. Default: tfops.int32.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype out_type.
+        output: A vector. A tensor of dtype out_type.
+
+    Example:
+        >>> ops.variable_shape(tf.Variable([[1, 2, 3]])).numpy()
+        array([1, 3], dtype=int32)
     """
     return build(VariableShapeInst, [input], {"out_type": out_type}, name)

@@ -96,21 +96,31 @@ def py_func(
     Tout: Sequence[DTypeLike[Any]],
     name: str | None = None,
 ) -> PyFuncInst:
-    """Builds the op PyFunc.
+    """Calls a Python function on NumPy arrays.
+
+    The graph holds only a token, which means nothing in another process. So a model with this
+    op cannot be saved and run elsewhere. It has no gradient.
 
     Same op as `tf.raw_ops.PyFunc`. It has state or side effects.
 
     Args:
-        input: A list of tensors with dtypes Tin.
-        token: A string.
-        Tout: A list of dtypes.
+        input: The function's arguments. A list of tensors with dtypes Tin.
+        token: The name under which tf.numpy_function has registered it. A string.
+        Tout: The dtypes of its results. A list of dtypes.
         name: The node's name.
 
     Outputs:
-        output: A list of tensors with dtypes Tout.
+        output: Those results, of unknown shapes. A list of tensors with dtypes Tout.
 
     Dtypes:
         Tin: any.
+
+    Example:
+        >>> with tf.Graph().as_default():
+        ...     token = tf.numpy_function(np.negative, [0], tf.int32).op.get_attr("token")
+        ...     [result] = ops.py_func([5], token=token, Tout=[tf.int32])
+        >>> int(tfops.run(result))
+        -5
     """
     return build(PyFuncInst, [input], {"token": token, "Tout": Tout}, name)
 

@@ -38,7 +38,8 @@ class SdcaFprintInst(OperandInst[Int64], op_type="SdcaFprint"):
 def sdca_fprint(input: Operand[String], *, name: str | None = None) -> SdcaFprintInst:
     """Builds the op SdcaFprint.
 
-    Same op as `tf.raw_ops.SdcaFprint`.
+    Same op as `tf.raw_ops.SdcaFprint`. TensorFlow wraps it in
+    `tf.compat.v1.train.sdca_fprint`.
 
     Args:
         input: A tensor of dtype string.
@@ -161,6 +162,7 @@ def sdca_optimizer(
     """Builds the op SdcaOptimizer.
 
     This op has a newer form, sdca_optimizer_v2. Same op as `tf.raw_ops.SdcaOptimizer`.
+    TensorFlow wraps it in `tf.compat.v1.train.sdca_optimizer`.
 
     Args:
         sparse_example_indices: A list of num_sparse_features tensors of dtype int64, at least
@@ -414,7 +416,8 @@ def sdca_shrink_l1(
 ) -> SdcaShrinkL1Inst:
     """Builds the op SdcaShrinkL1.
 
-    Same op as `tf.raw_ops.SdcaShrinkL1`.
+    Same op as `tf.raw_ops.SdcaShrinkL1`. TensorFlow wraps it in
+    `tf.compat.v1.train.sdca_shrink_l1`.
 
     Args:
         weights: A list of num_features mutable (ref) tensors of dtype float32, at least 0.

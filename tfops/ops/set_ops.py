@@ -64,24 +64,37 @@ def dense_to_dense_set_operation(
     validate_indices: bool = True,
     name: str | None = None,
 ) -> DenseToDenseSetOperationInst[T_Int_U8_String_U16]:
-    """Builds the op DenseToDenseSetOperation.
+    """A set operation on each pair of rows, where a row along the last axis is a set.
+
+    Every value counts, so padding with 0 puts 0 into the set. The result is sparse, and each
+    of its rows is sorted.
 
     Same op as `tf.raw_ops.DenseToDenseSetOperation`.
 
     Args:
-        set1: A tensor of dtype T.
-        set2: A tensor of dtype T.
-        set_operation: A string.
-        validate_indices: A bool. Default: True.
+        set1: Of rank 2 or more. A tensor of dtype T.
+        set2: In the same shape, but for the last axis. A tensor of dtype T.
+        set_operation: "union", "intersection", "a-b" or "b-a". A string.
+        validate_indices: Whether to check the order and range of sparse indices. A bool.
+            Default: True.
         name: The node's name.
 
     Outputs:
-        result_indices: A tensor of dtype int64.
-        result_values: A tensor of dtype T.
-        result_shape: A tensor of dtype int64.
+        result_indices: A row for each member of the result, with its position. A tensor of
+            dtype int64.
+        result_values: The members. A tensor of dtype T.
+        result_shape: The dense shape, whose last size is that of the largest set. A tensor of
+            dtype int64.
 
     Dtypes:
         T: int8, int16, int32, int64, uint8, uint16, string.
+
+    Example:
+        >>> both = ops.dense_to_dense_set_operation(
+        ...     [[3, 1, 2]], [[2, 3]], set_operation="intersection"
+        ... )
+        >>> both.result_values().numpy()
+        array([2, 3], dtype=int32)
     """
     return build(
         DenseToDenseSetOperationInst,
@@ -204,22 +217,28 @@ def set_size(
     validate_indices: bool = True,
     name: str | None = None,
 ) -> SetSizeInst[T_Int_U8_String_U16]:
-    """Builds the op SetSize.
+    """The number of different values in each row of a sparse tensor, along its last axis.
 
     Same op as `tf.raw_ops.SetSize`.
 
     Args:
-        set_indices: A tensor of dtype int64.
-        set_values: A tensor of dtype T.
-        set_shape: A tensor of dtype int64.
-        validate_indices: A bool. Default: True.
+        set_indices: A row for each stored element, with its position. A tensor of dtype
+            int64.
+        set_values: Their values, a vector. A tensor of dtype T.
+        set_shape: The dense shape, of rank 2 or more. A tensor of dtype int64.
+        validate_indices: Whether to check the order and range of sparse indices. A bool.
+            Default: True.
         name: The node's name.
 
     Outputs:
-        size: A tensor of dtype int32.
+        size: In that shape, without the last axis. A tensor of dtype int32.
 
     Dtypes:
         T: int8, int16, int32, int64, uint8, uint16, string.
+
+    Example:
+        >>> ops.set_size([[0, 0], [0, 1]], [7, 7], [2, 2]).numpy()
+        array([1, 0], dtype=int32)
     """
     return build(
         SetSizeInst,

@@ -202,19 +202,30 @@ def deserialize_many_sparse(
     dtype: DTypeLike[T_Any],
     name: str | None = None,
 ) -> DeserializeManySparseInst[T_Any]:
-    """Builds the op DeserializeManySparse.
+    """Stacks packed sparse tensors into one, with a new first axis.
+
+    Each of its other sizes is the largest among them.
 
     Same op as `tf.raw_ops.DeserializeManySparse`.
 
     Args:
-        serialized_sparse: A tensor of dtype string.
-        dtype: A dtype.
+        serialized_sparse: Of shape [rows, 3], as from serialize_many_sparse. A tensor of
+            dtype string.
+        dtype: That of the values. A dtype.
         name: The node's name.
 
     Outputs:
-        sparse_indices: A tensor of dtype int64.
-        sparse_values: A tensor of dtype dtype.
-        sparse_shape: A tensor of dtype int64.
+        sparse_indices: A row for each stored element, with its position. A tensor of dtype
+            int64.
+        sparse_values: Their values, a vector. A tensor of dtype dtype.
+        sparse_shape: The dense shape, a vector. A tensor of dtype int64.
+
+    Example:
+        >>> sparse = [[0, 0], [0, 2], [1, 1]], [1, 2, 3], [2, 3]
+        >>> packed = ops.serialize_many_sparse(*sparse)
+        >>> indices, values, shape = ops.deserialize_many_sparse(packed, dtype=tf.int32)
+        >>> ops.sparse_to_dense(indices, shape, values, 0).numpy().tolist()
+        [[1, 0, 2], [0, 3, 0]]
     """
     return build(DeserializeManySparseInst, [serialized_sparse], {"dtype": dtype}, name)
 
@@ -328,22 +339,31 @@ def serialize_many_sparse(
     out_type: DTypeLike[Any] = tfops.string,
     name: str | None = None,
 ) -> SerializeManySparseInst[T_Any, Any]:
-    """Builds the op SerializeManySparse.
+    """Packs each row of a sparse tensor, so that rows can pass through a queue or a dataset.
+
+    The rank is at least 2, and the indices are in row-major order.
 
     Same op as `tf.raw_ops.SerializeManySparse`.
 
     Args:
-        sparse_indices: A tensor of dtype int64.
-        sparse_values: A tensor of dtype T.
-        sparse_shape: A tensor of dtype int64.
-        out_type: A dtype among string, variant. Default: tfops.string.
+        sparse_indices: A row for each stored element, with its position. A tensor of dtype
+            int64.
+        sparse_values: Their values, a vector. A tensor of dtype T.
+        sparse_shape: The dense shape, a vector. A tensor of dtype int64.
+        out_type: string or variant. A dtype among string, variant. Default: tfops.string.
         name: The node's name.
 
     Outputs:
-        serialized_sparse: A tensor of dtype out_type.
+        serialized_sparse: For each row, its indices, values and shape: of shape [rows, 3]. A
+            tensor of dtype out_type.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> sparse = [[0, 0], [0, 2], [1, 1]], [1, 2, 3], [2, 3]
+        >>> ops.serialize_many_sparse(*sparse).output().shape
+        TensorShape([2, 3])
     """
     return build(
         SerializeManySparseInst,
@@ -409,7 +429,7 @@ def serialize_sparse(
 ) -> SerializeSparseInst[T_Any, Any]:
     """Builds the op SerializeSparse.
 
-    Same op as `tf.raw_ops.SerializeSparse`.
+    Same op as `tf.raw_ops.SerializeSparse`. TensorFlow wraps it in `tf.io.serialize_sparse`.
 
     Args:
         sparse_indices: A tensor of dtype int64.
@@ -490,30 +510,42 @@ def sparse_add(
     *,
     name: str | None = None,
 ) -> SparseAddInst[T_Float_Complex_Int_Uint_Quant, T_Float_Int_Uint]:
-    """Builds the op SparseAdd.
+    """The sum of two sparse tensors of one shape.
+
+    The indices of both must be in row-major order; that is not checked.
 
     Same op as `tf.raw_ops.SparseAdd`.
 
     Args:
-        a_indices: A tensor of dtype int64.
-        a_values: A tensor of dtype T.
-        a_shape: A tensor of dtype int64.
-        b_indices: A tensor of dtype int64.
-        b_values: A tensor of dtype T.
-        b_shape: A tensor of dtype int64.
-        thresh: A tensor of dtype Treal.
+        a_indices: A row for each stored element of the first operand, with its position. A
+            tensor of dtype int64.
+        a_values: Their values, a vector. A tensor of dtype T.
+        a_shape: Its dense shape, a vector. A tensor of dtype int64.
+        b_indices: A row for each stored element of the second operand, with its position. A
+            tensor of dtype int64.
+        b_values: Their values, a vector. A tensor of dtype T.
+        b_shape: Its dense shape, which is the same. A tensor of dtype int64.
+        thresh: A scalar. Where both have an element, a sum of a smaller magnitude is not
+            stored. A tensor of dtype Treal.
         name: The node's name.
 
     Outputs:
-        sum_indices: A tensor of dtype int64.
-        sum_values: A tensor of dtype T.
-        sum_shape: A tensor of dtype int64.
+        sum_indices: A row for each stored element of the sum, with its position. A tensor of
+            dtype int64.
+        sum_values: Their values. A tensor of dtype T.
+        sum_shape: The dense shape. A tensor of dtype int64.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Treal: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
             uint32, uint64.
+
+    Example:
+        >>> sparse = [[0, 0], [0, 2], [1, 1]], [1, 2, 3], [2, 3]
+        >>> indices, values, shape = ops.sparse_add(*sparse, [[1, 1]], [10], [2, 3], 0)
+        >>> ops.sparse_to_dense(indices, shape, values, 0).numpy().tolist()
+        [[1, 0, 2], [0, 13, 0]]
     """
     return build(
         SparseAddInst,
@@ -636,24 +668,34 @@ def sparse_concat(
     concat_dim: int,
     name: str | None = None,
 ) -> SparseConcatInst[T_Any]:
-    """Builds the op SparseConcat.
+    """Joins sparse tensors along an axis.
+
+    They must agree in their other sizes, and be in row-major order.
 
     Same op as `tf.raw_ops.SparseConcat`.
 
     Args:
-        indices: A list of N tensors of dtype int64, at least 2.
-        values: A list of N tensors of dtype T, at least 2.
-        shapes: A list of N tensors of dtype int64, at least 2.
-        concat_dim: An int.
+        indices: Those of each tensor. A list of N tensors of dtype int64, at least 2.
+        values: Those of each. A list of N tensors of dtype T, at least 2.
+        shapes: The dense shape of each. A list of N tensors of dtype int64, at least 2.
+        concat_dim: The axis. A negative one counts from the end. An int.
         name: The node's name.
 
     Outputs:
-        output_indices: A tensor of dtype int64.
-        output_values: A tensor of dtype T.
-        output_shape: A tensor of dtype int64.
+        output_indices: A row for each stored element of the result, with its position. A
+            tensor of dtype int64.
+        output_values: Their values. A tensor of dtype T.
+        output_shape: The result's dense shape. A tensor of dtype int64.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> indices, values, shape = ops.sparse_concat(
+        ...     [[[0]], [[1]]], [[7], [8]], [[2], [2]], concat_dim=0
+        ... )
+        >>> ops.sparse_to_dense(indices, shape, values, 0).numpy().tolist()
+        [7, 0, 0, 8]
     """
     return build(SparseConcatInst, [indices, values, shapes], {"concat_dim": concat_dim}, name)
 
@@ -909,26 +951,37 @@ def sparse_cross_v2(
     *,
     name: str | None = None,
 ) -> SparseCrossV2Inst:
-    """Builds the op SparseCrossV2.
+    """For each row, all combinations of one string from each input, joined.
+
+    The sparse inputs come first in a combination. A row that is empty in any input has none.
 
     Same op as `tf.raw_ops.SparseCrossV2`.
 
     Args:
-        indices: A list of N tensors of dtype int64, at least 0.
-        values: A list of tensors with dtypes sparse_types.
-        shapes: A list of N tensors of dtype int64, at least 0.
-        dense_inputs: A list of tensors with dtypes dense_types.
-        sep: A tensor of dtype string.
+        indices: Those of each sparse input, a matrix with a row for each example. A list of N
+            tensors of dtype int64, at least 0.
+        values: Those of each: strings, or int64 numbers, which are written in decimal. A list
+            of tensors with dtypes sparse_types.
+        shapes: The dense shape of each. A list of N tensors of dtype int64, at least 0.
+        dense_inputs: Dense matrices with as many rows. A list of tensors with dtypes
+            dense_types.
+        sep: What is put between the parts, a scalar. A tensor of dtype string.
         name: The node's name.
 
     Outputs:
-        output_indices: A tensor of dtype int64.
-        output_values: A tensor of dtype string.
-        output_shape: A tensor of dtype int64.
+        output_indices: A row for each stored element of the result, with its position. A
+            tensor of dtype int64.
+        output_values: Their values. A tensor of dtype string.
+        output_shape: The result's dense shape. A tensor of dtype int64.
 
     Dtypes:
         sparse_types: int64, string.
         dense_types: int64, string.
+
+    Example:
+        >>> columns = [tf.constant([["a", "b"]]), tf.constant([["x"]])]
+        >>> ops.sparse_cross_v2([], [], [], columns, "_").output_values().numpy().tolist()
+        [b'a_x', b'b_x']
     """
     return build(SparseCrossV2Inst, [indices, values, shapes, dense_inputs, sep], {}, name)
 
@@ -969,23 +1022,31 @@ def sparse_dense_cwise_add(
     *,
     name: str | None = None,
 ) -> SparseDenseCwiseAddInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op SparseDenseCwiseAdd.
+    """Adds a dense tensor to the stored elements of a sparse one.
+
+    The other positions stay 0, so this is not their sum; that is sparse_tensor_dense_add.
 
     Same op as `tf.raw_ops.SparseDenseCwiseAdd`.
 
     Args:
-        sp_indices: A tensor of dtype int64.
-        sp_values: A tensor of dtype T.
-        sp_shape: A tensor of dtype int64.
-        dense: A tensor of dtype T.
+        sp_indices: A row for each stored element, with its position. A tensor of dtype int64.
+        sp_values: Their values, a vector. A tensor of dtype T.
+        sp_shape: The dense shape, a vector. A tensor of dtype int64.
+        dense: It is broadcast to the sparse shape, and never the other way. A tensor of dtype
+            T.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: A value for each stored element, in the same order. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> sparse = [[0, 0], [0, 2], [1, 1]], [1, 2, 3], [2, 3]
+        >>> ops.sparse_dense_cwise_add(*sparse, [10, 20, 30]).numpy()
+        array([11, 32, 23], dtype=int32)
     """
     return build(SparseDenseCwiseAddInst, [sp_indices, sp_values, sp_shape, dense], {}, name)
 
@@ -1026,23 +1087,30 @@ def sparse_dense_cwise_div(
     *,
     name: str | None = None,
 ) -> SparseDenseCwiseDivInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op SparseDenseCwiseDiv.
+    """Divides the stored elements of a sparse tensor by a dense one.
+
+    The other positions stay 0, even where dense is 0.
 
     Same op as `tf.raw_ops.SparseDenseCwiseDiv`.
 
     Args:
-        sp_indices: A tensor of dtype int64.
-        sp_values: A tensor of dtype T.
-        sp_shape: A tensor of dtype int64.
-        dense: A tensor of dtype T.
+        sp_indices: A row for each stored element, with its position. A tensor of dtype int64.
+        sp_values: Their values, a vector. A tensor of dtype T.
+        sp_shape: The dense shape, a vector. A tensor of dtype int64.
+        dense: It is broadcast to the sparse shape, and never the other way. A tensor of dtype
+            T.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: A value for each stored element, in the same order. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> ops.sparse_dense_cwise_div([[1]], [6.0], [2], [0.0, 2.0]).numpy()
+        array([3.], dtype=float32)
     """
     return build(SparseDenseCwiseDivInst, [sp_indices, sp_values, sp_shape, dense], {}, name)
 
@@ -1083,23 +1151,31 @@ def sparse_dense_cwise_mul(
     *,
     name: str | None = None,
 ) -> SparseDenseCwiseMulInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op SparseDenseCwiseMul.
+    """Multiplies the stored elements of a sparse tensor by a dense one.
+
+    The other positions stay 0, even where dense is infinite or NaN.
 
     Same op as `tf.raw_ops.SparseDenseCwiseMul`.
 
     Args:
-        sp_indices: A tensor of dtype int64.
-        sp_values: A tensor of dtype T.
-        sp_shape: A tensor of dtype int64.
-        dense: A tensor of dtype T.
+        sp_indices: A row for each stored element, with its position. A tensor of dtype int64.
+        sp_values: Their values, a vector. A tensor of dtype T.
+        sp_shape: The dense shape, a vector. A tensor of dtype int64.
+        dense: It is broadcast to the sparse shape, and never the other way. A tensor of dtype
+            T.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: A value for each stored element, in the same order. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> sparse = [[0, 0], [0, 2], [1, 1]], [1, 2, 3], [2, 3]
+        >>> ops.sparse_dense_cwise_mul(*sparse, [10, 20, 30]).numpy()
+        array([10, 60, 60], dtype=int32)
     """
     return build(SparseDenseCwiseMulInst, [sp_indices, sp_values, sp_shape, dense], {}, name)
 
@@ -1150,25 +1226,34 @@ def sparse_fill_empty_rows(
     *,
     name: str | None = None,
 ) -> SparseFillEmptyRowsInst[T_Any]:
-    """Builds the op SparseFillEmptyRows.
+    """Gives each empty row of a sparse tensor one element, in its first column.
+
+    Embedding lookups use it, so that every example has an id.
 
     Same op as `tf.raw_ops.SparseFillEmptyRows`.
 
     Args:
-        indices: A tensor of dtype int64.
-        values: A tensor of dtype T.
-        dense_shape: A tensor of dtype int64.
-        default_value: A tensor of dtype T.
+        indices: A row for each stored element, with its position. A tensor of dtype int64.
+        values: Their values, a vector. A tensor of dtype T.
+        dense_shape: The dense shape, a vector. A tensor of dtype int64.
+        default_value: That element, a scalar. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        output_indices: A tensor of dtype int64.
-        output_values: A tensor of dtype T.
-        empty_row_indicator: A tensor of dtype bool.
-        reverse_index_map: A tensor of dtype int64.
+        output_indices: A row for each stored element of the result, with its position. A
+            tensor of dtype int64.
+        output_values: Their values. A tensor of dtype T.
+        empty_row_indicator: For each row, whether it was empty. A tensor of dtype bool.
+        reverse_index_map: For each old element, its place in the result. A tensor of dtype
+            int64.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> filled = ops.sparse_fill_empty_rows([[1, 1]], [7], [2, 2], -1)
+        >>> filled.output_indices().numpy().tolist(), filled.output_values().numpy().tolist()
+        ([[0, 0], [1, 1]], [-1, 7])
     """
     return build(SparseFillEmptyRowsInst, [indices, values, dense_shape, default_value], {}, name)
 
@@ -1261,24 +1346,32 @@ def sparse_reduce_max(
     keep_dims: bool = False,
     name: str | None = None,
 ) -> SparseReduceMaxInst[T_Float_Int_Uint]:
-    """Builds the op SparseReduceMax.
+    """The maximum of a sparse tensor's stored elements over some axes, as a dense tensor.
+
+    The zeros that are not stored do not count, so it may be negative. With no element, it is
+    0.
 
     Same op as `tf.raw_ops.SparseReduceMax`.
 
     Args:
-        input_indices: A tensor of dtype int64.
-        input_values: A tensor of dtype T.
-        input_shape: A tensor of dtype int64.
-        reduction_axes: A tensor of dtype int32.
-        keep_dims: A bool. Default: False.
+        input_indices: A row for each stored element, with its position. A tensor of dtype
+            int64.
+        input_values: Their values, a vector. A tensor of dtype T.
+        input_shape: The dense shape, a vector. A tensor of dtype int64.
+        reduction_axes: An axis, or a vector of them. A tensor of dtype int32.
+        keep_dims: Whether the reduced axes stay, with size 1. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: Without those axes. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
             uint32, uint64.
+
+    Example:
+        >>> ops.sparse_reduce_max([[0, 0]], [-5], [2, 2], 1).numpy()
+        array([-5,  0], dtype=int32)
     """
     return build(
         SparseReduceMaxInst,
@@ -1337,7 +1430,8 @@ def sparse_reduce_max_sparse(
 ) -> SparseReduceMaxSparseInst[T_Float_Int_Uint]:
     """Builds the op SparseReduceMaxSparse.
 
-    Same op as `tf.raw_ops.SparseReduceMaxSparse`.
+    Same op as `tf.raw_ops.SparseReduceMaxSparse`. TensorFlow wraps it in
+    `tf.sparse.reduce_max`.
 
     Args:
         input_indices: A tensor of dtype int64.
@@ -1401,24 +1495,30 @@ def sparse_reduce_sum(
     keep_dims: bool = False,
     name: str | None = None,
 ) -> SparseReduceSumInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op SparseReduceSum.
+    """The sum of a sparse tensor over some axes, as a dense tensor.
 
     Same op as `tf.raw_ops.SparseReduceSum`.
 
     Args:
-        input_indices: A tensor of dtype int64.
-        input_values: A tensor of dtype T.
-        input_shape: A tensor of dtype int64.
-        reduction_axes: A tensor of dtype int32.
-        keep_dims: A bool. Default: False.
+        input_indices: A row for each stored element, with its position. A tensor of dtype
+            int64.
+        input_values: Their values, a vector. A tensor of dtype T.
+        input_shape: The dense shape, a vector. A tensor of dtype int64.
+        reduction_axes: An axis, or a vector of them. A tensor of dtype int32.
+        keep_dims: Whether the reduced axes stay, with size 1. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: Without those axes. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> sparse = [[0, 0], [0, 2], [1, 1]], [1, 2, 3], [2, 3]
+        >>> ops.sparse_reduce_sum(*sparse, 0).numpy()
+        array([1, 3, 2], dtype=int32)
     """
     return build(
         SparseReduceSumInst,
@@ -1475,26 +1575,33 @@ def sparse_reduce_sum_sparse(
     keep_dims: bool = False,
     name: str | None = None,
 ) -> SparseReduceSumSparseInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op SparseReduceSumSparse.
+    """The sum of a sparse tensor over some axes, as a sparse tensor.
 
     Same op as `tf.raw_ops.SparseReduceSumSparse`.
 
     Args:
-        input_indices: A tensor of dtype int64.
-        input_values: A tensor of dtype T.
-        input_shape: A tensor of dtype int64.
-        reduction_axes: A tensor of dtype int32.
-        keep_dims: A bool. Default: False.
+        input_indices: A row for each stored element, with its position. A tensor of dtype
+            int64.
+        input_values: Their values, a vector. A tensor of dtype T.
+        input_shape: The dense shape, a vector. A tensor of dtype int64.
+        reduction_axes: An axis, or a vector of them. A tensor of dtype int32.
+        keep_dims: Whether the reduced axes stay, with size 1. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        output_indices: A tensor of dtype int64.
-        output_values: A tensor of dtype T.
-        output_shape: A tensor of dtype int64.
+        output_indices: A row for each stored element of the result, with its position. A
+            tensor of dtype int64.
+        output_values: Their values. A tensor of dtype T.
+        output_shape: The result's dense shape. A tensor of dtype int64.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> sparse = [[0, 0], [0, 2], [1, 1]], [1, 2, 3], [2, 3]
+        >>> ops.sparse_reduce_sum_sparse(*sparse, 1).output_values().numpy()
+        array([3, 3], dtype=int32)
     """
     return build(
         SparseReduceSumSparseInst,
@@ -1540,22 +1647,30 @@ def sparse_reorder(
     *,
     name: str | None = None,
 ) -> SparseReorderInst[T_Any]:
-    """Builds the op SparseReorder.
+    """Sorts the stored elements of a sparse tensor into row-major order.
+
+    Most sparse ops need that order. A position that occurs twice stays twice.
 
     Same op as `tf.raw_ops.SparseReorder`.
 
     Args:
-        input_indices: A tensor of dtype int64.
-        input_values: A tensor of dtype T.
-        input_shape: A tensor of dtype int64.
+        input_indices: A row for each stored element, with its position. A tensor of dtype
+            int64.
+        input_values: Their values, a vector. A tensor of dtype T.
+        input_shape: The dense shape, a vector. A tensor of dtype int64.
         name: The node's name.
 
     Outputs:
-        output_indices: A tensor of dtype int64.
-        output_values: A tensor of dtype T.
+        output_indices: A row for each stored element of the result, with its position. A
+            tensor of dtype int64.
+        output_values: Their values. A tensor of dtype T.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> ops.sparse_reorder([[2], [0]], [7, 8], [3]).output_values().numpy()
+        array([8, 7], dtype=int32)
     """
     return build(SparseReorderInst, [input_indices, input_values, input_shape], {}, name)
 
@@ -1589,19 +1704,28 @@ def sparse_reshape(
     *,
     name: str | None = None,
 ) -> SparseReshapeInst:
-    """Builds the op SparseReshape.
+    """The indices of a sparse tensor in another shape.
+
+    The values stay as they are, in the same order.
 
     Same op as `tf.raw_ops.SparseReshape`.
 
     Args:
-        input_indices: A tensor of dtype int64.
-        input_shape: A tensor of dtype int64.
-        new_shape: A tensor of dtype int64.
+        input_indices: A row for each stored element, with its position. A tensor of dtype
+            int64.
+        input_shape: The dense shape, a vector. A tensor of dtype int64.
+        new_shape: With as many elements. One size may be -1, and is then worked out. A tensor
+            of dtype int64.
         name: The node's name.
 
     Outputs:
-        output_indices: A tensor of dtype int64.
-        output_shape: A tensor of dtype int64.
+        output_indices: A row for each stored element of the result, with its position. A
+            tensor of dtype int64.
+        output_shape: The result's dense shape. A tensor of dtype int64.
+
+    Example:
+        >>> ops.sparse_reshape([[0, 2], [1, 1]], [2, 3], [-1]).output_indices().numpy().tolist()
+        [[2], [4]]
     """
     return build(SparseReshapeInst, [input_indices, input_shape, new_shape], {}, name)
 
@@ -1653,25 +1777,34 @@ def sparse_slice(
     *,
     name: str | None = None,
 ) -> SparseSliceInst[T_Any]:
-    """Builds the op SparseSlice.
+    """A box out of a sparse tensor.
+
+    The indices of the result count from the box's corner.
 
     Same op as `tf.raw_ops.SparseSlice`.
 
     Args:
-        indices: A tensor of dtype int64.
-        values: A tensor of dtype T.
-        shape: A tensor of dtype int64.
-        start: A tensor of dtype int64.
-        size: A tensor of dtype int64.
+        indices: A row for each stored element, with its position. A tensor of dtype int64.
+        values: Their values, a vector. A tensor of dtype T.
+        shape: The dense shape, a vector. A tensor of dtype int64.
+        start: That corner, a vector. A tensor of dtype int64.
+        size: The box's shape. It is cut off at the tensor's end. A tensor of dtype int64.
         name: The node's name.
 
     Outputs:
-        output_indices: A tensor of dtype int64.
-        output_values: A tensor of dtype T.
-        output_shape: A tensor of dtype int64.
+        output_indices: A row for each stored element of the result, with its position. A
+            tensor of dtype int64.
+        output_values: Their values. A tensor of dtype T.
+        output_shape: The result's dense shape. A tensor of dtype int64.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> sparse = [[0, 0], [0, 2], [1, 1]], [1, 2, 3], [2, 3]
+        >>> indices, values, shape = ops.sparse_slice(*sparse, [0, 1], [2, 9])
+        >>> ops.sparse_to_dense(indices, shape, values, 0).numpy().tolist()
+        [[0, 2], [3, 0]]
     """
     return build(SparseSliceInst, [indices, values, shape, start, size], {}, name)
 
@@ -1764,21 +1897,28 @@ def sparse_softmax(
     *,
     name: str | None = None,
 ) -> SparseSoftmaxInst[T_F32_F64_F16]:
-    """Builds the op SparseSoftmax.
+    """The softmax of a sparse tensor's stored elements, along its last axis.
+
+    What is not stored counts as minus infinity, and not as 0. The rank is at least 2, and the
+    indices are in row-major order.
 
     Same op as `tf.raw_ops.SparseSoftmax`.
 
     Args:
-        sp_indices: A tensor of dtype int64.
-        sp_values: A tensor of dtype T.
-        sp_shape: A tensor of dtype int64.
+        sp_indices: A row for each stored element, with its position. A tensor of dtype int64.
+        sp_values: Their values, a vector. A tensor of dtype T.
+        sp_shape: The dense shape, a vector. A tensor of dtype int64.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: A value for each stored element, in the same order. A tensor of dtype T.
 
     Dtypes:
         T: float16, float32, float64.
+
+    Example:
+        >>> ops.sparse_softmax([[0, 0], [0, 2], [1, 1]], [1.0, 1.0, 7.0], [2, 3]).numpy()
+        array([0.5, 0.5, 1. ], dtype=float32)
     """
     return build(SparseSoftmaxInst, [sp_indices, sp_values, sp_shape], {}, name)
 
@@ -1831,26 +1971,36 @@ def sparse_sparse_maximum(
     *,
     name: str | None = None,
 ) -> SparseSparseMaximumInst[T_Float_Int_Uint]:
-    """Builds the op SparseSparseMaximum.
+    """The maximum of two sparse tensors of one shape, at each position.
+
+    An element that only one of them stores is compared with 0. The indices must be in
+    row-major order.
 
     Same op as `tf.raw_ops.SparseSparseMaximum`.
 
     Args:
-        a_indices: A tensor of dtype int64.
-        a_values: A tensor of dtype T.
-        a_shape: A tensor of dtype int64.
-        b_indices: A tensor of dtype int64.
-        b_values: A tensor of dtype T.
-        b_shape: A tensor of dtype int64.
+        a_indices: A row for each stored element of the first operand, with its position. A
+            tensor of dtype int64.
+        a_values: Their values, a vector. A tensor of dtype T.
+        a_shape: Its dense shape, a vector. A tensor of dtype int64.
+        b_indices: A row for each stored element of the second operand, with its position. A
+            tensor of dtype int64.
+        b_values: Their values, a vector. A tensor of dtype T.
+        b_shape: Its dense shape, which is the same. A tensor of dtype int64.
         name: The node's name.
 
     Outputs:
-        output_indices: A tensor of dtype int64.
-        output_values: A tensor of dtype T.
+        output_indices: A row for each stored element of the result, with its position. A
+            tensor of dtype int64.
+        output_values: Their values. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
             uint32, uint64.
+
+    Example:
+        >>> ops.sparse_sparse_maximum([[0]], [-1], [2], [[1]], [5], [2]).output_values().numpy()
+        array([0, 5], dtype=int32)
     """
     return build(
         SparseSparseMaximumInst,
@@ -1908,26 +2058,36 @@ def sparse_sparse_minimum(
     *,
     name: str | None = None,
 ) -> SparseSparseMinimumInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op SparseSparseMinimum.
+    """The minimum of two sparse tensors of one shape, at each position.
+
+    An element that only one of them stores is compared with 0. The indices must be in
+    row-major order.
 
     Same op as `tf.raw_ops.SparseSparseMinimum`.
 
     Args:
-        a_indices: A tensor of dtype int64.
-        a_values: A tensor of dtype T.
-        a_shape: A tensor of dtype int64.
-        b_indices: A tensor of dtype int64.
-        b_values: A tensor of dtype T.
-        b_shape: A tensor of dtype int64.
+        a_indices: A row for each stored element of the first operand, with its position. A
+            tensor of dtype int64.
+        a_values: Their values, a vector. A tensor of dtype T.
+        a_shape: Its dense shape, a vector. A tensor of dtype int64.
+        b_indices: A row for each stored element of the second operand, with its position. A
+            tensor of dtype int64.
+        b_values: Their values, a vector. A tensor of dtype T.
+        b_shape: Its dense shape, which is the same. A tensor of dtype int64.
         name: The node's name.
 
     Outputs:
-        output_indices: A tensor of dtype int64.
-        output_values: A tensor of dtype T.
+        output_indices: A row for each stored element of the result, with its position. A
+            tensor of dtype int64.
+        output_values: Their values. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> ops.sparse_sparse_minimum([[0]], [-1], [2], [[1]], [5], [2]).output_values().numpy()
+        array([-1,  0], dtype=int32)
     """
     return build(
         SparseSparseMinimumInst,
@@ -1984,25 +2144,34 @@ def sparse_split(
     num_split: int,
     name: str | None = None,
 ) -> SparseSplitInst[T_Any]:
-    """Builds the op SparseSplit.
+    """Cuts a sparse tensor into parts along an axis.
+
+    Where the size does not divide evenly, the first parts are one longer.
 
     Same op as `tf.raw_ops.SparseSplit`.
 
     Args:
-        split_dim: A tensor of dtype int64.
-        indices: A tensor of dtype int64.
-        values: A tensor of dtype T.
-        shape: A tensor of dtype int64.
-        num_split: An int, at least 1.
+        split_dim: The axis, a scalar. A tensor of dtype int64.
+        indices: A row for each stored element, with its position. A tensor of dtype int64.
+        values: Their values, a vector. A tensor of dtype T.
+        shape: The dense shape, a vector. A tensor of dtype int64.
+        num_split: The number of parts. An int, at least 1.
         name: The node's name.
 
     Outputs:
-        output_indices: A list of num_split tensors of dtype int64, at least 1.
-        output_values: A list of num_split tensors of dtype T, at least 1.
-        output_shape: A list of num_split tensors of dtype int64, at least 1.
+        output_indices: A row for each stored element of the result, with its position. A list
+            of num_split tensors of dtype int64, at least 1.
+        output_values: Their values. A list of num_split tensors of dtype T, at least 1.
+        output_shape: The result's dense shape. A list of num_split tensors of dtype int64, at
+            least 1.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> sparse = [[0, 0], [0, 2], [1, 1]], [1, 2, 3], [2, 3]
+        >>> [x.numpy().tolist() for x in ops.sparse_split(1, *sparse, num_split=2).output_shape()]
+        [[2, 2], [2, 1]]
     """
     return build(
         SparseSplitInst,
@@ -2052,24 +2221,31 @@ def sparse_tensor_dense_add(
     *,
     name: str | None = None,
 ) -> SparseTensorDenseAddInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op SparseTensorDenseAdd.
+    """The sum of a sparse tensor and a dense one, as a dense tensor.
+
+    Nothing is broadcast.
 
     Same op as `tf.raw_ops.SparseTensorDenseAdd`.
 
     Args:
-        a_indices: A tensor of dtype Tindices.
-        a_values: A tensor of dtype T.
-        a_shape: A tensor of dtype Tindices.
-        b: A tensor of dtype T.
+        a_indices: A row for each stored element of the first operand, with its position. A
+            tensor of dtype Tindices.
+        a_values: Their values, a vector. A tensor of dtype T.
+        a_shape: Its dense shape, a vector. A tensor of dtype Tindices.
+        b: In the shape a_shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype T.
+        output: In that shape too. A tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> ops.sparse_tensor_dense_add([[1]], [5], [3], [1, 1, 1]).numpy()
+        array([1, 6, 1], dtype=int32)
     """
     return build(SparseTensorDenseAddInst, [a_indices, a_values, a_shape, b], {}, name)
 
@@ -2122,25 +2298,34 @@ def sparse_tensor_dense_mat_mul(
     adjoint_b: bool = False,
     name: str | None = None,
 ) -> SparseTensorDenseMatMulInst[T_Any, T_I32_I64]:
-    """Builds the op SparseTensorDenseMatMul.
+    """The product of a sparse matrix and a dense one.
+
+    It beats mat_mul only where few elements are stored, or b has few columns.
 
     Same op as `tf.raw_ops.SparseTensorDenseMatMul`.
 
     Args:
-        a_indices: A tensor of dtype Tindices.
-        a_values: A tensor of dtype T.
-        a_shape: A tensor of dtype int64.
-        b: A tensor of dtype T.
-        adjoint_a: A bool. Default: False.
-        adjoint_b: A bool. Default: False.
+        a_indices: A row for each stored element of the first operand, with its position. A
+            tensor of dtype Tindices.
+        a_values: Their values, a vector. A tensor of dtype T.
+        a_shape: Its dense shape, a vector. A tensor of dtype int64.
+        b: A matrix. A tensor of dtype T.
+        adjoint_a: Whether to transpose and conjugate the sparse matrix first. A bool.
+            Default: False.
+        adjoint_b: The same for b. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        product: A tensor of dtype T.
+        product: A dense matrix. A tensor of dtype T.
 
     Dtypes:
         T: any.
         Tindices: int32, int64.
+
+    Example:
+        >>> sparse = [[0, 0], [0, 2], [1, 1]], [1, 2, 3], [2, 3]
+        >>> ops.sparse_tensor_dense_mat_mul(*sparse, [[1], [10], [100]]).numpy().tolist()
+        [[201], [30]]
     """
     return build(
         SparseTensorDenseMatMulInst,

@@ -25,19 +25,25 @@ class BesselI0Inst(OperandInst[T_Float], op_type="BesselI0"):
 
 @binding
 def bessel_i0(x: Operand[T_Float], *, name: str | None = None) -> BesselI0Inst[T_Float]:
-    """Builds the op BesselI0.
+    """The modified Bessel function of the first kind and order 0.
+
+    It grows like exp, and so overflows; bessel_i0e does not.
 
     Same op as `tf.raw_ops.BesselI0`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.bessel_i0([0.0, 1.0]).numpy()
+        array([1.      , 1.266066], dtype=float32)
     """
     return build(BesselI0Inst, [x], {}, name)
 
@@ -59,19 +65,23 @@ class BesselI0eInst(OperandInst[T_Float], op_type="BesselI0e"):
 
 @binding
 def bessel_i0e(x: Operand[T_Float], *, name: str | None = None) -> BesselI0eInst[T_Float]:
-    """Builds the op BesselI0e.
+    """`exp(-abs(x)) * bessel_i0(x)`, computed without overflow.
 
     Same op as `tf.raw_ops.BesselI0e`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.bessel_i0e([0.0, 100.0]).numpy()
+        array([1.        , 0.03994438], dtype=float32)
     """
     return build(BesselI0eInst, [x], {}, name)
 
@@ -93,19 +103,25 @@ class BesselI1Inst(OperandInst[T_Float], op_type="BesselI1"):
 
 @binding
 def bessel_i1(x: Operand[T_Float], *, name: str | None = None) -> BesselI1Inst[T_Float]:
-    """Builds the op BesselI1.
+    """The modified Bessel function of the first kind and order 1.
+
+    It grows like exp, and so overflows; bessel_i1e does not.
 
     Same op as `tf.raw_ops.BesselI1`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.bessel_i1([0.0, 1.0]).numpy()
+        array([0.       , 0.5651591], dtype=float32)
     """
     return build(BesselI1Inst, [x], {}, name)
 
@@ -127,19 +143,23 @@ class BesselI1eInst(OperandInst[T_Float], op_type="BesselI1e"):
 
 @binding
 def bessel_i1e(x: Operand[T_Float], *, name: str | None = None) -> BesselI1eInst[T_Float]:
-    """Builds the op BesselI1e.
+    """`exp(-abs(x)) * bessel_i1(x)`, computed without overflow.
 
     Same op as `tf.raw_ops.BesselI1e`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.bessel_i1e([0.0, 100.0]).numpy()
+        array([0.        , 0.03974415], dtype=float32)
     """
     return build(BesselI1eInst, [x], {}, name)
 
@@ -161,19 +181,25 @@ class BesselJ0Inst(OperandInst[T_Float], op_type="BesselJ0"):
 
 @binding
 def bessel_j0(x: Operand[T_Float], *, name: str | None = None) -> BesselJ0Inst[T_Float]:
-    """Builds the op BesselJ0.
+    """The Bessel function of the first kind and order 0.
+
+    It is even, and lies between -1 and 1.
 
     Same op as `tf.raw_ops.BesselJ0`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.bessel_j0([0.0, 1.0]).numpy()
+        array([1.       , 0.7651977], dtype=float32)
     """
     return build(BesselJ0Inst, [x], {}, name)
 
@@ -195,19 +221,25 @@ class BesselJ1Inst(OperandInst[T_Float], op_type="BesselJ1"):
 
 @binding
 def bessel_j1(x: Operand[T_Float], *, name: str | None = None) -> BesselJ1Inst[T_Float]:
-    """Builds the op BesselJ1.
+    """The Bessel function of the first kind and order 1.
+
+    It is the negative of bessel_j0's derivative.
 
     Same op as `tf.raw_ops.BesselJ1`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.bessel_j1([0.0, 1.0]).numpy()
+        array([0.       , 0.4400506], dtype=float32)
     """
     return build(BesselJ1Inst, [x], {}, name)
 
@@ -229,19 +261,25 @@ class BesselK0Inst(OperandInst[T_Float], op_type="BesselK0"):
 
 @binding
 def bessel_k0(x: Operand[T_Float], *, name: str | None = None) -> BesselK0Inst[T_Float]:
-    """Builds the op BesselK0.
+    """The modified Bessel function of the second kind and order 0.
+
+    It is defined for positive x, and falls like `exp(-x)`.
 
     Same op as `tf.raw_ops.BesselK0`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.bessel_k0([1.0, 2.0]).numpy()
+        array([0.42102444, 0.1138939 ], dtype=float32)
     """
     return build(BesselK0Inst, [x], {}, name)
 
@@ -263,19 +301,23 @@ class BesselK0eInst(OperandInst[T_Float], op_type="BesselK0e"):
 
 @binding
 def bessel_k0e(x: Operand[T_Float], *, name: str | None = None) -> BesselK0eInst[T_Float]:
-    """Builds the op BesselK0e.
+    """`exp(x) * bessel_k0(x)` for positive x, computed without underflow.
 
     Same op as `tf.raw_ops.BesselK0e`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.bessel_k0e([1.0, 100.0]).numpy()
+        array([1.1444631 , 0.12517564], dtype=float32)
     """
     return build(BesselK0eInst, [x], {}, name)
 
@@ -297,19 +339,25 @@ class BesselK1Inst(OperandInst[T_Float], op_type="BesselK1"):
 
 @binding
 def bessel_k1(x: Operand[T_Float], *, name: str | None = None) -> BesselK1Inst[T_Float]:
-    """Builds the op BesselK1.
+    """The modified Bessel function of the second kind and order 1.
+
+    It is defined for positive x, and falls like `exp(-x)`.
 
     Same op as `tf.raw_ops.BesselK1`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.bessel_k1([1.0, 2.0]).numpy()
+        array([0.6019073 , 0.13986588], dtype=float32)
     """
     return build(BesselK1Inst, [x], {}, name)
 
@@ -331,19 +379,23 @@ class BesselK1eInst(OperandInst[T_Float], op_type="BesselK1e"):
 
 @binding
 def bessel_k1e(x: Operand[T_Float], *, name: str | None = None) -> BesselK1eInst[T_Float]:
-    """Builds the op BesselK1e.
+    """`exp(x) * bessel_k1(x)` for positive x, computed without underflow.
 
     Same op as `tf.raw_ops.BesselK1e`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.bessel_k1e([1.0, 100.0]).numpy()
+        array([1.6361537 , 0.12579995], dtype=float32)
     """
     return build(BesselK1eInst, [x], {}, name)
 
@@ -365,19 +417,25 @@ class BesselY0Inst(OperandInst[T_Float], op_type="BesselY0"):
 
 @binding
 def bessel_y0(x: Operand[T_Float], *, name: str | None = None) -> BesselY0Inst[T_Float]:
-    """Builds the op BesselY0.
+    """The Bessel function of the second kind and order 0.
+
+    It is defined for positive x, and falls without bound towards 0.
 
     Same op as `tf.raw_ops.BesselY0`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.bessel_y0([1.0, 2.0]).numpy()
+        array([0.08825697, 0.51037574], dtype=float32)
     """
     return build(BesselY0Inst, [x], {}, name)
 
@@ -399,19 +457,25 @@ class BesselY1Inst(OperandInst[T_Float], op_type="BesselY1"):
 
 @binding
 def bessel_y1(x: Operand[T_Float], *, name: str | None = None) -> BesselY1Inst[T_Float]:
-    """Builds the op BesselY1.
+    """The Bessel function of the second kind and order 1.
+
+    It is defined for positive x, and falls without bound towards 0.
 
     Same op as `tf.raw_ops.BesselY1`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.bessel_y1([1.0, 2.0]).numpy()
+        array([-0.7812128 , -0.10703243], dtype=float32)
     """
     return build(BesselY1Inst, [x], {}, name)
 
@@ -433,19 +497,23 @@ class DawsnInst(OperandInst[T_Float], op_type="Dawsn"):
 
 @binding
 def dawsn(x: Operand[T_Float], *, name: str | None = None) -> DawsnInst[T_Float]:
-    """Builds the op Dawsn.
+    """Dawson's function: `exp(-x**2)` times the integral of `exp(t**2)` from 0 to x.
 
     Same op as `tf.raw_ops.Dawsn`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.dawsn([0.0, 1.0]).numpy()
+        array([0.       , 0.5380795], dtype=float32)
     """
     return build(DawsnInst, [x], {}, name)
 
@@ -467,19 +535,25 @@ class ExpintInst(OperandInst[T_Float], op_type="Expint"):
 
 @binding
 def expint(x: Operand[T_Float], *, name: str | None = None) -> ExpintInst[T_Float]:
-    """Builds the op Expint.
+    """The exponential integral Ei.
+
+    Unlike SciPy's expi, it gives NaN for negative x.
 
     Same op as `tf.raw_ops.Expint`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.expint([1.0, -1.0]).numpy()
+        array([1.8951179,       nan], dtype=float32)
     """
     return build(ExpintInst, [x], {}, name)
 
@@ -501,19 +575,25 @@ class FresnelCosInst(OperandInst[T_Float], op_type="FresnelCos"):
 
 @binding
 def fresnel_cos(x: Operand[T_Float], *, name: str | None = None) -> FresnelCosInst[T_Float]:
-    """Builds the op FresnelCos.
+    """The integral of `cos(pi * t**2 / 2)` from 0 to x.
+
+    It tends to one half.
 
     Same op as `tf.raw_ops.FresnelCos`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.fresnel_cos([0.0, 1.0]).numpy()
+        array([0.       , 0.7798934], dtype=float32)
     """
     return build(FresnelCosInst, [x], {}, name)
 
@@ -535,19 +615,25 @@ class FresnelSinInst(OperandInst[T_Float], op_type="FresnelSin"):
 
 @binding
 def fresnel_sin(x: Operand[T_Float], *, name: str | None = None) -> FresnelSinInst[T_Float]:
-    """Builds the op FresnelSin.
+    """The integral of `sin(pi * t**2 / 2)` from 0 to x.
+
+    It tends to one half.
 
     Same op as `tf.raw_ops.FresnelSin`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.fresnel_sin([0.0, 1.0]).numpy()
+        array([0.        , 0.43825912], dtype=float32)
     """
     return build(FresnelSinInst, [x], {}, name)
 
@@ -569,18 +655,24 @@ class SpenceInst(OperandInst[T_Float], op_type="Spence"):
 
 @binding
 def spence(x: Operand[T_Float], *, name: str | None = None) -> SpenceInst[T_Float]:
-    """Builds the op Spence.
+    """Spence's function, in SciPy's convention: the dilogarithm of `1 - x`.
+
+    Negative x gives NaN.
 
     Same op as `tf.raw_ops.Spence`.
 
     Args:
-        x: A tensor of dtype T.
+        x: The operand, of any shape. A tensor of dtype T.
         name: The node's name.
 
     Outputs:
-        y: A tensor of dtype T.
+        y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> ops.spence([0.0, 1.0]).numpy()
+        array([1.644934, 0.      ], dtype=float32)
     """
     return build(SpenceInst, [x], {}, name)

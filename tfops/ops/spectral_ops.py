@@ -78,19 +78,25 @@ class FFT2DInst(OperandInst[T_Complex], op_type="FFT2D"):
 
 @binding
 def fft2d(input: Operand[T_Complex], *, name: str | None = None) -> FFT2DInst[T_Complex]:
-    """Builds the op FFT2D.
+    """The Fourier transform along the last two axes, with no scaling.
+
+    For images with the channels last, transpose first.
 
     Same op as `tf.raw_ops.FFT2D`.
 
     Args:
-        input: A tensor of dtype Tcomplex.
+        input: Of any shape. A tensor of dtype Tcomplex.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype Tcomplex.
+        output: In the shape of the input. A tensor of dtype Tcomplex.
 
     Dtypes:
         Tcomplex: complex64, complex128.
+
+    Example:
+        >>> ops.fft2d(np.ones([2, 2], np.complex64)).numpy().real.ravel()
+        array([4., 0., 0., 0.], dtype=float32)
     """
     return build(FFT2DInst, [input], {}, name)
 
@@ -112,19 +118,23 @@ class FFT3DInst(OperandInst[T_Complex], op_type="FFT3D"):
 
 @binding
 def fft3d(input: Operand[T_Complex], *, name: str | None = None) -> FFT3DInst[T_Complex]:
-    """Builds the op FFT3D.
+    """The Fourier transform along the last three axes, with no scaling.
 
     Same op as `tf.raw_ops.FFT3D`.
 
     Args:
-        input: A tensor of dtype Tcomplex.
+        input: Of any shape. A tensor of dtype Tcomplex.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype Tcomplex.
+        output: In the shape of the input. A tensor of dtype Tcomplex.
 
     Dtypes:
         Tcomplex: complex64, complex128.
+
+    Example:
+        >>> ops.fft3d(np.ones([2, 1, 2], np.complex64)).numpy().real.ravel()
+        array([4., 0., 0., 0.], dtype=float32)
     """
     return build(FFT3DInst, [input], {}, name)
 
@@ -160,7 +170,7 @@ def fftnd(
 ) -> FFTNDInst[T_Complex]:
     """Builds the op FFTND.
 
-    Same op as `tf.raw_ops.FFTND`.
+    Same op as `tf.raw_ops.FFTND`. TensorFlow wraps it in `tf.fftnd`.
 
     Args:
         input: A tensor of dtype Tcomplex.
@@ -194,19 +204,25 @@ class IFFTInst(OperandInst[T_Complex], op_type="IFFT"):
 
 @binding
 def ifft(input: Operand[T_Complex], *, name: str | None = None) -> IFFTInst[T_Complex]:
-    """Builds the op IFFT.
+    """The inverse Fourier transform along the last axis.
+
+    It divides by the length, which fft does not.
 
     Same op as `tf.raw_ops.IFFT`.
 
     Args:
-        input: A tensor of dtype Tcomplex.
+        input: Of any shape. A tensor of dtype Tcomplex.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype Tcomplex.
+        output: In the shape of the input. A tensor of dtype Tcomplex.
 
     Dtypes:
         Tcomplex: complex64, complex128.
+
+    Example:
+        >>> ops.ifft(np.complex64([4, 0, 0, 0])).numpy().real
+        array([1., 1., 1., 1.], dtype=float32)
     """
     return build(IFFTInst, [input], {}, name)
 
@@ -228,19 +244,25 @@ class IFFT2DInst(OperandInst[T_Complex], op_type="IFFT2D"):
 
 @binding
 def ifft2d(input: Operand[T_Complex], *, name: str | None = None) -> IFFT2DInst[T_Complex]:
-    """Builds the op IFFT2D.
+    """The inverse Fourier transform along the last two axes.
+
+    It divides by the product of their sizes.
 
     Same op as `tf.raw_ops.IFFT2D`.
 
     Args:
-        input: A tensor of dtype Tcomplex.
+        input: Of any shape. A tensor of dtype Tcomplex.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype Tcomplex.
+        output: In the shape of the input. A tensor of dtype Tcomplex.
 
     Dtypes:
         Tcomplex: complex64, complex128.
+
+    Example:
+        >>> ops.ifft2d(np.ones([2, 2], np.complex64)).numpy().real.ravel()
+        array([1., 0., 0., 0.], dtype=float32)
     """
     return build(IFFT2DInst, [input], {}, name)
 
@@ -262,19 +284,25 @@ class IFFT3DInst(OperandInst[T_Complex], op_type="IFFT3D"):
 
 @binding
 def ifft3d(input: Operand[T_Complex], *, name: str | None = None) -> IFFT3DInst[T_Complex]:
-    """Builds the op IFFT3D.
+    """The inverse Fourier transform along the last three axes.
+
+    It divides by the product of their sizes.
 
     Same op as `tf.raw_ops.IFFT3D`.
 
     Args:
-        input: A tensor of dtype Tcomplex.
+        input: Of any shape. A tensor of dtype Tcomplex.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype Tcomplex.
+        output: In the shape of the input. A tensor of dtype Tcomplex.
 
     Dtypes:
         Tcomplex: complex64, complex128.
+
+    Example:
+        >>> ops.ifft3d(np.ones([2, 1, 2], np.complex64)).numpy().real.ravel()
+        array([1., 0., 0., 0.], dtype=float32)
     """
     return build(IFFT3DInst, [input], {}, name)
 
@@ -310,7 +338,7 @@ def ifftnd(
 ) -> IFFTNDInst[T_Complex]:
     """Builds the op IFFTND.
 
-    Same op as `tf.raw_ops.IFFTND`.
+    Same op as `tf.raw_ops.IFFTND`. TensorFlow wraps it in `tf.ifftnd`.
 
     Args:
         input: A tensor of dtype Tcomplex.
@@ -440,21 +468,29 @@ def irfft2d(
     Treal: DTypeLike[Any] = tfops.float32,
     name: str | None = None,
 ) -> IRFFT2DInst[Any, T_Complex]:
-    """Builds the op IRFFT2D.
+    """The inverse of rfft2d.
+
+    An even and an odd width have spectra of one size, so the width must be given.
 
     Same op as `tf.raw_ops.IRFFT2D`.
 
     Args:
-        input: A tensor of dtype Tcomplex.
-        fft_length: A tensor of dtype int32.
-        Treal: A dtype among float32, float64. Default: tfops.float32.
+        input: Half a spectrum, along the last two axes. A tensor of dtype Tcomplex.
+        fft_length: The two sizes of the real signal. The input is cut or padded with zeros to
+            suit. A tensor of dtype int32.
+        Treal: float32 for complex64. For complex128, pass float64. A dtype among float32,
+            float64. Default: tfops.float32.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype Treal.
+        output: Its last two sizes are fft_length. A tensor of dtype Treal.
 
     Dtypes:
         Tcomplex: complex64, complex128.
+
+    Example:
+        >>> ops.irfft2d(ops.rfft2d([[1.0, 2.0, 3.0, 4.0]], [1, 4]), [1, 4]).numpy()
+        array([[1., 2., 3., 4.]], dtype=float32)
     """
     return build(IRFFT2DInst, [input, fft_length], {"Treal": Treal}, name)
 
@@ -574,7 +610,7 @@ def irfftnd(
 ) -> IRFFTNDInst[Any, T_Complex]:
     """Builds the op IRFFTND.
 
-    Same op as `tf.raw_ops.IRFFTND`.
+    Same op as `tf.raw_ops.IRFFTND`. TensorFlow wraps it in `tf.irfftnd`.
 
     Args:
         input: A tensor of dtype Tcomplex.
@@ -704,21 +740,30 @@ def rfft2d(
     Tcomplex: DTypeLike[Any] = tfops.complex64,
     name: str | None = None,
 ) -> RFFT2DInst[T_F32_F64, Any]:
-    """Builds the op RFFT2D.
+    """The Fourier transform of real numbers along the last two axes.
+
+    Of the last axis it gives only the first half, since the rest mirrors that.
 
     Same op as `tf.raw_ops.RFFT2D`.
 
     Args:
-        input: A tensor of dtype Treal.
-        fft_length: A tensor of dtype int32.
-        Tcomplex: A dtype among complex64, complex128. Default: tfops.complex64.
+        input: Of any shape. A tensor of dtype Treal.
+        fft_length: The two sizes of the real signal. The input is cut or padded with zeros to
+            suit. A tensor of dtype int32.
+        Tcomplex: complex64 for float32. For float64, pass complex128. A dtype among
+            complex64, complex128. Default: tfops.complex64.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype Tcomplex.
+        output: Its last two sizes are `fft_length[0]` and `fft_length[1] // 2 + 1`. A tensor
+            of dtype Tcomplex.
 
     Dtypes:
         Treal: float32, float64.
+
+    Example:
+        >>> ops.rfft2d(np.ones([2, 4], np.float32), [2, 4]).output().shape
+        TensorShape([2, 3])
     """
     return build(RFFT2DInst, [input, fft_length], {"Tcomplex": Tcomplex}, name)
 
@@ -838,7 +883,7 @@ def rfftnd(
 ) -> RFFTNDInst[T_F32_F64, Any]:
     """Builds the op RFFTND.
 
-    Same op as `tf.raw_ops.RFFTND`.
+    Same op as `tf.raw_ops.RFFTND`. TensorFlow wraps it in `tf.rfftnd`.
 
     Args:
         input: A tensor of dtype Treal.

@@ -58,22 +58,31 @@ def assign(
     use_locking: bool = True,
     name: str | None = None,
 ) -> AssignInst[T_Any]:
-    """Builds the op Assign.
+    """Gives a reference variable a value.
 
     Same op as `tf.raw_ops.Assign`.
 
     Args:
-        ref: A mutable (ref) tensor of dtype T.
-        value: A tensor of dtype T.
-        validate_shape: A bool. Default: True.
-        use_locking: A bool. Default: True.
+        ref: A reference variable, which need not have a value yet. A mutable (ref) tensor of
+            dtype T.
+        value: In the variable's dtype. A tensor of dtype T.
+        validate_shape: Whether to refuse a value of another shape than the variable's. A
+            bool. Default: True.
+        use_locking: Whether to hold the variable's lock during the update. A bool. Default:
+            True.
         name: The node's name.
 
     Outputs:
-        output_ref: A mutable (ref) tensor of dtype T.
+        output_ref: The variable, after the change. A mutable (ref) tensor of dtype T.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> with tf.Graph().as_default():
+        ...     v = ops.assign(ops.variable_v2(shape=[2], dtype=tf.int32), [1, 2])
+        >>> tfops.run(v)
+        array([1, 2], dtype=int32)
     """
     return build(
         AssignInst,
@@ -112,22 +121,32 @@ def assign_add(
     use_locking: bool = False,
     name: str | None = None,
 ) -> AssignAddInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op AssignAdd.
+    """Adds to a reference variable, in place.
+
+    Nothing is broadcast.
 
     Same op as `tf.raw_ops.AssignAdd`.
 
     Args:
-        ref: A mutable (ref) tensor of dtype T.
-        value: A tensor of dtype T.
-        use_locking: A bool. Default: False.
+        ref: A reference variable. A mutable (ref) tensor of dtype T.
+        value: In the variable's shape. A tensor of dtype T.
+        use_locking: Whether to hold the variable's lock during the update. A bool. Default:
+            False.
         name: The node's name.
 
     Outputs:
-        output_ref: A mutable (ref) tensor of dtype T.
+        output_ref: The variable, after the change. A mutable (ref) tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> with tf.Graph().as_default():
+        ...     v = ops.assign(ops.variable_v2(shape=[2], dtype=tf.int32), [1, 2])
+        ...     result = ops.assign_add(v, [5, 5])
+        >>> tfops.run(result)
+        array([6, 7], dtype=int32)
     """
     return build(AssignAddInst, [ref, value], {"use_locking": use_locking}, name)
 
@@ -161,22 +180,32 @@ def assign_sub(
     use_locking: bool = False,
     name: str | None = None,
 ) -> AssignSubInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op AssignSub.
+    """Subtracts from a reference variable, in place.
+
+    Nothing is broadcast.
 
     Same op as `tf.raw_ops.AssignSub`.
 
     Args:
-        ref: A mutable (ref) tensor of dtype T.
-        value: A tensor of dtype T.
-        use_locking: A bool. Default: False.
+        ref: A reference variable. A mutable (ref) tensor of dtype T.
+        value: In the variable's shape. A tensor of dtype T.
+        use_locking: Whether to hold the variable's lock during the update. A bool. Default:
+            False.
         name: The node's name.
 
     Outputs:
-        output_ref: A mutable (ref) tensor of dtype T.
+        output_ref: The variable, after the change. A mutable (ref) tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> with tf.Graph().as_default():
+        ...     v = ops.assign(ops.variable_v2(shape=[2], dtype=tf.int32), [1, 2])
+        ...     result = ops.assign_sub(v, [5, 5])
+        >>> tfops.run(result)
+        array([-4, -3], dtype=int32)
     """
     return build(AssignSubInst, [ref, value], {"use_locking": use_locking}, name)
 
@@ -208,7 +237,7 @@ def count_up_to(
 ) -> CountUpToInst[T_I32_I64]:
     """Builds the op CountUpTo.
 
-    Same op as `tf.raw_ops.CountUpTo`.
+    Same op as `tf.raw_ops.CountUpTo`. TensorFlow wraps it in `tf.compat.v1.count_up_to`.
 
     Args:
         ref: A mutable (ref) tensor of dtype T.
@@ -288,19 +317,26 @@ def is_variable_initialized(
     *,
     name: str | None = None,
 ) -> IsVariableInitializedInst[T_Any]:
-    """Builds the op IsVariableInitialized.
+    """Whether a reference variable has a value.
 
     Same op as `tf.raw_ops.IsVariableInitialized`.
 
     Args:
-        ref: A mutable (ref) tensor of dtype dtype.
+        ref: A reference variable. A mutable (ref) tensor of dtype dtype.
         name: The node's name.
 
     Outputs:
-        is_initialized: A tensor of dtype bool.
+        is_initialized: A scalar. A tensor of dtype bool.
 
     Dtypes:
         dtype: any.
+
+    Example:
+        >>> with tf.Graph().as_default():
+        ...     v = ops.assign(ops.variable_v2(shape=[2], dtype=tf.int32), [1, 2])
+        ...     result = ops.is_variable_initialized(v)
+        >>> tfops.run(result)
+        np.True_
     """
     return build(IsVariableInitializedInst, [ref], {}, name)
 
@@ -333,7 +369,8 @@ def resource_count_up_to(
 ) -> ResourceCountUpToInst[T_I32_I64]:
     """Builds the op ResourceCountUpTo.
 
-    Same op as `tf.raw_ops.ResourceCountUpTo`. It has state or side effects.
+    Same op as `tf.raw_ops.ResourceCountUpTo`. TensorFlow wraps it in
+    `tf.compat.v1.count_up_to`. It has state or side effects.
 
     Args:
         resource: A tensor of dtype resource.
@@ -384,21 +421,33 @@ def resource_scatter_nd_add(
     bad_indices_policy: str | bytes = "",
     name: str | None = None,
 ) -> ResourceScatterNdAddInst[T_Any, T_I32_I64]:
-    """Builds the op ResourceScatterNdAdd.
+    """Adds to some elements or slices of a variable, in place.
+
+    If an index occurs twice, both updates count.
 
     Same op as `tf.raw_ops.ResourceScatterNdAdd`. It has state or side effects.
 
     Args:
-        ref: A tensor of dtype resource.
-        indices: A tensor of dtype Tindices.
-        updates: A tensor of dtype T.
-        use_locking: A bool. Default: True.
-        bad_indices_policy: A string. Default: \"\".
+        ref: A variable, or its handle. A tensor of dtype resource.
+        indices: Its last axis holds a position on the variable's first axes. A tensor of
+            dtype Tindices.
+        updates: An element, or a slice of the other axes, for each position. A tensor of
+            dtype T.
+        use_locking: Whether to hold the variable's lock during the update. A bool. Default:
+            True.
+        bad_indices_policy: For an index out of range: "ERROR", "IGNORE", or empty for an
+            error on the CPU only. A string. Default: \"\".
         name: The node's name.
 
     Dtypes:
         T: any.
         Tindices: int32, int64.
+
+    Example:
+        >>> v = tf.Variable([[8, 8], [8, 8]])
+        >>> _ = ops.resource_scatter_nd_add(v, [[0, 1], [1, 0]], [2, 9])
+        >>> v.numpy().tolist()
+        [[8, 10], [17, 8]]
     """
     return build(
         ResourceScatterNdAddInst,
@@ -445,21 +494,33 @@ def resource_scatter_nd_max(
     bad_indices_policy: str | bytes = "",
     name: str | None = None,
 ) -> ResourceScatterNdMaxInst[T_Any, T_I32_I64]:
-    """Builds the op ResourceScatterNdMax.
+    """Takes the maximum with some elements or slices of a variable, in place.
+
+    If an index occurs twice, both updates count.
 
     Same op as `tf.raw_ops.ResourceScatterNdMax`. It has state or side effects.
 
     Args:
-        ref: A tensor of dtype resource.
-        indices: A tensor of dtype Tindices.
-        updates: A tensor of dtype T.
-        use_locking: A bool. Default: True.
-        bad_indices_policy: A string. Default: \"\".
+        ref: A variable, or its handle. A tensor of dtype resource.
+        indices: Its last axis holds a position on the variable's first axes. A tensor of
+            dtype Tindices.
+        updates: An element, or a slice of the other axes, for each position. A tensor of
+            dtype T.
+        use_locking: Whether to hold the variable's lock during the update. A bool. Default:
+            True.
+        bad_indices_policy: For an index out of range: "ERROR", "IGNORE", or empty for an
+            error on the CPU only. A string. Default: \"\".
         name: The node's name.
 
     Dtypes:
         T: any.
         Tindices: int32, int64.
+
+    Example:
+        >>> v = tf.Variable([[8, 8], [8, 8]])
+        >>> _ = ops.resource_scatter_nd_max(v, [[0, 1], [1, 0]], [2, 9])
+        >>> v.numpy().tolist()
+        [[8, 8], [9, 8]]
     """
     return build(
         ResourceScatterNdMaxInst,
@@ -506,21 +567,33 @@ def resource_scatter_nd_min(
     bad_indices_policy: str | bytes = "",
     name: str | None = None,
 ) -> ResourceScatterNdMinInst[T_Any, T_I32_I64]:
-    """Builds the op ResourceScatterNdMin.
+    """Takes the minimum with some elements or slices of a variable, in place.
+
+    If an index occurs twice, both updates count.
 
     Same op as `tf.raw_ops.ResourceScatterNdMin`. It has state or side effects.
 
     Args:
-        ref: A tensor of dtype resource.
-        indices: A tensor of dtype Tindices.
-        updates: A tensor of dtype T.
-        use_locking: A bool. Default: True.
-        bad_indices_policy: A string. Default: \"\".
+        ref: A variable, or its handle. A tensor of dtype resource.
+        indices: Its last axis holds a position on the variable's first axes. A tensor of
+            dtype Tindices.
+        updates: An element, or a slice of the other axes, for each position. A tensor of
+            dtype T.
+        use_locking: Whether to hold the variable's lock during the update. A bool. Default:
+            True.
+        bad_indices_policy: For an index out of range: "ERROR", "IGNORE", or empty for an
+            error on the CPU only. A string. Default: \"\".
         name: The node's name.
 
     Dtypes:
         T: any.
         Tindices: int32, int64.
+
+    Example:
+        >>> v = tf.Variable([[8, 8], [8, 8]])
+        >>> _ = ops.resource_scatter_nd_min(v, [[0, 1], [1, 0]], [2, 9])
+        >>> v.numpy().tolist()
+        [[8, 2], [8, 8]]
     """
     return build(
         ResourceScatterNdMinInst,
@@ -567,21 +640,33 @@ def resource_scatter_nd_sub(
     bad_indices_policy: str | bytes = "",
     name: str | None = None,
 ) -> ResourceScatterNdSubInst[T_Any, T_I32_I64]:
-    """Builds the op ResourceScatterNdSub.
+    """Subtracts from some elements or slices of a variable, in place.
+
+    If an index occurs twice, both updates count.
 
     Same op as `tf.raw_ops.ResourceScatterNdSub`. It has state or side effects.
 
     Args:
-        ref: A tensor of dtype resource.
-        indices: A tensor of dtype Tindices.
-        updates: A tensor of dtype T.
-        use_locking: A bool. Default: True.
-        bad_indices_policy: A string. Default: \"\".
+        ref: A variable, or its handle. A tensor of dtype resource.
+        indices: Its last axis holds a position on the variable's first axes. A tensor of
+            dtype Tindices.
+        updates: An element, or a slice of the other axes, for each position. A tensor of
+            dtype T.
+        use_locking: Whether to hold the variable's lock during the update. A bool. Default:
+            True.
+        bad_indices_policy: For an index out of range: "ERROR", "IGNORE", or empty for an
+            error on the CPU only. A string. Default: \"\".
         name: The node's name.
 
     Dtypes:
         T: any.
         Tindices: int32, int64.
+
+    Example:
+        >>> v = tf.Variable([[8, 8], [8, 8]])
+        >>> _ = ops.resource_scatter_nd_sub(v, [[0, 1], [1, 0]], [2, 9])
+        >>> v.numpy().tolist()
+        [[8, 6], [-1, 8]]
     """
     return build(
         ResourceScatterNdSubInst,
@@ -632,21 +717,33 @@ def resource_scatter_nd_update(
     bad_indices_policy: str | bytes = "",
     name: str | None = None,
 ) -> ResourceScatterNdUpdateInst[T_Any, T_I32_I64]:
-    """Builds the op ResourceScatterNdUpdate.
+    """Replaces some elements or slices of a variable, in place.
+
+    If an index occurs twice, either update may win.
 
     Same op as `tf.raw_ops.ResourceScatterNdUpdate`. It has state or side effects.
 
     Args:
-        ref: A tensor of dtype resource.
-        indices: A tensor of dtype Tindices.
-        updates: A tensor of dtype T.
-        use_locking: A bool. Default: True.
-        bad_indices_policy: A string. Default: \"\".
+        ref: A variable, or its handle. A tensor of dtype resource.
+        indices: Its last axis holds a position on the variable's first axes. A tensor of
+            dtype Tindices.
+        updates: An element, or a slice of the other axes, for each position. A tensor of
+            dtype T.
+        use_locking: Whether to hold the variable's lock during the update. A bool. Default:
+            True.
+        bad_indices_policy: For an index out of range: "ERROR", "IGNORE", or empty for an
+            error on the CPU only. A string. Default: \"\".
         name: The node's name.
 
     Dtypes:
         T: any.
         Tindices: int32, int64.
+
+    Example:
+        >>> v = tf.Variable([[8, 8], [8, 8]])
+        >>> _ = ops.resource_scatter_nd_update(v, [[0, 1], [1, 0]], [2, 9])
+        >>> v.numpy().tolist()
+        [[8, 2], [9, 8]]
     """
     return build(
         ResourceScatterNdUpdateInst,
@@ -696,24 +793,34 @@ def scatter_add(
     use_locking: bool = False,
     name: str | None = None,
 ) -> ScatterAddInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op ScatterAdd.
+    """Adds to some rows of a reference variable, in place.
+
+    If an index occurs twice, both updates count.
 
     Same op as `tf.raw_ops.ScatterAdd`.
 
     Args:
-        ref: A mutable (ref) tensor of dtype T.
-        indices: A tensor of dtype Tindices.
-        updates: A tensor of dtype T.
-        use_locking: A bool. Default: False.
+        ref: A reference variable. A mutable (ref) tensor of dtype T.
+        indices: Positions on the first axis, in any shape. A tensor of dtype Tindices.
+        updates: A row for each index, or one scalar for all. A tensor of dtype T.
+        use_locking: Whether to hold the variable's lock during the update. A bool. Default:
+            False.
         name: The node's name.
 
     Outputs:
-        output_ref: A mutable (ref) tensor of dtype T.
+        output_ref: The variable, after the change. A mutable (ref) tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> with tf.Graph().as_default():
+        ...     v = ops.assign(ops.variable_v2(shape=[2], dtype=tf.int32), [1, 2])
+        ...     result = ops.scatter_add(v, [0, 0], [5, 5])
+        >>> tfops.run(result)
+        array([11,  2], dtype=int32)
     """
     return build(ScatterAddInst, [ref, indices, updates], {"use_locking": use_locking}, name)
 
@@ -760,7 +867,7 @@ def scatter_div(
 ) -> ScatterDivInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
     """Builds the op ScatterDiv.
 
-    Same op as `tf.raw_ops.ScatterDiv`.
+    Same op as `tf.raw_ops.ScatterDiv`. TensorFlow wraps it in `tf.compat.v1.scatter_div`.
 
     Args:
         ref: A mutable (ref) tensor of dtype T.
@@ -822,7 +929,7 @@ def scatter_max(
 ) -> ScatterMaxInst[T_Float_I32_I64, T_I32_I64]:
     """Builds the op ScatterMax.
 
-    Same op as `tf.raw_ops.ScatterMax`.
+    Same op as `tf.raw_ops.ScatterMax`. TensorFlow wraps it in `tf.compat.v1.scatter_max`.
 
     Args:
         ref: A mutable (ref) tensor of dtype T.
@@ -883,7 +990,7 @@ def scatter_min(
 ) -> ScatterMinInst[T_Float_I32_I64, T_I32_I64]:
     """Builds the op ScatterMin.
 
-    Same op as `tf.raw_ops.ScatterMin`.
+    Same op as `tf.raw_ops.ScatterMin`. TensorFlow wraps it in `tf.compat.v1.scatter_min`.
 
     Args:
         ref: A mutable (ref) tensor of dtype T.
@@ -944,7 +1051,7 @@ def scatter_mul(
 ) -> ScatterMulInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
     """Builds the op ScatterMul.
 
-    Same op as `tf.raw_ops.ScatterMul`.
+    Same op as `tf.raw_ops.ScatterMul`. TensorFlow wraps it in `tf.compat.v1.scatter_mul`.
 
     Args:
         ref: A mutable (ref) tensor of dtype T.
@@ -1010,7 +1117,8 @@ def scatter_nd_add(
 ) -> ScatterNdAddInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
     """Builds the op ScatterNdAdd.
 
-    Same op as `tf.raw_ops.ScatterNdAdd`.
+    Same op as `tf.raw_ops.ScatterNdAdd`. TensorFlow wraps it in
+    `tf.compat.v1.scatter_nd_add`.
 
     Args:
         ref: A mutable (ref) tensor of dtype T.
@@ -1226,7 +1334,8 @@ def scatter_nd_sub(
 ) -> ScatterNdSubInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
     """Builds the op ScatterNdSub.
 
-    Same op as `tf.raw_ops.ScatterNdSub`.
+    Same op as `tf.raw_ops.ScatterNdSub`. TensorFlow wraps it in
+    `tf.compat.v1.scatter_nd_sub`.
 
     Args:
         ref: A mutable (ref) tensor of dtype T.
@@ -1294,7 +1403,8 @@ def scatter_nd_update(
 ) -> ScatterNdUpdateInst[T_Any, T_I32_I64]:
     """Builds the op ScatterNdUpdate.
 
-    Same op as `tf.raw_ops.ScatterNdUpdate`.
+    Same op as `tf.raw_ops.ScatterNdUpdate`. TensorFlow wraps it in
+    `tf.compat.v1.scatter_nd_update`.
 
     Args:
         ref: A mutable (ref) tensor of dtype T.
@@ -1361,7 +1471,7 @@ def scatter_sub(
 ) -> ScatterSubInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
     """Builds the op ScatterSub.
 
-    Same op as `tf.raw_ops.ScatterSub`.
+    Same op as `tf.raw_ops.ScatterSub`. TensorFlow wraps it in `tf.compat.v1.scatter_sub`.
 
     Args:
         ref: A mutable (ref) tensor of dtype T.
@@ -1417,23 +1527,33 @@ def scatter_update(
     use_locking: bool = True,
     name: str | None = None,
 ) -> ScatterUpdateInst[T_Any, T_I32_I64]:
-    """Builds the op ScatterUpdate.
+    """Replaces some rows of a reference variable, in place.
+
+    If an index occurs twice, either update may win.
 
     Same op as `tf.raw_ops.ScatterUpdate`.
 
     Args:
-        ref: A mutable (ref) tensor of dtype T.
-        indices: A tensor of dtype Tindices.
-        updates: A tensor of dtype T.
-        use_locking: A bool. Default: True.
+        ref: A reference variable. A mutable (ref) tensor of dtype T.
+        indices: Positions on the first axis, in any shape. A tensor of dtype Tindices.
+        updates: A row for each index, or one scalar for all. A tensor of dtype T.
+        use_locking: Whether to hold the variable's lock during the update. A bool. Default:
+            True.
         name: The node's name.
 
     Outputs:
-        output_ref: A mutable (ref) tensor of dtype T.
+        output_ref: The variable, after the change. A mutable (ref) tensor of dtype T.
 
     Dtypes:
         T: any.
         Tindices: int32, int64.
+
+    Example:
+        >>> with tf.Graph().as_default():
+        ...     v = ops.assign(ops.variable_v2(shape=[2], dtype=tf.int32), [1, 2])
+        ...     result = ops.scatter_update(v, [1], [5])
+        >>> tfops.run(result)
+        array([1, 5], dtype=int32)
     """
     return build(ScatterUpdateInst, [ref, indices, updates], {"use_locking": use_locking}, name)
 
@@ -1568,19 +1688,30 @@ def variable_v2(
     shared_name: str | bytes = "",
     name: str | None = None,
 ) -> VariableV2Inst[T_Any]:
-    """Builds the op VariableV2.
+    """A reference variable of TensorFlow 1.
+
+    Its output is the variable's own memory, so a reader may see a later write. It works only
+    in a tf.Graph, and has no value until assign has run. For new graphs, use var_handle_op.
 
     Same op as `tf.raw_ops.VariableV2`. It has state or side effects.
 
     Args:
-        shape: A shape.
-        dtype: A dtype.
-        container: A string. Default: \"\".
-        shared_name: A string. Default: \"\".
+        shape: That of the variable. A shape.
+        dtype: That of the variable. A dtype.
+        container: A group of resources that can be reset together. Leave it empty. A string.
+            Default: \"\".
+        shared_name: Nodes with the same name share the variable. With none, the node's name
+            is used. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        ref: A mutable (ref) tensor of dtype dtype.
+        ref: The variable. A mutable (ref) tensor of dtype dtype.
+
+    Example:
+        >>> with tf.Graph().as_default():
+        ...     v = ops.assign(ops.variable_v2(shape=[2], dtype=tf.int32), [1, 2])
+        >>> tfops.run(v)
+        array([1, 2], dtype=int32)
     """
     return build(
         VariableV2Inst,

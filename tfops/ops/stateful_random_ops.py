@@ -235,7 +235,8 @@ def stateful_random_binomial(
 ) -> StatefulRandomBinomialInst[T_I32_I64, T_F32_F64_I32_I64_F16, Any]:
     """Builds the op StatefulRandomBinomial.
 
-    Same op as `tf.raw_ops.StatefulRandomBinomial`. It has state or side effects.
+    Same op as `tf.raw_ops.StatefulRandomBinomial`. TensorFlow wraps it in
+    `tf.random.Generator.binomial`. It has state or side effects.
 
     Args:
         resource: A tensor of dtype resource.

@@ -95,24 +95,30 @@ def stateless_multinomial(
     output_dtype: DTypeLike[Any] = tfops.int64,
     name: str | None = None,
 ) -> StatelessMultinomialInst[T_Float_Int_Uint, T_I32_I64, Any]:
-    """Builds the op StatelessMultinomial.
+    """Draws classes with replacement, the same whenever the seed is.
+
+    It takes logits. For probabilities, pass their logarithms.
 
     Same op as `tf.raw_ops.StatelessMultinomial`.
 
     Args:
-        logits: A tensor of dtype T.
-        num_samples: A tensor of dtype int32.
-        seed: A tensor of dtype Tseed.
-        output_dtype: A dtype among int32, int64. Default: tfops.int64.
+        logits: Of shape [batch, classes]. A tensor of dtype T.
+        num_samples: How many to draw for each row. A tensor of dtype int32.
+        seed: A vector of two integers. A tensor of dtype Tseed.
+        output_dtype: That of the classes. A dtype among int32, int64. Default: tfops.int64.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype output_dtype.
+        output: Of shape [batch, num_samples]. A tensor of dtype output_dtype.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
             uint32, uint64.
         Tseed: int32, int64.
+
+    Example:
+        >>> ops.stateless_multinomial([[-np.inf, 0.0]], 3, [1, 2]).numpy().tolist()
+        [[1, 1, 1]]
     """
     return build(
         StatelessMultinomialInst,
@@ -175,7 +181,8 @@ def stateless_parameterized_truncated_normal(
 ) -> StatelessParameterizedTruncatedNormalInst[T_I32_I64, T_I32_I64_2, T_F32_F64_F16]:
     """Builds the op StatelessParameterizedTruncatedNormal.
 
-    Same op as `tf.raw_ops.StatelessParameterizedTruncatedNormal`.
+    Same op as `tf.raw_ops.StatelessParameterizedTruncatedNormal`. TensorFlow wraps it in
+    `tf.random.stateless_parameterized_truncated_normal`.
 
     Args:
         shape: A tensor of dtype S.
@@ -275,7 +282,8 @@ def stateless_random_binomial(
 ) -> StatelessRandomBinomialInst[T_I32_I64, T_I32_I64_2, T_F32_F64_I32_I64_F16, Any]:
     """Builds the op StatelessRandomBinomial.
 
-    Same op as `tf.raw_ops.StatelessRandomBinomial`.
+    Same op as `tf.raw_ops.StatelessRandomBinomial`. TensorFlow wraps it in
+    `tf.random.stateless_binomial`.
 
     Args:
         shape: A tensor of dtype S.
@@ -403,7 +411,8 @@ def stateless_random_gamma_v3(
 ) -> StatelessRandomGammaV3Inst[T_F32_F64_F16, T_I32_I64]:
     """Builds the op StatelessRandomGammaV3.
 
-    Same op as `tf.raw_ops.StatelessRandomGammaV3`.
+    Same op as `tf.raw_ops.StatelessRandomGammaV3`. TensorFlow wraps it in
+    `tf.random.stateless_gamma`.
 
     Args:
         shape: A tensor of dtype shape_dtype.
@@ -475,20 +484,24 @@ def stateless_random_get_key_counter(
     *,
     name: str | None = None,
 ) -> StatelessRandomGetKeyCounterInst[T_I32_I64]:
-    """Builds the op StatelessRandomGetKeyCounter.
+    """Converts a seed to the key and the counter that the newer stateless random ops take.
 
     Same op as `tf.raw_ops.StatelessRandomGetKeyCounter`.
 
     Args:
-        seed: A tensor of dtype Tseed.
+        seed: A vector of two integers. A tensor of dtype Tseed.
         name: The node's name.
 
     Outputs:
-        key: A tensor of dtype uint64.
-        counter: A tensor of dtype uint64.
+        key: A vector of one number. A tensor of dtype uint64.
+        counter: A vector of two. A tensor of dtype uint64.
 
     Dtypes:
         Tseed: int32, int64.
+
+    Example:
+        >>> [x.shape for x in ops.stateless_random_get_key_counter([1, 2])]
+        [TensorShape([1]), TensorShape([2])]
     """
     return build(StatelessRandomGetKeyCounterInst, [seed], {}, name)
 
@@ -594,23 +607,30 @@ def stateless_random_normal(
     dtype: DTypeLike[Any] = tfops.float32,
     name: str | None = None,
 ) -> StatelessRandomNormalInst[Any, T_I32_I64, T_I32_I64_2]:
-    """Builds the op StatelessRandomNormal.
+    """Standard normal floats, which are the same whenever the seed is.
+
+    Use another seed for each draw, or the draws are equal.
 
     This op has a newer form, stateless_random_normal_v2. Same op as
     `tf.raw_ops.StatelessRandomNormal`.
 
     Args:
-        shape: A tensor of dtype T.
-        seed: A tensor of dtype Tseed.
-        dtype: A dtype among float16, bfloat16, float32, float64. Default: tfops.float32.
+        shape: That of the result, a vector. A tensor of dtype T.
+        seed: A vector of two integers. A tensor of dtype Tseed.
+        dtype: That of the result. A dtype among float16, bfloat16, float32, float64. Default:
+            tfops.float32.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype dtype.
+        output: The numbers. A tensor of dtype dtype.
 
     Dtypes:
         T: int32, int64.
         Tseed: int32, int64.
+
+    Example:
+        >>> ops.stateless_random_normal([2], [1, 2]).numpy()
+        array([0.5441101 , 0.20738031], dtype=float32)
     """
     return build(StatelessRandomNormalInst, [shape, seed], {"dtype": dtype}, name)
 
@@ -675,23 +695,31 @@ def stateless_random_normal_v2(
     dtype: DTypeLike[Any] = tfops.float32,
     name: str | None = None,
 ) -> StatelessRandomNormalV2Inst[Any, T_I32_I64]:
-    """Builds the op StatelessRandomNormalV2.
+    """Standard normal floats, which are the same whenever the key and the counter are.
 
     Same op as `tf.raw_ops.StatelessRandomNormalV2`.
 
     Args:
-        shape: A tensor of dtype Tshape.
-        key: A tensor of dtype uint64.
-        counter: A tensor of dtype uint64.
-        alg: A tensor of dtype int32.
-        dtype: A dtype among float16, bfloat16, float32, float64. Default: tfops.float32.
+        shape: That of the result, a vector. A tensor of dtype Tshape.
+        key: A vector of one number, as from stateless_random_get_key_counter. A tensor of
+            dtype uint64.
+        counter: A vector of two, from the same op. A tensor of dtype uint64.
+        alg: 1 for Philox, 2 for ThreeFry, which needs XLA, or 3 to leave it to the device. A
+            tensor of dtype int32.
+        dtype: That of the result. A dtype among float16, bfloat16, float32, float64. Default:
+            tfops.float32.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype dtype.
+        output: The numbers. A tensor of dtype dtype.
 
     Dtypes:
         Tshape: int32, int64.
+
+    Example:
+        >>> key, counter = ops.stateless_random_get_key_counter([1, 2])
+        >>> ops.stateless_random_normal_v2([2], key, counter, 1).numpy()
+        array([0.5441101 , 0.20738031], dtype=float32)
     """
     return build(StatelessRandomNormalV2Inst, [shape, key, counter, alg], {"dtype": dtype}, name)
 
@@ -746,7 +774,8 @@ def stateless_random_poisson(
 ]:
     """Builds the op StatelessRandomPoisson.
 
-    Same op as `tf.raw_ops.StatelessRandomPoisson`.
+    Same op as `tf.raw_ops.StatelessRandomPoisson`. TensorFlow wraps it in
+    `tf.random.stateless_poisson`.
 
     Args:
         shape: A tensor of dtype T.
@@ -980,7 +1009,8 @@ def stateless_random_uniform_full_int_v2(
 ) -> StatelessRandomUniformFullIntV2Inst[Any, T_I32_I64]:
     """Builds the op StatelessRandomUniformFullIntV2.
 
-    Same op as `tf.raw_ops.StatelessRandomUniformFullIntV2`.
+    Same op as `tf.raw_ops.StatelessRandomUniformFullIntV2`. TensorFlow wraps it in
+    `tf.random.stateless_uniform`.
 
     Args:
         shape: A tensor of dtype Tshape.
@@ -1118,25 +1148,32 @@ def stateless_random_uniform_int_v2(
     *,
     name: str | None = None,
 ) -> StatelessRandomUniformIntV2Inst[T_I32_I64_U32_U64, T_I32_I64]:
-    """Builds the op StatelessRandomUniformIntV2.
+    """Integers that are uniform in a range, and the same whenever the key and the counter are.
 
     Same op as `tf.raw_ops.StatelessRandomUniformIntV2`.
 
     Args:
-        shape: A tensor of dtype Tshape.
-        key: A tensor of dtype uint64.
-        counter: A tensor of dtype uint64.
-        alg: A tensor of dtype int32.
-        minval: A tensor of dtype dtype.
-        maxval: A tensor of dtype dtype.
+        shape: That of the result, a vector. A tensor of dtype Tshape.
+        key: A vector of one number, as from stateless_random_get_key_counter. A tensor of
+            dtype uint64.
+        counter: A vector of two, from the same op. A tensor of dtype uint64.
+        alg: 1 for Philox, 2 for ThreeFry, which needs XLA, or 3 to leave it to the device. A
+            tensor of dtype int32.
+        minval: The lowest result, a scalar. A tensor of dtype dtype.
+        maxval: One more than the highest. A tensor of dtype dtype.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype dtype.
+        output: The numbers. A tensor of dtype dtype.
 
     Dtypes:
         dtype: int32, int64, uint32, uint64.
         Tshape: int32, int64.
+
+    Example:
+        >>> key, counter = ops.stateless_random_get_key_counter([1, 2])
+        >>> ops.stateless_random_uniform_int_v2([4], key, counter, 1, 0, 10).numpy()
+        array([0, 9, 4, 9], dtype=int32)
     """
     return build(
         StatelessRandomUniformIntV2Inst,
@@ -1206,23 +1243,33 @@ def stateless_random_uniform_v2(
     dtype: DTypeLike[Any] = tfops.float32,
     name: str | None = None,
 ) -> StatelessRandomUniformV2Inst[Any, T_I32_I64]:
-    """Builds the op StatelessRandomUniformV2.
+    """Floats that are uniform in [0, 1), and the same whenever the key and the counter are.
+
+    Keras's dropout is built on it.
 
     Same op as `tf.raw_ops.StatelessRandomUniformV2`.
 
     Args:
-        shape: A tensor of dtype Tshape.
-        key: A tensor of dtype uint64.
-        counter: A tensor of dtype uint64.
-        alg: A tensor of dtype int32.
-        dtype: A dtype among float16, bfloat16, float32, float64. Default: tfops.float32.
+        shape: That of the result, a vector. A tensor of dtype Tshape.
+        key: A vector of one number, as from stateless_random_get_key_counter. A tensor of
+            dtype uint64.
+        counter: A vector of two, from the same op. A tensor of dtype uint64.
+        alg: 1 for Philox, 2 for ThreeFry, which needs XLA, or 3 to leave it to the device. A
+            tensor of dtype int32.
+        dtype: That of the result. A dtype among float16, bfloat16, float32, float64. Default:
+            tfops.float32.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype dtype.
+        output: The numbers. A tensor of dtype dtype.
 
     Dtypes:
         Tshape: int32, int64.
+
+    Example:
+        >>> key, counter = ops.stateless_random_get_key_counter([1, 2])
+        >>> ops.stateless_random_uniform_v2([2], key, counter, 1).numpy()
+        array([0.8440604 , 0.19204533], dtype=float32)
     """
     return build(StatelessRandomUniformV2Inst, [shape, key, counter, alg], {"dtype": dtype}, name)
 
@@ -1262,7 +1309,8 @@ def stateless_shuffle(
 ) -> StatelessShuffleInst[T_Any]:
     """Builds the op StatelessShuffle.
 
-    Same op as `tf.raw_ops.StatelessShuffle`.
+    Same op as `tf.raw_ops.StatelessShuffle`. TensorFlow wraps it in
+    `tf.random.experimental.stateless_shuffle`.
 
     Args:
         value: A tensor of dtype T.
@@ -1412,22 +1460,33 @@ def stateless_truncated_normal_v2(
     dtype: DTypeLike[Any] = tfops.float32,
     name: str | None = None,
 ) -> StatelessTruncatedNormalV2Inst[Any, T_I32_I64]:
-    """Builds the op StatelessTruncatedNormalV2.
+    """Standard normal floats of a magnitude up to 2, the same whenever the key and the counter
+    are.
+
+    Their standard deviation is about 0.88, and not 1.
 
     Same op as `tf.raw_ops.StatelessTruncatedNormalV2`.
 
     Args:
-        shape: A tensor of dtype Tshape.
-        key: A tensor of dtype uint64.
-        counter: A tensor of dtype uint64.
-        alg: A tensor of dtype int32.
-        dtype: A dtype among float16, bfloat16, float32, float64. Default: tfops.float32.
+        shape: That of the result, a vector. A tensor of dtype Tshape.
+        key: A vector of one number, as from stateless_random_get_key_counter. A tensor of
+            dtype uint64.
+        counter: A vector of two, from the same op. A tensor of dtype uint64.
+        alg: 1 for Philox, 2 for ThreeFry, which needs XLA, or 3 to leave it to the device. A
+            tensor of dtype int32.
+        dtype: That of the result. A dtype among float16, bfloat16, float32, float64. Default:
+            tfops.float32.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype dtype.
+        output: The numbers. A tensor of dtype dtype.
 
     Dtypes:
         Tshape: int32, int64.
+
+    Example:
+        >>> key, counter = ops.stateless_random_get_key_counter([1, 2])
+        >>> ops.stateless_truncated_normal_v2([2], key, counter, 1).numpy()
+        array([0.5441101 , 0.20738031], dtype=float32)
     """
     return build(StatelessTruncatedNormalV2Inst, [shape, key, counter, alg], {"dtype": dtype}, name)

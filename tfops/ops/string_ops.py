@@ -125,16 +125,22 @@ class DecodeBase64Inst(OperandInst[String], op_type="DecodeBase64"):
 
 @binding
 def decode_base64(input: Operand[String], *, name: str | None = None) -> DecodeBase64Inst:
-    """Builds the op DecodeBase64.
+    """Decodes each string from the URL-safe form of base64, with or without padding.
+
+    The + and / of the standard form are errors.
 
     Same op as `tf.raw_ops.DecodeBase64`.
 
     Args:
-        input: A tensor of dtype string.
+        input: Strings, in any shape. A tensor of dtype string.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype string.
+        output: In the same shape. A tensor of dtype string.
+
+    Example:
+        >>> ops.decode_base64("dGV4dA").numpy()
+        b'text'
     """
     return build(DecodeBase64Inst, [input], {}, name)
 
@@ -161,17 +167,21 @@ def encode_base64(
     pad: bool = False,
     name: str | None = None,
 ) -> EncodeBase64Inst:
-    """Builds the op EncodeBase64.
+    """Encodes each string in the URL-safe form of base64, with - and _ in place of + and /.
 
     Same op as `tf.raw_ops.EncodeBase64`.
 
     Args:
-        input: A tensor of dtype string.
-        pad: A bool. Default: False.
+        input: Strings, in any shape. A tensor of dtype string.
+        pad: Whether to end it with = signs, as most decoders expect. A bool. Default: False.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype string.
+        output: In the same shape. A tensor of dtype string.
+
+    Example:
+        >>> ops.encode_base64(b"\\xff\\xff").numpy()
+        b'__8'
     """
     return build(EncodeBase64Inst, [input], {"pad": pad}, name)
 
@@ -206,19 +216,24 @@ def reduce_join(
     separator: str | bytes = "",
     name: str | None = None,
 ) -> ReduceJoinInst:
-    """Builds the op ReduceJoin.
+    """Joins strings along some axes.
 
     Same op as `tf.raw_ops.ReduceJoin`.
 
     Args:
-        inputs: A tensor of dtype string.
-        reduction_indices: A tensor of dtype int32.
-        keep_dims: A bool. Default: False.
-        separator: A string. Default: \"\".
+        inputs: Strings, in any shape. A tensor of dtype string.
+        reduction_indices: An axis, or a vector of them. Their order sets that of the parts. A
+            tensor of dtype int32.
+        keep_dims: Whether those axes stay, with size 1. A bool. Default: False.
+        separator: What is put between the parts. A string. Default: \"\".
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype string.
+        output: Without those axes. A tensor of dtype string.
+
+    Example:
+        >>> ops.reduce_join([["a", "b"], ["c", "d"]], 1, separator="-").numpy().tolist()
+        [b'a-b', b'c-d']
     """
     return build(
         ReduceJoinInst,
@@ -250,17 +265,22 @@ def regex_full_match(
     *,
     name: str | None = None,
 ) -> RegexFullMatchInst:
-    """Builds the op RegexFullMatch.
+    """Whether each string matches a pattern from its start to its end.
 
     Same op as `tf.raw_ops.RegexFullMatch`.
 
     Args:
-        input: A tensor of dtype string.
-        pattern: A tensor of dtype string.
+        input: Strings, in any shape. A tensor of dtype string.
+        pattern: A scalar: a regular expression in RE2's syntax, which has no look-around. A
+            tensor of dtype string.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype bool.
+        output: In the same shape. A tensor of dtype bool.
+
+    Example:
+        >>> ops.regex_full_match(["ab", "abc"], "a.").numpy()
+        array([ True, False])
     """
     return build(RegexFullMatchInst, [input, pattern], {}, name)
 
@@ -295,19 +315,28 @@ def regex_replace(
     replace_global: bool = True,
     name: str | None = None,
 ) -> RegexReplaceInst:
-    """Builds the op RegexReplace.
+    """Replaces the matches of a pattern in each string.
+
+    The pattern and the replacement are scalar tensors.
 
     Same op as `tf.raw_ops.RegexReplace`.
 
     Args:
-        input: A tensor of dtype string.
-        pattern: A tensor of dtype string.
-        rewrite: A tensor of dtype string.
-        replace_global: A bool. Default: True.
+        input: Strings, in any shape. A tensor of dtype string.
+        pattern: A regular expression in RE2's syntax, which has no look-around. A tensor of
+            dtype string.
+        rewrite: The replacement, in which \\1 to \\9 stand for the pattern's groups. A tensor
+            of dtype string.
+        replace_global: Whether to replace every match, or only the first. A bool. Default:
+            True.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype string.
+        output: In the same shape. A tensor of dtype string.
+
+    Example:
+        >>> ops.regex_replace("a1b22", r"(\\d+)", r"<\\1>").numpy()
+        b'a<1>b<22>'
     """
     return build(
         RegexReplaceInst,
@@ -339,17 +368,23 @@ def static_regex_full_match(
     pattern: str | bytes,
     name: str | None = None,
 ) -> StaticRegexFullMatchInst:
-    """Builds the op StaticRegexFullMatch.
+    """Whether each string matches a pattern from its start to its end.
+
+    The pattern is an attr, and is compiled once.
 
     Same op as `tf.raw_ops.StaticRegexFullMatch`.
 
     Args:
-        input: A tensor of dtype string.
-        pattern: A string.
+        input: Strings, in any shape. A tensor of dtype string.
+        pattern: A regular expression in RE2's syntax, which has no look-around. A string.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype bool.
+        output: In the same shape. A tensor of dtype bool.
+
+    Example:
+        >>> ops.static_regex_full_match(["ab", "abc"], pattern="a.").numpy()
+        array([ True, False])
     """
     return build(StaticRegexFullMatchInst, [input], {"pattern": pattern}, name)
 
@@ -384,19 +419,27 @@ def static_regex_replace(
     replace_global: bool = True,
     name: str | None = None,
 ) -> StaticRegexReplaceInst:
-    """Builds the op StaticRegexReplace.
+    """Replaces the matches of a pattern in each string.
+
+    The pattern is an attr, and is compiled once.
 
     Same op as `tf.raw_ops.StaticRegexReplace`.
 
     Args:
-        input: A tensor of dtype string.
-        pattern: A string.
-        rewrite: A string.
-        replace_global: A bool. Default: True.
+        input: Strings, in any shape. A tensor of dtype string.
+        pattern: A regular expression in RE2's syntax, which has no look-around. A string.
+        rewrite: The replacement, in which \\1 to \\9 stand for the pattern's groups. A
+            string.
+        replace_global: Whether to replace every match, or only the first. A bool. Default:
+            True.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype string.
+        output: In the same shape. A tensor of dtype string.
+
+    Example:
+        >>> ops.static_regex_replace("a, b!", pattern="[[:punct:]]", rewrite=\"\").numpy()
+        b'a b'
     """
     return build(
         StaticRegexReplaceInst,
@@ -439,22 +482,27 @@ def string_format(
     summarize: int = 3,
     name: str | None = None,
 ) -> StringFormatInst:
-    """Builds the op StringFormat.
+    """One string from a template and some tensors.
 
     Same op as `tf.raw_ops.StringFormat`.
 
     Args:
-        inputs: A list of tensors with dtypes T.
-        template: A string. Default: "%s".
-        placeholder: A string. Default: "%s".
-        summarize: An int. Default: 3.
+        inputs: One for each placeholder. A list of tensors with dtypes T.
+        template: The text. A string. Default: "%s".
+        placeholder: What marks the place of a tensor in it. A string. Default: "%s".
+        summarize: How many elements to show at each end of an axis, or -1 for all. An int.
+            Default: 3.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype string.
+        output: A scalar. A tensor of dtype string.
 
     Dtypes:
         T: any.
+
+    Example:
+        >>> ops.string_format([tf.range(9)], template="x = %s", summarize=2).numpy()
+        b'x = [0 1 ... 7 8]'
     """
     return build(
         StringFormatInst,
@@ -533,17 +581,21 @@ def string_length(
     unit: Literal["BYTE", "UTF8_CHAR"] = "BYTE",
     name: str | None = None,
 ) -> StringLengthInst:
-    """Builds the op StringLength.
+    """The length of each string, by default in bytes.
 
     Same op as `tf.raw_ops.StringLength`.
 
     Args:
-        input: A tensor of dtype string.
-        unit: A string among "BYTE", "UTF8_CHAR". Default: "BYTE".
+        input: Strings, in any shape. A tensor of dtype string.
+        unit: "BYTE" or "UTF8_CHAR". A string among "BYTE", "UTF8_CHAR". Default: "BYTE".
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype int32.
+        output: In the same shape. A tensor of dtype int32.
+
+    Example:
+        >>> int(ops.string_length("é")), int(ops.string_length("é", unit="UTF8_CHAR"))
+        (2, 1)
     """
     return build(StringLengthInst, [input], {"unit": unit}, name)
 
@@ -570,17 +622,24 @@ def string_lower(
     encoding: str | bytes = "",
     name: str | None = None,
 ) -> StringLowerInst:
-    """Builds the op StringLower.
+    """Each string in lower case.
+
+    By default, letters outside ASCII stay as they are.
 
     Same op as `tf.raw_ops.StringLower`.
 
     Args:
-        input: A tensor of dtype string.
-        encoding: A string. Default: \"\".
+        input: Strings, in any shape. A tensor of dtype string.
+        encoding: "utf-8" for all of Unicode, or empty for ASCII letters alone. A string.
+            Default: \"\".
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype string.
+        output: In the same shape. A tensor of dtype string.
+
+    Example:
+        >>> ops.string_lower("ÉA").numpy().decode()
+        'Éa'
     """
     return build(StringLowerInst, [input], {"encoding": encoding}, name)
 
@@ -641,27 +700,46 @@ def string_n_grams(
     preserve_short_sequences: bool,
     name: str | None = None,
 ) -> StringNGramsInst[T_I32_I64]:
-    """Builds the op StringNGrams.
+    """Joins each run of neighbouring tokens, in rows of varying length.
+
+    Each row has the runs of the first width, then those of the next.
 
     Same op as `tf.raw_ops.StringNGrams`.
 
     Args:
-        data: A tensor of dtype string.
-        data_splits: A tensor of dtype Tsplits.
-        separator: A string.
-        ngram_widths: A list of ints.
-        left_pad: A string.
-        right_pad: A string.
-        pad_width: An int.
-        preserve_short_sequences: A bool.
+        data: The tokens of all rows, one after another. A tensor of dtype string.
+        data_splits: Where each row starts, and then the end. A tensor of dtype Tsplits.
+        separator: What is put between tokens. A string.
+        ngram_widths: The numbers of tokens in a run. A list of ints.
+        left_pad: The token before a row's start. A string.
+        right_pad: The token after its end. A string.
+        pad_width: How many of those there are on each side, at most the width less 1; -1 is
+            that many. An int.
+        preserve_short_sequences: Whether a row that is too short for any run still gives one.
+            A bool.
         name: The node's name.
 
     Outputs:
-        ngrams: A tensor of dtype string.
-        ngrams_splits: A tensor of dtype Tsplits.
+        ngrams: The runs of all rows. A tensor of dtype string.
+        ngrams_splits: Where each row's runs start, and then the end. A tensor of dtype
+            Tsplits.
 
     Dtypes:
         Tsplits: int32, int64.
+
+    Example:
+        >>> pairs = ops.string_n_grams(
+        ...     ["a", "b"],
+        ...     [0, 2],
+        ...     separator=" ",
+        ...     ngram_widths=[2],
+        ...     left_pad="<",
+        ...     right_pad=">",
+        ...     pad_width=-1,
+        ...     preserve_short_sequences=False,
+        ... )
+        >>> pairs.ngrams().numpy().tolist()
+        [b'< a', b'a b', b'b >']
     """
     return build(
         StringNGramsInst,
@@ -713,20 +791,28 @@ def string_split(
     skip_empty: bool = True,
     name: str | None = None,
 ) -> StringSplitInst:
-    """Builds the op StringSplit.
+    """Splits each string at any of some bytes, into a sparse tensor.
+
+    To split at a separator of several bytes, use string_split_v2.
 
     This op has a newer form, string_split_v2. Same op as `tf.raw_ops.StringSplit`.
 
     Args:
-        input: A tensor of dtype string.
-        delimiter: A tensor of dtype string.
-        skip_empty: A bool. Default: True.
+        input: A vector. A tensor of dtype string.
+        delimiter: A scalar, each of whose bytes separates. If it is empty, each byte is a
+            part. A tensor of dtype string.
+        skip_empty: Whether to drop the empty parts. A bool. Default: True.
         name: The node's name.
 
     Outputs:
-        indices: A tensor of dtype int64.
-        values: A tensor of dtype string.
-        shape: A tensor of dtype int64.
+        indices: For each part, its string and its place in that. A tensor of dtype int64.
+        values: The parts. A tensor of dtype string.
+        shape: The number of strings, and the most parts that one has. A tensor of dtype
+            int64.
+
+    Example:
+        >>> ops.string_split(["a,b;;c"], ",;").values().numpy().tolist()
+        [b'a', b'b', b'c']
     """
     return build(StringSplitInst, [input, delimiter], {"skip_empty": skip_empty}, name)
 
@@ -803,16 +889,20 @@ class StringStripInst(OperandInst[String], op_type="StringStrip"):
 
 @binding
 def string_strip(input: Operand[String], *, name: str | None = None) -> StringStripInst:
-    """Builds the op StringStrip.
+    """Each string without the ASCII white space at its ends.
 
     Same op as `tf.raw_ops.StringStrip`.
 
     Args:
-        input: A tensor of dtype string.
+        input: Strings, in any shape. A tensor of dtype string.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype string.
+        output: In the same shape. A tensor of dtype string.
+
+    Example:
+        >>> ops.string_strip(" a b\\n").numpy()
+        b'a b'
     """
     return build(StringStripInst, [input], {}, name)
 
@@ -841,7 +931,8 @@ def string_to_hash_bucket(
 ) -> StringToHashBucketInst:
     """Builds the op StringToHashBucket.
 
-    Same op as `tf.raw_ops.StringToHashBucket`.
+    Same op as `tf.raw_ops.StringToHashBucket`. TensorFlow wraps it in
+    `tf.strings.to_hash_bucket`.
 
     Args:
         string_tensor: A tensor of dtype string.
@@ -923,18 +1014,25 @@ def string_to_hash_bucket_strong(
     key: Sequence[int],
     name: str | None = None,
 ) -> StringToHashBucketStrongInst:
-    """Builds the op StringToHashBucketStrong.
+    """A bucket for each string, by a keyed hash.
+
+    Someone who lacks the key cannot choose strings that collide. It is slower than
+    string_to_hash_bucket_fast, and gives other buckets.
 
     Same op as `tf.raw_ops.StringToHashBucketStrong`.
 
     Args:
-        input: A tensor of dtype string.
-        num_buckets: An int, at least 1.
-        key: A list of ints.
+        input: Strings, in any shape. A tensor of dtype string.
+        num_buckets: The results are below this. An int, at least 1.
+        key: Two integers. A list of ints.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype int64.
+        output: In the same shape. A tensor of dtype int64.
+
+    Example:
+        >>> ops.string_to_hash_bucket_strong(["a", "b"], num_buckets=100, key=[1, 2]).numpy()
+        array([46, 84])
     """
     return build(
         StringToHashBucketStrongInst,
@@ -966,17 +1064,24 @@ def string_upper(
     encoding: str | bytes = "",
     name: str | None = None,
 ) -> StringUpperInst:
-    """Builds the op StringUpper.
+    """Each string in upper case.
+
+    By default, letters outside ASCII stay as they are.
 
     Same op as `tf.raw_ops.StringUpper`.
 
     Args:
-        input: A tensor of dtype string.
-        encoding: A string. Default: \"\".
+        input: Strings, in any shape. A tensor of dtype string.
+        encoding: "utf-8" for all of Unicode, or empty for ASCII letters alone. A string.
+            Default: \"\".
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype string.
+        output: In the same shape. A tensor of dtype string.
+
+    Example:
+        >>> ops.string_upper("éa", encoding="utf-8").numpy().decode()
+        'ÉA'
     """
     return build(StringUpperInst, [input], {"encoding": encoding}, name)
 
@@ -1014,22 +1119,31 @@ def substr(
     unit: Literal["BYTE", "UTF8_CHAR"] = "BYTE",
     name: str | None = None,
 ) -> SubstrInst[T_I32_I64]:
-    """Builds the op Substr.
+    """A part of each string.
+
+    A start outside the string is an error; an end past it is not. Counting in bytes may split
+    a character.
 
     Same op as `tf.raw_ops.Substr`.
 
     Args:
-        input: A tensor of dtype string.
-        pos: A tensor of dtype T.
-        len: A tensor of dtype T.
-        unit: A string among "BYTE", "UTF8_CHAR". Default: "BYTE".
+        input: Strings, in any shape. A tensor of dtype string.
+        pos: Where it starts. A negative number counts from the end. It is broadcast against
+            input. A tensor of dtype T.
+        len: Its length, in the shape of pos. A negative one takes all the rest. A tensor of
+            dtype T.
+        unit: "BYTE" or "UTF8_CHAR". A string among "BYTE", "UTF8_CHAR". Default: "BYTE".
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype string.
+        output: In the broadcast shape. A tensor of dtype string.
 
     Dtypes:
         T: int32, int64.
+
+    Example:
+        >>> ops.substr(["hello", "hi"], -2, 5).numpy().tolist()
+        [b'lo', b'hi']
     """
     return build(SubstrInst, [input, pos, len], {"unit": unit}, name)
 
@@ -1100,22 +1214,31 @@ def unicode_decode(
     Tsplits: DTypeLike[Any] = tfops.int64,
     name: str | None = None,
 ) -> UnicodeDecodeInst[Any]:
-    """Builds the op UnicodeDecode.
+    """The code points of each string, as the rows of a ragged tensor.
 
     Same op as `tf.raw_ops.UnicodeDecode`.
 
     Args:
-        input: A tensor of dtype string.
-        input_encoding: A string.
-        errors: A string among "strict", "replace", "ignore". Default: "replace".
-        replacement_char: An int. Default: 65533.
-        replace_control_characters: A bool. Default: False.
-        Tsplits: A dtype among int32, int64. Default: tfops.int64.
+        input: Strings. They are taken in row-major order, as if it were a vector. A tensor of
+            dtype string.
+        input_encoding: A name that ICU knows, such as "UTF-8" or "latin1". A string.
+        errors: For what is not valid: "strict" fails, "replace" puts in replacement_char, and
+            "ignore" drops it. A string among "strict", "replace", "ignore". Default:
+            "replace".
+        replacement_char: A code point. An int. Default: 65533.
+        replace_control_characters: Whether the code points below 32 count as not valid. A
+            bool. Default: False.
+        Tsplits: The dtype of the splits. A dtype among int32, int64. Default: tfops.int64.
         name: The node's name.
 
     Outputs:
-        row_splits: A tensor of dtype Tsplits.
-        char_values: A tensor of dtype int32.
+        row_splits: Where each string's code points start, and then the end. A tensor of dtype
+            Tsplits.
+        char_values: Those of all strings, one after another. A tensor of dtype int32.
+
+    Example:
+        >>> [x.numpy().tolist() for x in ops.unicode_decode(["é", "ab"], input_encoding="UTF-8")]
+        [[0, 1, 3], [233, 97, 98]]
     """
     return build(
         UnicodeDecodeInst,
@@ -1202,7 +1325,8 @@ def unicode_decode_with_offsets(
 ) -> UnicodeDecodeWithOffsetsInst[Any]:
     """Builds the op UnicodeDecodeWithOffsets.
 
-    Same op as `tf.raw_ops.UnicodeDecodeWithOffsets`.
+    Same op as `tf.raw_ops.UnicodeDecodeWithOffsets`. TensorFlow wraps it in
+    `tf.strings.unicode_decode_with_offsets`.
 
     Args:
         input: A tensor of dtype string.
@@ -1269,23 +1393,30 @@ def unicode_encode(
     replacement_char: int = 65533,
     name: str | None = None,
 ) -> UnicodeEncodeInst[T_I32_I64]:
-    """Builds the op UnicodeEncode.
+    """A string from each row of a ragged tensor of code points.
 
     Same op as `tf.raw_ops.UnicodeEncode`.
 
     Args:
-        input_values: A tensor of dtype int32.
-        input_splits: A tensor of dtype Tsplits.
-        errors: A string among "ignore", "replace", "strict". Default: "replace".
-        output_encoding: A string among "UTF-8", "UTF-16-BE", "UTF-32-BE".
-        replacement_char: An int. Default: 65533.
+        input_values: Those of all strings, one after another. A tensor of dtype int32.
+        input_splits: Where each string's code points start, and then the end. A tensor of
+            dtype Tsplits.
+        errors: For what is not valid: "strict" fails, "replace" puts in replacement_char, and
+            "ignore" drops it. A string among "ignore", "replace", "strict". Default:
+            "replace".
+        output_encoding: That of the result. A string among "UTF-8", "UTF-16-BE", "UTF-32-BE".
+        replacement_char: A code point. An int. Default: 65533.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype string.
+        output: A vector. A tensor of dtype string.
 
     Dtypes:
         Tsplits: int32, int64.
+
+    Example:
+        >>> ops.unicode_encode([233, 97], [0, 1, 2], output_encoding="UTF-8").numpy().tolist()
+        [b'\\xc3\\xa9', b'a']
     """
     return build(
         UnicodeEncodeInst,
@@ -1315,7 +1446,7 @@ class UnicodeScriptInst(OperandInst[Int32], op_type="UnicodeScript"):
 def unicode_script(input: Operand[Int32], *, name: str | None = None) -> UnicodeScriptInst:
     """Builds the op UnicodeScript.
 
-    Same op as `tf.raw_ops.UnicodeScript`.
+    Same op as `tf.raw_ops.UnicodeScript`. TensorFlow wraps it in `tf.strings.unicode_script`.
 
     Args:
         input: A tensor of dtype int32.
@@ -1365,21 +1496,31 @@ def unicode_transcode(
     replace_control_characters: bool = False,
     name: str | None = None,
 ) -> UnicodeTranscodeInst:
-    """Builds the op UnicodeTranscode.
+    """Converts each string from one encoding to another.
+
+    From UTF-8 to UTF-8, it mends bytes that are not valid.
 
     Same op as `tf.raw_ops.UnicodeTranscode`.
 
     Args:
-        input: A tensor of dtype string.
-        input_encoding: A string.
-        output_encoding: A string among "UTF-8", "UTF-16-BE", "UTF-32-BE".
-        errors: A string among "strict", "replace", "ignore". Default: "replace".
-        replacement_char: An int. Default: 65533.
-        replace_control_characters: A bool. Default: False.
+        input: Strings, in any shape. A tensor of dtype string.
+        input_encoding: A name that ICU knows, such as "UTF-8" or "latin1". A string.
+        output_encoding: That of the result. A string among "UTF-8", "UTF-16-BE", "UTF-32-BE".
+        errors: For what is not valid: "strict" fails, "replace" puts in replacement_char, and
+            "ignore" drops it. A string among "strict", "replace", "ignore". Default:
+            "replace".
+        replacement_char: A code point. An int. Default: 65533.
+        replace_control_characters: Whether the code points below 32 count as not valid. A
+            bool. Default: False.
         name: The node's name.
 
     Outputs:
-        output: A tensor of dtype string.
+        output: In the same shape. A tensor of dtype string.
+
+    Example:
+        >>> old = "é".encode("latin1")
+        >>> ops.unicode_transcode(old, input_encoding="latin1", output_encoding="UTF-8").numpy()
+        b'\\xc3\\xa9'
     """
     return build(
         UnicodeTranscodeInst,
@@ -1437,7 +1578,8 @@ def unsorted_segment_join(
 ) -> UnsortedSegmentJoinInst[T_I32_I64, T_I32_I64_2]:
     """Builds the op UnsortedSegmentJoin.
 
-    Same op as `tf.raw_ops.UnsortedSegmentJoin`.
+    Same op as `tf.raw_ops.UnsortedSegmentJoin`. TensorFlow wraps it in
+    `tf.strings.unsorted_segment_join`.
 
     Args:
         inputs: A tensor of dtype string.

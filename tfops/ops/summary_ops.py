@@ -135,7 +135,8 @@ def create_summary_file_writer(
 ) -> CreateSummaryFileWriterInst:
     """Builds the op CreateSummaryFileWriter.
 
-    Same op as `tf.raw_ops.CreateSummaryFileWriter`. It has state or side effects.
+    Same op as `tf.raw_ops.CreateSummaryFileWriter`. TensorFlow wraps it in
+    `tf.summary.create_file_writer`. It has state or side effects.
 
     Args:
         writer: A tensor of dtype resource.
@@ -234,7 +235,8 @@ def summary_writer(
 ) -> SummaryWriterInst:
     """Builds the op SummaryWriter.
 
-    Same op as `tf.raw_ops.SummaryWriter`. It has state or side effects.
+    Same op as `tf.raw_ops.SummaryWriter`. TensorFlow wraps it in
+    `tf.summary.create_file_writer`. It has state or side effects.
 
     Args:
         shared_name: A string. Default: \"\".
@@ -328,7 +330,8 @@ def write_graph_summary(
 ) -> WriteGraphSummaryInst:
     """Builds the op WriteGraphSummary.
 
-    Same op as `tf.raw_ops.WriteGraphSummary`. It has state or side effects.
+    Same op as `tf.raw_ops.WriteGraphSummary`. TensorFlow wraps it in `tf.summary.graph`. It
+    has state or side effects.
 
     Args:
         writer: A tensor of dtype resource.
@@ -478,7 +481,8 @@ def write_raw_proto_summary(
 ) -> WriteRawProtoSummaryInst:
     """Builds the op WriteRawProtoSummary.
 
-    Same op as `tf.raw_ops.WriteRawProtoSummary`. It has state or side effects.
+    Same op as `tf.raw_ops.WriteRawProtoSummary`. TensorFlow wraps it in
+    `tf.summary.experimental.write_raw_pb`. It has state or side effects.
 
     Args:
         writer: A tensor of dtype resource.
@@ -573,7 +577,8 @@ def write_summary(
 ) -> WriteSummaryInst[T_Any]:
     """Builds the op WriteSummary.
 
-    Same op as `tf.raw_ops.WriteSummary`. It has state or side effects.
+    Same op as `tf.raw_ops.WriteSummary`. TensorFlow wraps it in `tf.summary.write`. It has
+    state or side effects.
 
     Args:
         writer: A tensor of dtype resource.

@@ -16,7 +16,8 @@ class SyncDeviceInst(Inst, op_type="SyncDevice"):
 def sync_device(*, name: str | None = None) -> SyncDeviceInst:
     """Builds the op SyncDevice.
 
-    Same op as `tf.raw_ops.SyncDevice`. It has state or side effects.
+    Same op as `tf.raw_ops.SyncDevice`. TensorFlow wraps it in
+    `tf.test.experimental.sync_devices`. It has state or side effects.
 
     Args:
         name: The node's name.

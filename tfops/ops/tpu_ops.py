@@ -660,7 +660,8 @@ def cross_replica_sum(
 ) -> CrossReplicaSumInst[T_Float_I32_U32]:
     """Builds the op CrossReplicaSum.
 
-    Same op as `tf.raw_ops.CrossReplicaSum`. It has state or side effects.
+    Same op as `tf.raw_ops.CrossReplicaSum`. TensorFlow wraps it in
+    `tf.compat.v1.tpu.cross_replica_sum`. It has state or side effects.
 
     Args:
         input: A tensor of dtype T.

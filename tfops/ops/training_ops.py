@@ -482,31 +482,46 @@ def apply_adam(
     use_nesterov: bool = False,
     name: str | None = None,
 ) -> ApplyAdamInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op ApplyAdam.
+    """One step of Adam, on the reference variables of TensorFlow 1.
+
+    It computes what resource_apply_adam does, and works only in a tf.Graph.
 
     Same op as `tf.raw_ops.ApplyAdam`.
 
     Args:
-        var: A mutable (ref) tensor of dtype T.
-        m: A mutable (ref) tensor of dtype T.
-        v: A mutable (ref) tensor of dtype T.
-        beta1_power: A tensor of dtype T.
-        beta2_power: A tensor of dtype T.
-        lr: A tensor of dtype T.
-        beta1: A tensor of dtype T.
-        beta2: A tensor of dtype T.
-        epsilon: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        use_locking: A bool. Default: False.
-        use_nesterov: A bool. Default: False.
+        var: The weights, a reference variable. A mutable (ref) tensor of dtype T.
+        m: A variable in the shape of var: the running mean of the gradient. A mutable (ref)
+            tensor of dtype T.
+        v: A variable in the shape of var: the running mean of the squared gradient. A mutable
+            (ref) tensor of dtype T.
+        beta1_power: beta1 to the power of the step's number, from 1. The caller keeps it up
+            to date. A tensor of dtype T.
+        beta2_power: The same for beta2. A tensor of dtype T.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        beta1: How much of m each step keeps, a scalar. A tensor of dtype T.
+        beta2: How much of v each step keeps, a scalar. A tensor of dtype T.
+        epsilon: A small scalar that keeps a divisor from being zero. A tensor of dtype T.
+        grad: The gradient, in the shape of var. A tensor of dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
+        use_nesterov: Whether the step looks ahead, by applying the momentum once more. A
+            bool. Default: False.
         name: The node's name.
 
     Outputs:
-        out: A mutable (ref) tensor of dtype T.
+        out: var after the update. A mutable (ref) tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> with tf.Graph().as_default():
+        ...     new = lambda x: ops.assign(ops.variable_v2(shape=[1], dtype=tf.float32), [x])
+        ...     m, v = new(0.0), new(0.0)
+        ...     step = ops.apply_adam(new(1.0), m, v, 0.9, 0.999, 0.1, 0.9, 0.999, 1e-8, [2.0])
+        >>> tfops.run(step)
+        array([0.90000004], dtype=float32)
     """
     return build(
         ApplyAdamInst,
@@ -906,23 +921,33 @@ def apply_gradient_descent(
     use_locking: bool = False,
     name: str | None = None,
 ) -> ApplyGradientDescentInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op ApplyGradientDescent.
+    """One step of plain gradient descent, on the reference variables of TensorFlow 1.
+
+    It computes what resource_apply_gradient_descent does, and works only in a tf.Graph.
 
     Same op as `tf.raw_ops.ApplyGradientDescent`.
 
     Args:
-        var: A mutable (ref) tensor of dtype T.
-        alpha: A tensor of dtype T.
-        delta: A tensor of dtype T.
-        use_locking: A bool. Default: False.
+        var: The weights, a reference variable. A mutable (ref) tensor of dtype T.
+        alpha: The learning rate, a scalar. A tensor of dtype T.
+        delta: The gradient, in the shape of var. A tensor of dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
         name: The node's name.
 
     Outputs:
-        out: A mutable (ref) tensor of dtype T.
+        out: var after the update. A mutable (ref) tensor of dtype T.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> with tf.Graph().as_default():
+        ...     new = lambda x: ops.assign(ops.variable_v2(shape=[1], dtype=tf.float32), [x])
+        ...     step = ops.apply_gradient_descent(new(1.0), 0.1, [2.0])
+        >>> tfops.run(step)
+        array([0.8], dtype=float32)
     """
     return build(ApplyGradientDescentInst, [var, alpha, delta], {"use_locking": use_locking}, name)
 
@@ -1371,26 +1396,41 @@ def resource_apply_ada_max(
     use_locking: bool = False,
     name: str | None = None,
 ) -> ResourceApplyAdaMaxInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op ResourceApplyAdaMax.
+    """One step of AdaMax.
+
+    v becomes `max(beta2 * v, abs(grad))`, and var moves against the gradient by `lr / (1 -
+    beta1_power) * m / (v + epsilon)`.
 
     Same op as `tf.raw_ops.ResourceApplyAdaMax`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        m: A tensor of dtype resource.
-        v: A tensor of dtype resource.
-        beta1_power: A tensor of dtype T.
-        lr: A tensor of dtype T.
-        beta1: A tensor of dtype T.
-        beta2: A tensor of dtype T.
-        epsilon: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        use_locking: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        m: A variable in the shape of var: the running mean of the gradient. A tensor of dtype
+            resource.
+        v: A variable in the shape of var: the decaying maximum of the gradient's magnitude. A
+            tensor of dtype resource.
+        beta1_power: beta1 to the power of the step's number, from 1. The caller keeps it up
+            to date. A tensor of dtype T.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        beta1: How much of m each step keeps, a scalar. A tensor of dtype T.
+        beta2: How much of v each step keeps, a scalar. A tensor of dtype T.
+        epsilon: A small scalar that keeps a divisor from being zero. A tensor of dtype T.
+        grad: The gradient, in the shape of var. A tensor of dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> var = tf.Variable([1.0])
+        >>> m, v = tf.Variable([0.0]), tf.Variable([0.0])
+        >>> _ = ops.resource_apply_ada_max(var, m, v, 0.9, 0.1, 0.9, 0.999, 1e-8, [2.0])
+        >>> var.numpy()
+        array([0.9], dtype=float32)
     """
     return build(
         ResourceApplyAdaMaxInst,
@@ -1450,24 +1490,38 @@ def resource_apply_adadelta(
     use_locking: bool = False,
     name: str | None = None,
 ) -> ResourceApplyAdadeltaInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op ResourceApplyAdadelta.
+    """One step of Adadelta.
+
+    The step is `grad * sqrt(accum_update + epsilon) / sqrt(accum + epsilon)`, and var moves
+    against it by lr times that. The original method has an lr of 1.
 
     Same op as `tf.raw_ops.ResourceApplyAdadelta`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        accum: A tensor of dtype resource.
-        accum_update: A tensor of dtype resource.
-        lr: A tensor of dtype T.
-        rho: A tensor of dtype T.
-        epsilon: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        use_locking: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        accum: A variable in the shape of var: the running mean of the squared gradient. A
+            tensor of dtype resource.
+        accum_update: A variable in the shape of var: the running mean of the squared steps. A
+            tensor of dtype resource.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        rho: How much of its running means each step keeps, a scalar. A tensor of dtype T.
+        epsilon: A small scalar that keeps a divisor from being zero. A tensor of dtype T.
+        grad: The gradient, in the shape of var. A tensor of dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> var = tf.Variable([1.0])
+        >>> accum, updates = tf.Variable([0.0]), tf.Variable([0.0])
+        >>> _ = ops.resource_apply_adadelta(var, accum, updates, 1.0, 0.75, 0.01, [2.0])
+        >>> var.numpy()
+        array([0.80099255], dtype=float32)
     """
     return build(
         ResourceApplyAdadeltaInst,
@@ -1519,23 +1573,36 @@ def resource_apply_adagrad(
     update_slots: bool = True,
     name: str | None = None,
 ) -> ResourceApplyAdagradInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op ResourceApplyAdagrad.
+    """One step of Adagrad.
+
+    accum gains the squared gradient, and var becomes `var - lr * grad / sqrt(accum)`. There
+    is no epsilon, so accum must start above 0.
 
     This op has a newer form, resource_apply_adagrad_v2. Same op as
     `tf.raw_ops.ResourceApplyAdagrad`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        accum: A tensor of dtype resource.
-        lr: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        use_locking: A bool. Default: False.
-        update_slots: A bool. Default: True.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        accum: A variable in the shape of var: the sum of the squared gradients. A tensor of
+            dtype resource.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        grad: The gradient, in the shape of var. A tensor of dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
+        update_slots: If False, accum is read and left as it is. A bool. Default: True.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> var = tf.Variable([1.0])
+        >>> accum = tf.Variable([12.0])
+        >>> _ = ops.resource_apply_adagrad(var, accum, 0.1, [2.0])
+        >>> var.numpy()
+        array([0.95], dtype=float32)
     """
     return build(
         ResourceApplyAdagradInst,
@@ -1599,25 +1666,39 @@ def resource_apply_adagrad_da(
     use_locking: bool = False,
     name: str | None = None,
 ) -> ResourceApplyAdagradDAInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op ResourceApplyAdagradDA.
+    """One step of Adagrad with dual averaging.
+
+    var is computed anew from the two sums, so its old value plays no part. It is exactly 0
+    where the mean gradient is no larger than l1.
 
     Same op as `tf.raw_ops.ResourceApplyAdagradDA`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        gradient_accumulator: A tensor of dtype resource.
-        gradient_squared_accumulator: A tensor of dtype resource.
-        grad: A tensor of dtype T.
-        lr: A tensor of dtype T.
-        l1: A tensor of dtype T.
-        l2: A tensor of dtype T.
-        global_step: A tensor of dtype int64.
-        use_locking: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        gradient_accumulator: A variable in the shape of var: the sum of the gradients. A
+            tensor of dtype resource.
+        gradient_squared_accumulator: A variable in the shape of var: the sum of their
+            squares. A tensor of dtype resource.
+        grad: The gradient, in the shape of var. A tensor of dtype T.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        l1: The strength of the L1 penalty, a scalar from 0 up. A tensor of dtype T.
+        l2: The strength of the L2 penalty, a scalar from 0 up. A tensor of dtype T.
+        global_step: The step's number, a scalar. A tensor of dtype int64.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> var = tf.Variable([1.0])
+        >>> total, squares = tf.Variable([0.0]), tf.Variable([0.0])
+        >>> _ = ops.resource_apply_adagrad_da(var, total, squares, [2.0], 0.1, 0.0, 0.0, 1)
+        >>> var.numpy()
+        array([-0.1], dtype=float32)
     """
     return build(
         ResourceApplyAdagradDAInst,
@@ -1673,23 +1754,36 @@ def resource_apply_adagrad_v2(
     update_slots: bool = True,
     name: str | None = None,
 ) -> ResourceApplyAdagradV2Inst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op ResourceApplyAdagradV2.
+    """One step of Adagrad, with an epsilon.
+
+    accum gains the squared gradient, and var becomes `var - lr * grad / (sqrt(accum) +
+    epsilon)`.
 
     Same op as `tf.raw_ops.ResourceApplyAdagradV2`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        accum: A tensor of dtype resource.
-        lr: A tensor of dtype T.
-        epsilon: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        use_locking: A bool. Default: False.
-        update_slots: A bool. Default: True.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        accum: A variable in the shape of var: the sum of the squared gradients. A tensor of
+            dtype resource.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        epsilon: A small scalar that keeps a divisor from being zero. A tensor of dtype T.
+        grad: The gradient, in the shape of var. A tensor of dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
+        update_slots: If False, accum is read and left as it is. A bool. Default: True.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> var = tf.Variable([1.0])
+        >>> accum = tf.Variable([12.0])
+        >>> _ = ops.resource_apply_adagrad_v2(var, accum, 0.1, 1e-7, [2.0])
+        >>> var.numpy()
+        array([0.95], dtype=float32)
     """
     return build(
         ResourceApplyAdagradV2Inst,
@@ -1765,28 +1859,45 @@ def resource_apply_adam(
     use_nesterov: bool = False,
     name: str | None = None,
 ) -> ResourceApplyAdamInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op ResourceApplyAdam.
+    """One step of Adam.
+
+    m and v take in the gradient, and var moves against it by `rate * m / (sqrt(v) +
+    epsilon)`, where rate is `lr * sqrt(1 - beta2_power) / (1 - beta1_power)`. Since epsilon
+    is added before v's bias is corrected, it counts for more in early steps than in PyTorch.
 
     Same op as `tf.raw_ops.ResourceApplyAdam`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        m: A tensor of dtype resource.
-        v: A tensor of dtype resource.
-        beta1_power: A tensor of dtype T.
-        beta2_power: A tensor of dtype T.
-        lr: A tensor of dtype T.
-        beta1: A tensor of dtype T.
-        beta2: A tensor of dtype T.
-        epsilon: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        use_locking: A bool. Default: False.
-        use_nesterov: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        m: A variable in the shape of var: the running mean of the gradient. A tensor of dtype
+            resource.
+        v: A variable in the shape of var: the running mean of the squared gradient. A tensor
+            of dtype resource.
+        beta1_power: beta1 to the power of the step's number, from 1. The caller keeps it up
+            to date. A tensor of dtype T.
+        beta2_power: The same for beta2. A tensor of dtype T.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        beta1: How much of m each step keeps, a scalar. A tensor of dtype T.
+        beta2: How much of v each step keeps, a scalar. A tensor of dtype T.
+        epsilon: A small scalar that keeps a divisor from being zero. A tensor of dtype T.
+        grad: The gradient, in the shape of var. A tensor of dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
+        use_nesterov: Whether the step looks ahead, by applying the momentum once more. A
+            bool. Default: False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> var = tf.Variable([1.0])
+        >>> m, v = tf.Variable([0.0]), tf.Variable([0.0])
+        >>> _ = ops.resource_apply_adam(var, m, v, 0.9, 0.999, 0.1, 0.9, 0.999, 1e-8, [2.0])
+        >>> var.numpy()
+        array([0.90000004], dtype=float32)
     """
     return build(
         ResourceApplyAdamInst,
@@ -1862,28 +1973,45 @@ def resource_apply_adam_with_amsgrad(
     use_locking: bool = False,
     name: str | None = None,
 ) -> ResourceApplyAdamWithAmsgradInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op ResourceApplyAdamWithAmsgrad.
+    """One step of AMSGrad.
+
+    It is resource_apply_adam, but that the step is divided by the root of vhat.
 
     Same op as `tf.raw_ops.ResourceApplyAdamWithAmsgrad`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        m: A tensor of dtype resource.
-        v: A tensor of dtype resource.
-        vhat: A tensor of dtype resource.
-        beta1_power: A tensor of dtype T.
-        beta2_power: A tensor of dtype T.
-        lr: A tensor of dtype T.
-        beta1: A tensor of dtype T.
-        beta2: A tensor of dtype T.
-        epsilon: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        use_locking: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        m: A variable in the shape of var: the running mean of the gradient. A tensor of dtype
+            resource.
+        v: A variable in the shape of var: the running mean of the squared gradient. A tensor
+            of dtype resource.
+        vhat: A variable in the shape of var: the largest v so far. A tensor of dtype
+            resource.
+        beta1_power: beta1 to the power of the step's number, from 1. The caller keeps it up
+            to date. A tensor of dtype T.
+        beta2_power: The same for beta2. A tensor of dtype T.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        beta1: How much of m each step keeps, a scalar. A tensor of dtype T.
+        beta2: How much of v each step keeps, a scalar. A tensor of dtype T.
+        epsilon: A small scalar that keeps a divisor from being zero. A tensor of dtype T.
+        grad: The gradient, in the shape of var. A tensor of dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> var = tf.Variable([1.0])
+        >>> m, v, vhat = tf.Variable([0.0]), tf.Variable([0.0]), tf.Variable([0.0])
+        >>> _ = ops.resource_apply_adam_with_amsgrad(
+        ...     var, m, v, vhat, 0.9, 0.999, 0.1, 0.9, 0.999, 1e-8, [2.0]
+        ... )
+        >>> var.numpy()
+        array([0.90000004], dtype=float32)
     """
     return build(
         ResourceApplyAdamWithAmsgradInst,
@@ -1943,24 +2071,37 @@ def resource_apply_add_sign(
     use_locking: bool = False,
     name: str | None = None,
 ) -> ResourceApplyAddSignInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op ResourceApplyAddSign.
+    """One step of AddSign.
+
+    m takes in the gradient. var moves against the gradient by `lr * (alpha + sign_decay * s)
+    * grad`, where s is 1 if grad and m have the same sign, and -1 if they have opposite ones.
 
     Same op as `tf.raw_ops.ResourceApplyAddSign`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        m: A tensor of dtype resource.
-        lr: A tensor of dtype T.
-        alpha: A tensor of dtype T.
-        sign_decay: A tensor of dtype T.
-        beta: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        use_locking: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        m: A variable in the shape of var: the running mean of the gradient. A tensor of dtype
+            resource.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        alpha: The factor where the signs have no effect, a scalar. A tensor of dtype T.
+        sign_decay: A scalar that scales the effect of the signs. A tensor of dtype T.
+        beta: How much of m each step keeps, a scalar. A tensor of dtype T.
+        grad: The gradient, in the shape of var. A tensor of dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> var = tf.Variable([1.0])
+        >>> m = tf.Variable([0.0])
+        >>> _ = ops.resource_apply_add_sign(var, m, 0.1, 1.0, 1.0, 0.9, [2.0])
+        >>> var.numpy()
+        array([0.6], dtype=float32)
     """
     return build(
         ResourceApplyAddSignInst,
@@ -2028,26 +2169,39 @@ def resource_apply_centered_rms_prop(
     use_locking: bool = False,
     name: str | None = None,
 ) -> ResourceApplyCenteredRMSPropInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op ResourceApplyCenteredRMSProp.
+    """One step of centred RMSProp.
+
+    It is resource_apply_rms_prop with the variance `ms - mg**2` in place of ms.
 
     Same op as `tf.raw_ops.ResourceApplyCenteredRMSProp`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        mg: A tensor of dtype resource.
-        ms: A tensor of dtype resource.
-        mom: A tensor of dtype resource.
-        lr: A tensor of dtype T.
-        rho: A tensor of dtype T.
-        momentum: A tensor of dtype T.
-        epsilon: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        use_locking: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        mg: A variable in the shape of var: the running mean of the gradient. A tensor of
+            dtype resource.
+        ms: A variable in the shape of var: the running mean of the squared gradient. A tensor
+            of dtype resource.
+        mom: A variable in the shape of var: the velocity. A tensor of dtype resource.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        rho: How much of its running means each step keeps, a scalar. A tensor of dtype T.
+        momentum: How much of its velocity each step keeps, a scalar. A tensor of dtype T.
+        epsilon: A small scalar that keeps a divisor from being zero. A tensor of dtype T.
+        grad: The gradient, in the shape of var. A tensor of dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> var = tf.Variable([1.0])
+        >>> mg, ms, mom = tf.Variable([0.0]), tf.Variable([0.0]), tf.Variable([0.0])
+        >>> _ = ops.resource_apply_centered_rms_prop(var, mg, ms, mom, 0.1, 0.75, 0.0, 1e-10, [2.0])
+        >>> var.numpy()
+        array([0.7690599], dtype=float32)
     """
     return build(
         ResourceApplyCenteredRMSPropInst,
@@ -2115,27 +2269,43 @@ def resource_apply_ftrl(
     multiply_linear_by_lr: bool = False,
     name: str | None = None,
 ) -> ResourceApplyFtrlInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op ResourceApplyFtrl.
+    """One step of FTRL-Proximal.
+
+    var is computed anew from linear and accum. It is exactly 0 where the magnitude of linear
+    is at most l1, which makes sparse models.
 
     This op has a newer form, resource_apply_ftrl_v2. Same op as
     `tf.raw_ops.ResourceApplyFtrl`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        accum: A tensor of dtype resource.
-        linear: A tensor of dtype resource.
-        grad: A tensor of dtype T.
-        lr: A tensor of dtype T.
-        l1: A tensor of dtype T.
-        l2: A tensor of dtype T.
-        lr_power: A tensor of dtype T.
-        use_locking: A bool. Default: False.
-        multiply_linear_by_lr: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        accum: A variable in the shape of var: the sum of the squared gradients. A tensor of
+            dtype resource.
+        linear: A variable in the shape of var: the sum of the corrected gradients. A tensor
+            of dtype resource.
+        grad: The gradient, in the shape of var. A tensor of dtype T.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        l1: The strength of the L1 penalty, a scalar from 0 up. A tensor of dtype T.
+        l2: The strength of the L2 penalty, a scalar from 0 up. A tensor of dtype T.
+        lr_power: A scalar of at most 0. With -0.5, the rate falls as in Adagrad. A tensor of
+            dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
+        multiply_linear_by_lr: Whether linear is stored times lr, which allows a rate of 0. A
+            bool. Default: False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> var = tf.Variable([1.0])
+        >>> accum, linear = tf.Variable([12.0]), tf.Variable([0.0])
+        >>> _ = ops.resource_apply_ftrl(var, accum, linear, [2.0], 0.1, 0.0, 0.0, -0.5)
+        >>> var.numpy()
+        array([0.08397461], dtype=float32)
     """
     return build(
         ResourceApplyFtrlInst,
@@ -2207,27 +2377,44 @@ def resource_apply_ftrl_v2(
     multiply_linear_by_lr: bool = False,
     name: str | None = None,
 ) -> ResourceApplyFtrlV2Inst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op ResourceApplyFtrlV2.
+    """One step of FTRL-Proximal, with shrinkage.
+
+    It is resource_apply_ftrl, but that linear takes in `grad + 2 * l2_shrinkage * var`. accum
+    still takes in the plain gradient.
 
     Same op as `tf.raw_ops.ResourceApplyFtrlV2`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        accum: A tensor of dtype resource.
-        linear: A tensor of dtype resource.
-        grad: A tensor of dtype T.
-        lr: A tensor of dtype T.
-        l1: A tensor of dtype T.
-        l2: A tensor of dtype T.
-        l2_shrinkage: A tensor of dtype T.
-        lr_power: A tensor of dtype T.
-        use_locking: A bool. Default: False.
-        multiply_linear_by_lr: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        accum: A variable in the shape of var: the sum of the squared gradients. A tensor of
+            dtype resource.
+        linear: A variable in the shape of var: the sum of the corrected gradients. A tensor
+            of dtype resource.
+        grad: The gradient, in the shape of var. A tensor of dtype T.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        l1: The strength of the L1 penalty, a scalar from 0 up. A tensor of dtype T.
+        l2: The strength of the L2 penalty, a scalar from 0 up. A tensor of dtype T.
+        l2_shrinkage: The strength of an L2 penalty that is added to the gradient, a scalar. A
+            tensor of dtype T.
+        lr_power: A scalar of at most 0. With -0.5, the rate falls as in Adagrad. A tensor of
+            dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
+        multiply_linear_by_lr: Whether linear is stored times lr, which allows a rate of 0. A
+            bool. Default: False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> var = tf.Variable([1.0])
+        >>> accum, linear = tf.Variable([12.0]), tf.Variable([0.0])
+        >>> _ = ops.resource_apply_ftrl_v2(var, accum, linear, [2.0], 0.1, 0.0, 0.0, 0.5, -0.5)
+        >>> var.numpy()
+        array([0.05897461], dtype=float32)
     """
     return build(
         ResourceApplyFtrlV2Inst,
@@ -2271,20 +2458,30 @@ def resource_apply_gradient_descent(
     use_locking: bool = False,
     name: str | None = None,
 ) -> ResourceApplyGradientDescentInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op ResourceApplyGradientDescent.
+    """One step of plain gradient descent.
+
+    var becomes `var - alpha * delta`.
 
     Same op as `tf.raw_ops.ResourceApplyGradientDescent`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        alpha: A tensor of dtype T.
-        delta: A tensor of dtype T.
-        use_locking: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        alpha: The learning rate, a scalar. A tensor of dtype T.
+        delta: The gradient, in the shape of var. A tensor of dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> var = tf.Variable([1.0])
+        >>> _ = ops.resource_apply_gradient_descent(var, 0.1, [2.0])
+        >>> var.numpy()
+        array([0.8], dtype=float32)
     """
     return build(
         ResourceApplyGradientDescentInst,
@@ -2340,23 +2537,37 @@ def resource_apply_keras_momentum(
     use_nesterov: bool = False,
     name: str | None = None,
 ) -> ResourceApplyKerasMomentumInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op ResourceApplyKerasMomentum.
+    """One step of momentum, as Keras defines it.
+
+    accum becomes `momentum * accum - lr * grad`, and is then added to var. Its sign and scale
+    differ from those in resource_apply_momentum, so their checkpoints do not mix.
 
     Same op as `tf.raw_ops.ResourceApplyKerasMomentum`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        accum: A tensor of dtype resource.
-        lr: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        momentum: A tensor of dtype T.
-        use_locking: A bool. Default: False.
-        use_nesterov: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        accum: A variable in the shape of var: the velocity, with the rate in it. A tensor of
+            dtype resource.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        grad: The gradient, in the shape of var. A tensor of dtype T.
+        momentum: How much of its velocity each step keeps, a scalar. A tensor of dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
+        use_nesterov: Whether the step looks ahead, by applying the momentum once more. A
+            bool. Default: False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> var = tf.Variable([1.0])
+        >>> accum = tf.Variable([1.0])
+        >>> _ = ops.resource_apply_keras_momentum(var, accum, 0.1, [2.0], 0.9)
+        >>> var.numpy()
+        array([1.7], dtype=float32)
     """
     return build(
         ResourceApplyKerasMomentumInst,
@@ -2412,23 +2623,37 @@ def resource_apply_momentum(
     use_nesterov: bool = False,
     name: str | None = None,
 ) -> ResourceApplyMomentumInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op ResourceApplyMomentum.
+    """One step of gradient descent with momentum.
+
+    accum becomes `momentum * accum + grad`, and var becomes `var - lr * accum`. A new rate so
+    acts on the whole velocity at once; in resource_apply_keras_momentum it does not.
 
     Same op as `tf.raw_ops.ResourceApplyMomentum`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        accum: A tensor of dtype resource.
-        lr: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        momentum: A tensor of dtype T.
-        use_locking: A bool. Default: False.
-        use_nesterov: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        accum: A variable in the shape of var: the velocity, without the rate. A tensor of
+            dtype resource.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        grad: The gradient, in the shape of var. A tensor of dtype T.
+        momentum: How much of its velocity each step keeps, a scalar. A tensor of dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
+        use_nesterov: Whether the step looks ahead, by applying the momentum once more. A
+            bool. Default: False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> var = tf.Variable([1.0])
+        >>> accum = tf.Variable([1.0])
+        >>> _ = ops.resource_apply_momentum(var, accum, 0.1, [2.0], 0.9)
+        >>> var.numpy()
+        array([0.71], dtype=float32)
     """
     return build(
         ResourceApplyMomentumInst,
@@ -2488,24 +2713,39 @@ def resource_apply_power_sign(
     use_locking: bool = False,
     name: str | None = None,
 ) -> ResourceApplyPowerSignInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op ResourceApplyPowerSign.
+    """One step of PowerSign.
+
+    m takes in the gradient. var moves against the gradient by `lr * exp(logbase * sign_decay
+    * s) * grad`, where s is 1 if grad and m have the same sign, and -1 if they have opposite
+    ones.
 
     Same op as `tf.raw_ops.ResourceApplyPowerSign`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        m: A tensor of dtype resource.
-        lr: A tensor of dtype T.
-        logbase: A tensor of dtype T.
-        sign_decay: A tensor of dtype T.
-        beta: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        use_locking: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        m: A variable in the shape of var: the running mean of the gradient. A tensor of dtype
+            resource.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        logbase: The natural logarithm of the factor for equal signs, a scalar. A tensor of
+            dtype T.
+        sign_decay: A scalar that scales the effect of the signs. A tensor of dtype T.
+        beta: How much of m each step keeps, a scalar. A tensor of dtype T.
+        grad: The gradient, in the shape of var. A tensor of dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> var = tf.Variable([1.0])
+        >>> m = tf.Variable([0.0])
+        >>> _ = ops.resource_apply_power_sign(var, m, 0.1, 1.0, 1.0, 0.9, [2.0])
+        >>> var.numpy()
+        array([0.45634365], dtype=float32)
     """
     return build(
         ResourceApplyPowerSignInst,
@@ -2561,23 +2801,36 @@ def resource_apply_proximal_adagrad(
     use_locking: bool = False,
     name: str | None = None,
 ) -> ResourceApplyProximalAdagradInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op ResourceApplyProximalAdagrad.
+    """One step of Adagrad with L1 and L2 penalties.
+
+    It is resource_apply_proximal_gradient_descent with the rate `lr / sqrt(accum)` for each
+    weight, after accum has gained the squared gradient.
 
     Same op as `tf.raw_ops.ResourceApplyProximalAdagrad`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        accum: A tensor of dtype resource.
-        lr: A tensor of dtype T.
-        l1: A tensor of dtype T.
-        l2: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        use_locking: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        accum: A variable in the shape of var: the sum of the squared gradients. A tensor of
+            dtype resource.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        l1: The strength of the L1 penalty, a scalar from 0 up. A tensor of dtype T.
+        l2: The strength of the L2 penalty, a scalar from 0 up. A tensor of dtype T.
+        grad: The gradient, in the shape of var. A tensor of dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> var = tf.Variable([1.0])
+        >>> accum = tf.Variable([12.0])
+        >>> _ = ops.resource_apply_proximal_adagrad(var, accum, 0.4, 1.0, 0.0, [2.0])
+        >>> var.numpy()
+        array([0.7], dtype=float32)
     """
     return build(
         ResourceApplyProximalAdagradInst,
@@ -2629,23 +2882,34 @@ def resource_apply_proximal_gradient_descent(
     use_locking: bool = False,
     name: str | None = None,
 ) -> ResourceApplyProximalGradientDescentInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op ResourceApplyProximalGradientDescent.
+    """One step of gradient descent with L1 and L2 penalties.
+
+    After a plain step, each weight moves towards 0 by `alpha * l1`, without passing it, and
+    is divided by `1 + alpha * l2`.
 
     Same op as `tf.raw_ops.ResourceApplyProximalGradientDescent`. It has state or side
     effects.
 
     Args:
-        var: A tensor of dtype resource.
-        alpha: A tensor of dtype T.
-        l1: A tensor of dtype T.
-        l2: A tensor of dtype T.
-        delta: A tensor of dtype T.
-        use_locking: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        alpha: The learning rate, a scalar. A tensor of dtype T.
+        l1: The strength of the L1 penalty, a scalar from 0 up. A tensor of dtype T.
+        l2: The strength of the L2 penalty, a scalar from 0 up. A tensor of dtype T.
+        delta: The gradient, in the shape of var. A tensor of dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> var = tf.Variable([1.0])
+        >>> _ = ops.resource_apply_proximal_gradient_descent(var, 0.1, 1.0, 0.0, [2.0])
+        >>> var.numpy()
+        array([0.7], dtype=float32)
     """
     return build(
         ResourceApplyProximalGradientDescentInst,
@@ -2709,25 +2973,39 @@ def resource_apply_rms_prop(
     use_locking: bool = False,
     name: str | None = None,
 ) -> ResourceApplyRMSPropInst[T_Float_Complex_Int_Uint_Quant]:
-    """Builds the op ResourceApplyRMSProp.
+    """One step of RMSProp.
+
+    ms takes in the squared gradient; mom becomes `momentum * mom + lr * grad / sqrt(ms +
+    epsilon)`, and is subtracted from var. Here epsilon is under the root; in PyTorch it is
+    not.
 
     Same op as `tf.raw_ops.ResourceApplyRMSProp`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        ms: A tensor of dtype resource.
-        mom: A tensor of dtype resource.
-        lr: A tensor of dtype T.
-        rho: A tensor of dtype T.
-        momentum: A tensor of dtype T.
-        epsilon: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        use_locking: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        ms: A variable in the shape of var: the running mean of the squared gradient. A tensor
+            of dtype resource.
+        mom: A variable in the shape of var: the velocity. A tensor of dtype resource.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        rho: How much of its running means each step keeps, a scalar. A tensor of dtype T.
+        momentum: How much of its velocity each step keeps, a scalar. A tensor of dtype T.
+        epsilon: A small scalar that keeps a divisor from being zero. A tensor of dtype T.
+        grad: The gradient, in the shape of var. A tensor of dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+
+    Example:
+        >>> var = tf.Variable([1.0])
+        >>> ms, mom = tf.Variable([0.0]), tf.Variable([0.0])
+        >>> _ = ops.resource_apply_rms_prop(var, ms, mom, 0.1, 0.75, 0.0, 1e-10, [2.0])
+        >>> var.numpy()
+        array([0.8], dtype=float32)
     """
     return build(
         ResourceApplyRMSPropInst,
@@ -2794,26 +3072,41 @@ def resource_sparse_apply_adadelta(
     use_locking: bool = False,
     name: str | None = None,
 ) -> ResourceSparseApplyAdadeltaInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op ResourceSparseApplyAdadelta.
+    """One step of Adadelta, on some rows.
+
+    The rows change as in resource_apply_adadelta. In the others, neither var nor its
+    companion variables change, which a dense step with a zero gradient may not match.
 
     Same op as `tf.raw_ops.ResourceSparseApplyAdadelta`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        accum: A tensor of dtype resource.
-        accum_update: A tensor of dtype resource.
-        lr: A tensor of dtype T.
-        rho: A tensor of dtype T.
-        epsilon: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        indices: A tensor of dtype Tindices.
-        use_locking: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        accum: A variable in the shape of var: the running mean of the squared gradient. A
+            tensor of dtype resource.
+        accum_update: A variable in the shape of var: the running mean of the squared steps. A
+            tensor of dtype resource.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        rho: How much of its running means each step keeps, a scalar. A tensor of dtype T.
+        epsilon: A small scalar that keeps a divisor from being zero. A tensor of dtype T.
+        grad: A row for each of indices. A tensor of dtype T.
+        indices: A vector of the rows to update. A row that is listed twice is updated twice.
+            A tensor of dtype Tindices.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> accum, updates = tf.Variable([0.0, 0.0]), tf.Variable([0.0, 0.0])
+        >>> _ = ops.resource_sparse_apply_adadelta(var, accum, updates, 1.0, 0.75, 0.01, [2.0], [1])
+        >>> var.numpy()
+        array([1.        , 0.80099255], dtype=float32)
     """
     return build(
         ResourceSparseApplyAdadeltaInst,
@@ -2872,25 +3165,39 @@ def resource_sparse_apply_adagrad(
     update_slots: bool = True,
     name: str | None = None,
 ) -> ResourceSparseApplyAdagradInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op ResourceSparseApplyAdagrad.
+    """One step of Adagrad, on some rows.
+
+    The rows change as in resource_apply_adagrad. In the others, neither var nor its companion
+    variables change, which a dense step with a zero gradient may not match.
 
     This op has a newer form, resource_sparse_apply_adagrad_v2. Same op as
     `tf.raw_ops.ResourceSparseApplyAdagrad`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        accum: A tensor of dtype resource.
-        lr: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        indices: A tensor of dtype Tindices.
-        use_locking: A bool. Default: False.
-        update_slots: A bool. Default: True.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        accum: A variable in the shape of var: the sum of the squared gradients. A tensor of
+            dtype resource.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        grad: A row for each of indices. A tensor of dtype T.
+        indices: A vector of the rows to update. A row that is listed twice is updated twice.
+            A tensor of dtype Tindices.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
+        update_slots: If False, accum is read and left as it is. A bool. Default: True.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> accum = tf.Variable([12.0, 12.0])
+        >>> _ = ops.resource_sparse_apply_adagrad(var, accum, 0.1, [2.0], [1])
+        >>> var.numpy()
+        array([1.  , 0.95], dtype=float32)
     """
     return build(
         ResourceSparseApplyAdagradInst,
@@ -2961,27 +3268,44 @@ def resource_sparse_apply_adagrad_da(
     use_locking: bool = False,
     name: str | None = None,
 ) -> ResourceSparseApplyAdagradDAInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op ResourceSparseApplyAdagradDA.
+    """One step of Adagrad with dual averaging, on some rows.
+
+    The rows change as in resource_apply_adagrad_da. In the others, neither var nor its
+    companion variables change, which a dense step with a zero gradient may not match.
 
     Same op as `tf.raw_ops.ResourceSparseApplyAdagradDA`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        gradient_accumulator: A tensor of dtype resource.
-        gradient_squared_accumulator: A tensor of dtype resource.
-        grad: A tensor of dtype T.
-        indices: A tensor of dtype Tindices.
-        lr: A tensor of dtype T.
-        l1: A tensor of dtype T.
-        l2: A tensor of dtype T.
-        global_step: A tensor of dtype int64.
-        use_locking: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        gradient_accumulator: A variable in the shape of var: the sum of the gradients. A
+            tensor of dtype resource.
+        gradient_squared_accumulator: A variable in the shape of var: the sum of their
+            squares. A tensor of dtype resource.
+        grad: A row for each of indices. A tensor of dtype T.
+        indices: A vector of the rows to update. A row that is listed twice is updated twice.
+            A tensor of dtype Tindices.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        l1: The strength of the L1 penalty, a scalar from 0 up. A tensor of dtype T.
+        l2: The strength of the L2 penalty, a scalar from 0 up. A tensor of dtype T.
+        global_step: The step's number, a scalar. A tensor of dtype int64.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> total, squares = tf.Variable([0.0, 0.0]), tf.Variable([0.0, 0.0])
+        >>> _ = ops.resource_sparse_apply_adagrad_da(
+        ...     var, total, squares, [2.0], [1], 0.1, 0.0, 0.0, 1
+        ... )
+        >>> var.numpy()
+        array([ 1. , -0.1], dtype=float32)
     """
     return build(
         ResourceSparseApplyAdagradDAInst,
@@ -3054,25 +3378,39 @@ def resource_sparse_apply_adagrad_v2(
     update_slots: bool = True,
     name: str | None = None,
 ) -> ResourceSparseApplyAdagradV2Inst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op ResourceSparseApplyAdagradV2.
+    """One step of Adagrad, with an epsilon, on some rows.
+
+    The rows change as in resource_apply_adagrad_v2. In the others, neither var nor its
+    companion variables change, which a dense step with a zero gradient may not match.
 
     Same op as `tf.raw_ops.ResourceSparseApplyAdagradV2`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        accum: A tensor of dtype resource.
-        lr: A tensor of dtype T.
-        epsilon: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        indices: A tensor of dtype Tindices.
-        use_locking: A bool. Default: False.
-        update_slots: A bool. Default: True.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        accum: A variable in the shape of var: the sum of the squared gradients. A tensor of
+            dtype resource.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        epsilon: A small scalar that keeps a divisor from being zero. A tensor of dtype T.
+        grad: A row for each of indices. A tensor of dtype T.
+        indices: A vector of the rows to update. A row that is listed twice is updated twice.
+            A tensor of dtype Tindices.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
+        update_slots: If False, accum is read and left as it is. A bool. Default: True.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> accum = tf.Variable([12.0, 12.0])
+        >>> _ = ops.resource_sparse_apply_adagrad_v2(var, accum, 0.1, 1e-7, [2.0], [1])
+        >>> var.numpy()
+        array([1.  , 0.95], dtype=float32)
     """
     return build(
         ResourceSparseApplyAdagradV2Inst,
@@ -3147,28 +3485,45 @@ def resource_sparse_apply_centered_rms_prop(
     use_locking: bool = False,
     name: str | None = None,
 ) -> ResourceSparseApplyCenteredRMSPropInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op ResourceSparseApplyCenteredRMSProp.
+    """One step of centred RMSProp, on some rows.
+
+    The rows change as in resource_apply_centered_rms_prop. In the others, neither var nor its
+    companion variables change, which a dense step with a zero gradient may not match.
 
     Same op as `tf.raw_ops.ResourceSparseApplyCenteredRMSProp`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        mg: A tensor of dtype resource.
-        ms: A tensor of dtype resource.
-        mom: A tensor of dtype resource.
-        lr: A tensor of dtype T.
-        rho: A tensor of dtype T.
-        momentum: A tensor of dtype T.
-        epsilon: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        indices: A tensor of dtype Tindices.
-        use_locking: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        mg: A variable in the shape of var: the running mean of the gradient. A tensor of
+            dtype resource.
+        ms: A variable in the shape of var: the running mean of the squared gradient. A tensor
+            of dtype resource.
+        mom: A variable in the shape of var: the velocity. A tensor of dtype resource.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        rho: How much of its running means each step keeps, a scalar. A tensor of dtype T.
+        momentum: How much of its velocity each step keeps, a scalar. A tensor of dtype T.
+        epsilon: A small scalar that keeps a divisor from being zero. A tensor of dtype T.
+        grad: A row for each of indices. A tensor of dtype T.
+        indices: A vector of the rows to update. A row that is listed twice is updated twice.
+            A tensor of dtype Tindices.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> mg, ms, mom = tf.Variable([0.0, 0.0]), tf.Variable([0.0, 0.0]), tf.Variable([0.0, 0.0])
+        >>> _ = ops.resource_sparse_apply_centered_rms_prop(
+        ...     var, mg, ms, mom, 0.1, 0.75, 0.0, 1e-10, [2.0], [1]
+        ... )
+        >>> var.numpy()
+        array([1.       , 0.7690599], dtype=float32)
     """
     return build(
         ResourceSparseApplyCenteredRMSPropInst,
@@ -3243,29 +3598,46 @@ def resource_sparse_apply_ftrl(
     multiply_linear_by_lr: bool = False,
     name: str | None = None,
 ) -> ResourceSparseApplyFtrlInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op ResourceSparseApplyFtrl.
+    """One step of FTRL-Proximal, on some rows.
+
+    The rows change as in resource_apply_ftrl. In the others, neither var nor its companion
+    variables change, which a dense step with a zero gradient may not match.
 
     This op has a newer form, resource_sparse_apply_ftrl_v2. Same op as
     `tf.raw_ops.ResourceSparseApplyFtrl`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        accum: A tensor of dtype resource.
-        linear: A tensor of dtype resource.
-        grad: A tensor of dtype T.
-        indices: A tensor of dtype Tindices.
-        lr: A tensor of dtype T.
-        l1: A tensor of dtype T.
-        l2: A tensor of dtype T.
-        lr_power: A tensor of dtype T.
-        use_locking: A bool. Default: False.
-        multiply_linear_by_lr: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        accum: A variable in the shape of var: the sum of the squared gradients. A tensor of
+            dtype resource.
+        linear: A variable in the shape of var: the sum of the corrected gradients. A tensor
+            of dtype resource.
+        grad: A row for each of indices. A tensor of dtype T.
+        indices: A vector of the rows to update. A row that is listed twice is updated twice.
+            A tensor of dtype Tindices.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        l1: The strength of the L1 penalty, a scalar from 0 up. A tensor of dtype T.
+        l2: The strength of the L2 penalty, a scalar from 0 up. A tensor of dtype T.
+        lr_power: A scalar of at most 0. With -0.5, the rate falls as in Adagrad. A tensor of
+            dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
+        multiply_linear_by_lr: Whether linear is stored times lr, which allows a rate of 0. A
+            bool. Default: False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> accum, linear = tf.Variable([12.0, 12.0]), tf.Variable([0.0, 0.0])
+        >>> _ = ops.resource_sparse_apply_ftrl(var, accum, linear, [2.0], [1], 0.1, 0.0, 0.0, -0.5)
+        >>> var.numpy()
+        array([1.        , 0.08397461], dtype=float32)
     """
     return build(
         ResourceSparseApplyFtrlInst,
@@ -3344,29 +3716,49 @@ def resource_sparse_apply_ftrl_v2(
     multiply_linear_by_lr: bool = False,
     name: str | None = None,
 ) -> ResourceSparseApplyFtrlV2Inst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op ResourceSparseApplyFtrlV2.
+    """One step of FTRL-Proximal, with shrinkage, on some rows.
+
+    The rows change as in resource_apply_ftrl_v2. In the others, neither var nor its companion
+    variables change, which a dense step with a zero gradient may not match.
 
     Same op as `tf.raw_ops.ResourceSparseApplyFtrlV2`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        accum: A tensor of dtype resource.
-        linear: A tensor of dtype resource.
-        grad: A tensor of dtype T.
-        indices: A tensor of dtype Tindices.
-        lr: A tensor of dtype T.
-        l1: A tensor of dtype T.
-        l2: A tensor of dtype T.
-        l2_shrinkage: A tensor of dtype T.
-        lr_power: A tensor of dtype T.
-        use_locking: A bool. Default: False.
-        multiply_linear_by_lr: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        accum: A variable in the shape of var: the sum of the squared gradients. A tensor of
+            dtype resource.
+        linear: A variable in the shape of var: the sum of the corrected gradients. A tensor
+            of dtype resource.
+        grad: A row for each of indices. A tensor of dtype T.
+        indices: A vector of the rows to update. A row that is listed twice is updated twice.
+            A tensor of dtype Tindices.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        l1: The strength of the L1 penalty, a scalar from 0 up. A tensor of dtype T.
+        l2: The strength of the L2 penalty, a scalar from 0 up. A tensor of dtype T.
+        l2_shrinkage: The strength of an L2 penalty that is added to the gradient, a scalar. A
+            tensor of dtype T.
+        lr_power: A scalar of at most 0. With -0.5, the rate falls as in Adagrad. A tensor of
+            dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
+        multiply_linear_by_lr: Whether linear is stored times lr, which allows a rate of 0. A
+            bool. Default: False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> accum, linear = tf.Variable([12.0, 12.0]), tf.Variable([0.0, 0.0])
+        >>> _ = ops.resource_sparse_apply_ftrl_v2(
+        ...     var, accum, linear, [2.0], [1], 0.1, 0.0, 0.0, 0.5, -0.5
+        ... )
+        >>> var.numpy()
+        array([1.        , 0.05897461], dtype=float32)
     """
     return build(
         ResourceSparseApplyFtrlV2Inst,
@@ -3429,25 +3821,40 @@ def resource_sparse_apply_keras_momentum(
     use_nesterov: bool = False,
     name: str | None = None,
 ) -> ResourceSparseApplyKerasMomentumInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op ResourceSparseApplyKerasMomentum.
+    """One step of momentum, as Keras defines it, on some rows.
+
+    The rows change as in resource_apply_keras_momentum. In the others, neither var nor its
+    companion variables change, which a dense step with a zero gradient may not match.
 
     Same op as `tf.raw_ops.ResourceSparseApplyKerasMomentum`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        accum: A tensor of dtype resource.
-        lr: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        indices: A tensor of dtype Tindices.
-        momentum: A tensor of dtype T.
-        use_locking: A bool. Default: False.
-        use_nesterov: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        accum: A variable in the shape of var: the velocity, with the rate in it. A tensor of
+            dtype resource.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        grad: A row for each of indices. A tensor of dtype T.
+        indices: A vector of the rows to update. A row that is listed twice is updated twice.
+            A tensor of dtype Tindices.
+        momentum: How much of its velocity each step keeps, a scalar. A tensor of dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
+        use_nesterov: Whether the step looks ahead, by applying the momentum once more. A
+            bool. Default: False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> accum = tf.Variable([1.0, 1.0])
+        >>> _ = ops.resource_sparse_apply_keras_momentum(var, accum, 0.1, [2.0], [1], 0.9)
+        >>> var.numpy()
+        array([1. , 1.7], dtype=float32)
     """
     return build(
         ResourceSparseApplyKerasMomentumInst,
@@ -3510,25 +3917,40 @@ def resource_sparse_apply_momentum(
     use_nesterov: bool = False,
     name: str | None = None,
 ) -> ResourceSparseApplyMomentumInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op ResourceSparseApplyMomentum.
+    """One step of gradient descent with momentum, on some rows.
+
+    The rows change as in resource_apply_momentum. In the others, neither var nor its
+    companion variables change, which a dense step with a zero gradient may not match.
 
     Same op as `tf.raw_ops.ResourceSparseApplyMomentum`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        accum: A tensor of dtype resource.
-        lr: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        indices: A tensor of dtype Tindices.
-        momentum: A tensor of dtype T.
-        use_locking: A bool. Default: False.
-        use_nesterov: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        accum: A variable in the shape of var: the velocity, without the rate. A tensor of
+            dtype resource.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        grad: A row for each of indices. A tensor of dtype T.
+        indices: A vector of the rows to update. A row that is listed twice is updated twice.
+            A tensor of dtype Tindices.
+        momentum: How much of its velocity each step keeps, a scalar. A tensor of dtype T.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
+        use_nesterov: Whether the step looks ahead, by applying the momentum once more. A
+            bool. Default: False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> accum = tf.Variable([1.0, 1.0])
+        >>> _ = ops.resource_sparse_apply_momentum(var, accum, 0.1, [2.0], [1], 0.9)
+        >>> var.numpy()
+        array([1.  , 0.71], dtype=float32)
     """
     return build(
         ResourceSparseApplyMomentumInst,
@@ -3591,25 +4013,39 @@ def resource_sparse_apply_proximal_adagrad(
     use_locking: bool = False,
     name: str | None = None,
 ) -> ResourceSparseApplyProximalAdagradInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op ResourceSparseApplyProximalAdagrad.
+    """One step of Adagrad with L1 and L2 penalties, on some rows.
+
+    The rows change as in resource_apply_proximal_adagrad. In the others, neither var nor its
+    companion variables change, which a dense step with a zero gradient may not match.
 
     Same op as `tf.raw_ops.ResourceSparseApplyProximalAdagrad`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        accum: A tensor of dtype resource.
-        lr: A tensor of dtype T.
-        l1: A tensor of dtype T.
-        l2: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        indices: A tensor of dtype Tindices.
-        use_locking: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        accum: A variable in the shape of var: the sum of the squared gradients. A tensor of
+            dtype resource.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        l1: The strength of the L1 penalty, a scalar from 0 up. A tensor of dtype T.
+        l2: The strength of the L2 penalty, a scalar from 0 up. A tensor of dtype T.
+        grad: A row for each of indices. A tensor of dtype T.
+        indices: A vector of the rows to update. A row that is listed twice is updated twice.
+            A tensor of dtype Tindices.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> accum = tf.Variable([12.0, 12.0])
+        >>> _ = ops.resource_sparse_apply_proximal_adagrad(var, accum, 0.4, 1.0, 0.0, [2.0], [1])
+        >>> var.numpy()
+        array([1. , 0.7], dtype=float32)
     """
     return build(
         ResourceSparseApplyProximalAdagradInst,
@@ -3668,25 +4104,37 @@ def resource_sparse_apply_proximal_gradient_descent(
     use_locking: bool = False,
     name: str | None = None,
 ) -> ResourceSparseApplyProximalGradientDescentInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op ResourceSparseApplyProximalGradientDescent.
+    """One step of gradient descent with L1 and L2 penalties, on some rows.
+
+    The rows change as in resource_apply_proximal_gradient_descent. The others get no penalty
+    either.
 
     Same op as `tf.raw_ops.ResourceSparseApplyProximalGradientDescent`. It has state or side
     effects.
 
     Args:
-        var: A tensor of dtype resource.
-        alpha: A tensor of dtype T.
-        l1: A tensor of dtype T.
-        l2: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        indices: A tensor of dtype Tindices.
-        use_locking: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        alpha: The learning rate, a scalar. A tensor of dtype T.
+        l1: The strength of the L1 penalty, a scalar from 0 up. A tensor of dtype T.
+        l2: The strength of the L2 penalty, a scalar from 0 up. A tensor of dtype T.
+        grad: A row for each of indices. A tensor of dtype T.
+        indices: A vector of the rows to update. A row that is listed twice is updated twice.
+            A tensor of dtype Tindices.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> _ = ops.resource_sparse_apply_proximal_gradient_descent(var, 0.1, 1.0, 0.0, [2.0], [1])
+        >>> var.numpy()
+        array([1. , 0.7], dtype=float32)
     """
     return build(
         ResourceSparseApplyProximalGradientDescentInst,
@@ -3757,27 +4205,41 @@ def resource_sparse_apply_rms_prop(
     use_locking: bool = False,
     name: str | None = None,
 ) -> ResourceSparseApplyRMSPropInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
-    """Builds the op ResourceSparseApplyRMSProp.
+    """One step of RMSProp, on some rows.
+
+    The rows change as in resource_apply_rms_prop. In the others, neither var nor its
+    companion variables change, which a dense step with a zero gradient may not match.
 
     Same op as `tf.raw_ops.ResourceSparseApplyRMSProp`. It has state or side effects.
 
     Args:
-        var: A tensor of dtype resource.
-        ms: A tensor of dtype resource.
-        mom: A tensor of dtype resource.
-        lr: A tensor of dtype T.
-        rho: A tensor of dtype T.
-        momentum: A tensor of dtype T.
-        epsilon: A tensor of dtype T.
-        grad: A tensor of dtype T.
-        indices: A tensor of dtype Tindices.
-        use_locking: A bool. Default: False.
+        var: The weights: a variable, or its handle. It is updated in place. A tensor of dtype
+            resource.
+        ms: A variable in the shape of var: the running mean of the squared gradient. A tensor
+            of dtype resource.
+        mom: A variable in the shape of var: the velocity. A tensor of dtype resource.
+        lr: The learning rate, a scalar. A tensor of dtype T.
+        rho: How much of its running means each step keeps, a scalar. A tensor of dtype T.
+        momentum: How much of its velocity each step keeps, a scalar. A tensor of dtype T.
+        epsilon: A small scalar that keeps a divisor from being zero. A tensor of dtype T.
+        grad: A row for each of indices. A tensor of dtype T.
+        indices: A vector of the rows to update. A row that is listed twice is updated twice.
+            A tensor of dtype Tindices.
+        use_locking: Whether to hold the variables' locks during the update. A bool. Default:
+            False.
         name: The node's name.
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
             qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
+
+    Example:
+        >>> var = tf.Variable([1.0, 1.0])
+        >>> ms, mom = tf.Variable([0.0, 0.0]), tf.Variable([0.0, 0.0])
+        >>> _ = ops.resource_sparse_apply_rms_prop(var, ms, mom, 0.1, 0.75, 0.0, 1e-10, [2.0], [1])
+        >>> var.numpy()
+        array([1. , 0.8], dtype=float32)
     """
     return build(
         ResourceSparseApplyRMSPropInst,

@@ -19,7 +19,7 @@ class FactInst(OperandInst[String], op_type="Fact"):
 def fact(*, name: str | None = None) -> FactInst:
     """Builds the op Fact.
 
-    Same op as `tf.raw_ops.Fact`.
+    Same op as `tf.raw_ops.Fact`. TensorFlow wraps it in `tf.compat.v1.user_ops.my_fact`.
 
     Args:
         name: The node's name.

@@ -7546,7 +7546,8 @@ def xla_sparse_dense_matmul_with_static_buffer_size(
 ) -> XlaSparseDenseMatmulWithStaticBufferSizeInst:
     """Builds the op XlaSparseDenseMatmulWithStaticBufferSize.
 
-    Same op as `tf.raw_ops.XlaSparseDenseMatmulWithStaticBufferSize`.
+    Same op as `tf.raw_ops.XlaSparseDenseMatmulWithStaticBufferSize`. TensorFlow wraps it in
+    `tf.tpu.experimental.embedding.TPUEmbeddingV2.dequeue`.
 
     Args:
         row_pointers: A tensor of dtype int32.
