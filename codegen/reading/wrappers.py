@@ -25,7 +25,8 @@ def by_op(public: Mapping[str, object], builders: Mapping[str, str]) -> dict[str
             plain = name.rpartition(".")[2].replace("_", "").lower()
             likeness = difflib.SequenceMatcher(None, plain, op_type.lower()).ratio()
             if (op_type in used and len(used) <= _MOST_OPS) or likeness >= _LEAST_LIKENESS:
-                candidates[op_type].append((name.startswith("compat."), -likeness, len(name), name))
+                rank = name.startswith("compat."), op_type not in used, -likeness, len(name)
+                candidates[op_type].append((rank, name))
     return {op_type: f"tf.{min(found)[-1]}" for op_type, found in candidates.items()}
 
 
@@ -46,10 +47,10 @@ def _functions(public: Mapping[str, object]) -> Iterator[tuple[str, FunctionType
 
 
 def _called(function: FunctionType, builders: Mapping[str, str]) -> Iterator[str]:
-    """The ops whose builders it reaches as `gen_x_ops.builder`."""
+    """The ops whose builders it reaches as `module.builder`."""
     names = {*_names(function.__code__)}
     for module in (function.__globals__.get(name) for name in names):
-        if type(module) is ModuleType and ".gen_" in module.__name__:
+        if type(module) is ModuleType and module.__name__.startswith("tensorflow.python."):
             found = filter(inspect.isfunction, map(vars(module).get, names))
             yield from filter(None, (builders.get(identity(each)) for each in found))
 

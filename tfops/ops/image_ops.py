@@ -1242,7 +1242,7 @@ def encode_jpeg_variable_quality(
     """Builds the op EncodeJpegVariableQuality.
 
     Same op as `tf.raw_ops.EncodeJpegVariableQuality`. TensorFlow wraps it in
-    `tf.image.random_jpeg_quality`.
+    `tf.image.adjust_jpeg_quality`.
 
     Args:
         images: A tensor of dtype uint8.

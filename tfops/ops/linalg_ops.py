@@ -1002,7 +1002,8 @@ def tridiagonal_mat_mul(
 ) -> TridiagonalMatMulInst[T_Complex_F32_F64]:
     """Builds the op TridiagonalMatMul.
 
-    Same op as `tf.raw_ops.TridiagonalMatMul`.
+    Same op as `tf.raw_ops.TridiagonalMatMul`. TensorFlow wraps it in
+    `tf.linalg.tridiagonal_matmul`.
 
     Args:
         superdiag: A tensor of dtype T.
@@ -1055,7 +1056,8 @@ def tridiagonal_solve(
 ) -> TridiagonalSolveInst[T_Complex_F32_F64]:
     """Builds the op TridiagonalSolve.
 
-    Same op as `tf.raw_ops.TridiagonalSolve`.
+    Same op as `tf.raw_ops.TridiagonalSolve`. TensorFlow wraps it in
+    `tf.linalg.tridiagonal_solve`.
 
     Args:
         diagonals: A tensor of dtype T.

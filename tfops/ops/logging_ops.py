@@ -263,8 +263,7 @@ def merge_summary(
 ) -> MergeSummaryInst:
     """Builds the op MergeSummary.
 
-    Same op as `tf.raw_ops.MergeSummary`. TensorFlow wraps it in
-    `tf.compat.v1.summary.merge_all`.
+    Same op as `tf.raw_ops.MergeSummary`. TensorFlow wraps it in `tf.compat.v1.summary.merge`.
 
     Args:
         inputs: A list of N tensors of dtype string, at least 1.

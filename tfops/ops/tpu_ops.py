@@ -470,7 +470,8 @@ def configure_distributed_tpu(
 ) -> ConfigureDistributedTPUInst:
     """Builds the op ConfigureDistributedTPU.
 
-    Same op as `tf.raw_ops.ConfigureDistributedTPU`. It has state or side effects.
+    Same op as `tf.raw_ops.ConfigureDistributedTPU`. TensorFlow wraps it in
+    `tf.compat.v1.tpu.initialize_system`. It has state or side effects.
 
     Args:
         embedding_config: A string. Default: \"\".
@@ -516,7 +517,8 @@ def configure_tpu_embedding(
 ) -> ConfigureTPUEmbeddingInst:
     """Builds the op ConfigureTPUEmbedding.
 
-    Same op as `tf.raw_ops.ConfigureTPUEmbedding`. It has state or side effects.
+    Same op as `tf.raw_ops.ConfigureTPUEmbedding`. TensorFlow wraps it in
+    `tf.compat.v1.tpu.initialize_system`. It has state or side effects.
 
     Args:
         config: A string.
@@ -1675,7 +1677,8 @@ def is_tpu_embedding_initialized(
 ) -> IsTPUEmbeddingInitializedInst:
     """Builds the op IsTPUEmbeddingInitialized.
 
-    Same op as `tf.raw_ops.IsTPUEmbeddingInitialized`. It has state or side effects.
+    Same op as `tf.raw_ops.IsTPUEmbeddingInitialized`. TensorFlow wraps it in
+    `tf.tpu.experimental.embedding.TPUEmbedding.build`. It has state or side effects.
 
     Args:
         config: A string. Default: \"\".
@@ -3214,7 +3217,8 @@ def recv_tpu_embedding_activations(
 ) -> RecvTPUEmbeddingActivationsInst:
     """Builds the op RecvTPUEmbeddingActivations.
 
-    Same op as `tf.raw_ops.RecvTPUEmbeddingActivations`. It has state or side effects.
+    Same op as `tf.raw_ops.RecvTPUEmbeddingActivations`. TensorFlow wraps it in
+    `tf.tpu.experimental.embedding.TPUEmbedding.dequeue`. It has state or side effects.
 
     Args:
         num_outputs: An int, at least 1.
@@ -4345,7 +4349,8 @@ class ShutdownDistributedTPUInst(Inst, op_type="ShutdownDistributedTPU"):
 def shutdown_distributed_tpu(*, name: str | None = None) -> ShutdownDistributedTPUInst:
     """Builds the op ShutdownDistributedTPU.
 
-    Same op as `tf.raw_ops.ShutdownDistributedTPU`. It has state or side effects.
+    Same op as `tf.raw_ops.ShutdownDistributedTPU`. TensorFlow wraps it in
+    `tf.compat.v1.tpu.shutdown_system`. It has state or side effects.
 
     Args:
         name: The node's name.
@@ -4904,7 +4909,8 @@ def tpu_replicate_metadata(
 ) -> TPUReplicateMetadataInst:
     """Builds the op TPUReplicateMetadata.
 
-    Same op as `tf.raw_ops.TPUReplicateMetadata`.
+    Same op as `tf.raw_ops.TPUReplicateMetadata`. TensorFlow wraps it in
+    `tf.compat.v1.tpu.replicate`.
 
     Args:
         num_replicas: An int, at least 0.
@@ -4982,7 +4988,8 @@ def tpu_replicated_input(
 ) -> TPUReplicatedInputInst[T_Any]:
     """Builds the op TPUReplicatedInput.
 
-    Same op as `tf.raw_ops.TPUReplicatedInput`.
+    Same op as `tf.raw_ops.TPUReplicatedInput`. TensorFlow wraps it in
+    `tf.compat.v1.tpu.replicate`.
 
     Args:
         inputs: A list of N tensors of dtype T, at least 1.
@@ -5032,7 +5039,8 @@ def tpu_replicated_output(
 ) -> TPUReplicatedOutputInst[T_Any]:
     """Builds the op TPUReplicatedOutput.
 
-    Same op as `tf.raw_ops.TPUReplicatedOutput`.
+    Same op as `tf.raw_ops.TPUReplicatedOutput`. TensorFlow wraps it in
+    `tf.compat.v1.tpu.replicate`.
 
     Args:
         input: A tensor of dtype T.
