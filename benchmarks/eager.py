@@ -37,12 +37,12 @@ def results() -> Iterator[Result]:
     median, near = statistics.median(ratios.values()), sum(r <= 1.3 for r in ratios.values())
     detail = f"{near} of {len(ratios)} ops; the median ratio is {median:.2f}"
     yield Result(
-        "eager ops within 1.3 of raw_ops' time", 100 * near / len(ratios), "%", 95, True, detail
+        "eager ops within 1.3 of raw_ops' time", 100 * near / len(ratios), "%", 99, True, detail
     )
     tracing = [op for op in ratios if _traces(op)]
     worst = max(ratios.keys() - tracing, key=ratios.__getitem__)
     detail = f"{worst}; left out, since they trace: {', '.join(tracing) or 'none'}"
-    yield Result("the slowest eager op, time / raw_ops'", ratios[worst], "x", 2, False, detail)
+    yield Result("the slowest eager op, time / raw_ops'", ratios[worst], "x", 1.5, False, detail)
 
 
 def ratio(op_type: str) -> float | None:

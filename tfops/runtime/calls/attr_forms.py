@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -46,6 +47,8 @@ def for_eager(attr: Attr, value: Any) -> object:
 
 def converter(attr: Attr) -> Callable[[Any], Forms]:
     """It knows a list again by the identity of its items, which takes less time than a check."""
+    if attr.kind is kinds.FUNC:
+        return _function_converter(attr)
     known: dict[object, tuple[Forms, list[object]]] = {}
     is_nested = attr.is_list and attr.kind is kinds.SHAPE
 
@@ -67,6 +70,27 @@ def converter(attr: Attr) -> Callable[[Any], Forms]:
                 known.clear()
             known[key] = forms, leaves  # kept alive, so that no other object gets their ids
         return forms
+
+    return convert
+
+
+def _function_converter(attr: Attr) -> Callable[[Any], Forms]:
+    """It knows a function again for as long as that lives, and so stays in the eager context."""
+    names: dict[int, tuple[str, object]] = {}  # each with the weak reference that removes it
+
+    def name_of(function: Any) -> str:
+        if (found := names.get(key := id(function))) is not None:
+            return found[0]
+        name = _function_name(function)
+        if isinstance(function, tf.types.experimental.ConcreteFunction):
+            names[key] = name, weakref.ref(function, lambda _: names.pop(key, None))
+        return name
+
+    def convert(value: Any) -> Forms:
+        if attr.is_list:
+            return (checked := attr.check(value)), [*map(name_of, checked)]
+        found = names.get(id(value))
+        return (value, found[0]) if found else (checked := attr.check(value), name_of(checked))
 
     return convert
 

@@ -42,10 +42,12 @@ def build(cls: type[InstT], inputs: list[Any], attrs: dict[str, Any], name: str 
     try:
         if attrs:
             flat: list[object] = []
+            # Under a tape the defaults are passed too, since gradients read all attrs.
+            omitted = shortcut.omitted if no_tape_is_recording() else shortcut.never_omitted
             for key, value in attrs.items():
-                attr, default, convert, needs_default = shortcut.attrs[key]
-                if value is default and not needs_default and no_tape_is_recording():
-                    continue  # under a tape it is passed, since gradients read all attrs
+                if value is omitted[key]:
+                    continue
+                attr, default, convert = shortcut.attrs[key]
                 if convert is not None:
                     attrs[key], value = convert(value)
                 elif value is not default:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -25,8 +26,8 @@ _REMEMBERED_BYTES = 512  # of one value
 class Guard:
     """It remembers the calls that passed, since checking one takes as long as a small kernel."""
 
-    __slots__ = ("_attrs", "_inputs", "_lists", "_passed", "_remembers", "_requirements", "_shapes",
-                 "_values")  # fmt: skip
+    __slots__ = ("_attrs", "_inputs", "_last", "_lists", "_passed", "_remembers", "_requirements",
+                 "_shapes", "_values")  # fmt: skip
 
     def __init__(self, requirements: Sequence[Requirement], signature: Signature) -> None:
         self._requirements = requirements
@@ -36,6 +37,7 @@ class Guard:
         self._attrs = [name for name in signature.attrs if name in values]
         self._shapes = {position: name for position, name in inputs if name in shapes}
         self._values = {position: name for position, name in inputs if name in values}
+        self._last: dict[int, tuple[object, object]] = dict.fromkeys(self._values, (self, None))
         self._inputs = signature.inputs
         self._lists = {arg.name for arg in signature.inputs if arg.is_list}
         self._passed: set[tuple[object, ...]] = set()
@@ -54,15 +56,14 @@ class Guard:
             item = inputs[position]
             seen.append(eager_shape(item) if type(item) is EagerTensor else _shapes_of(item))
         for position in self._values:
-            item = inputs[position]
-            for value in (eager_value(item),) if type(item) is EagerTensor else _values_of(item):
-                if value is None:
-                    seen.append(None)
-                elif value.nbytes <= _REMEMBERED_BYTES and not value.dtype.hasobject:
-                    seen.append((value.shape, value.dtype, value.tobytes()))
-                else:
+            item, (last, summary) = inputs[position], self._last[position]
+            if item is not last and not _is_same_list(item, last):
+                if (summary := _summary(item)) is None:
                     return self._check(inputs, attrs)
-            seen.append(position)  # ends a list
+                # An eager tensor keeps its value, so the next call with it need not read that.
+                if {*map(type, item if type(item) is list else [item])} == {EagerTensor}:
+                    self._last[position] = [*item] if type(item) is list else item, summary
+            seen.append(summary)
         if (key := tuple(seen)) not in self._passed:
             self._check(inputs, attrs)
             if len(self._passed) >= _REMEMBERED_CALLS:
@@ -97,8 +98,24 @@ def require_graph(call: Call) -> None:
         raise GraphError("this op cannot run eagerly; build it in `with tf.Graph().as_default():`")
 
 
+def _is_same_list(first: Any, second: Any) -> bool:
+    if type(first) is not list or type(second) is not list or len(first) != len(second):
+        return False
+    return all(map(operator.is_, first, second))
+
+
+def _summary(argument: Any) -> tuple[object, ...] | None:
+    """Its values in a form that can be hashed, or None if they are too large to remember."""
+    found: list[object] = []
+    for value in _values_of(argument):
+        if value is not None and (value.nbytes > _REMEMBERED_BYTES or value.dtype.hasobject):
+            return None
+        found.append(None if value is None else (value.shape, value.dtype, value.tobytes()))
+    return tuple(found)
+
+
 def _shapes_of(argument: object) -> tuple[Shape | None, ...]:
-    return tuple(map(_shape, argument)) if isinstance(argument, list) else (_shape(argument),)
+    return (*map(_shape, argument),) if isinstance(argument, list) else (_shape(argument),)
 
 
 def _values_of(argument: object) -> list[Array | None]:
@@ -116,6 +133,6 @@ def _shape(item: Any) -> Shape | None:
 def _value(item: Any) -> Array | None:
     """`tf.get_static_value` would do, but a tensor that it has read may no longer be fed."""
     if type(item) is not SymbolicTensor:
-        return np.asarray(item)
+        return eager_value(item) if type(item) is EagerTensor else np.asarray(item)
     is_constant = describe(item.op.type).has(Trait.CONSTANT)
     return tf.make_ndarray(item.op.get_attr("value")) if is_constant else None

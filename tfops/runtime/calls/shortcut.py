@@ -41,16 +41,15 @@ _NEVER: _Conversion = (tf.int32, 1, 0, False)  # no number is within this range
 # dtype. Then the conversions of ints and of floats there, by the enum of the peers' dtype.
 _Operand: TypeAlias = tuple[int, bool, list[int], dict[int, _Conversion], dict[int, _Conversion]]
 
-# An attr and its default; what converts its values, unless TensorFlow takes them as they are; and
-# whether TensorFlow must be told the default.
-_AttrEntry: TypeAlias = tuple[Attr, object, Callable[[Any], attr_forms.Forms] | None, bool]
+# An attr, its default, and what converts its values unless TensorFlow takes them as they are.
+_AttrEntry: TypeAlias = tuple[Attr, object, Callable[[Any], attr_forms.Forms] | None]
 
 
 class Shortcut:
     """What the shortcut needs to know of one op."""
 
-    __slots__ = ("_checker", "_keeps_insts", "_operands", "attrs", "guard", "has_list", "is_simple",
-                 "is_stateful", "op_type")  # fmt: skip
+    __slots__ = ("_checker", "_is_flat", "_keeps_insts", "_operands", "attrs", "guard", "has_list",
+                 "is_simple", "is_stateful", "never_omitted", "omitted", "op_type")  # fmt: skip
 
     def __init__(self, checker: Checker, guard: Guard | Declined | None) -> None:
         signature = checker.signature
@@ -63,6 +62,15 @@ class Shortcut:
         self.attrs = {
             name: _attr_entry(signature, attr) for name, attr in signature.passed_attrs.items()
         }
+        # For each attr, the value that TensorFlow need not be told.
+        self.never_omitted = dict.fromkeys(self.attrs, object())
+        self.omitted = self.never_omitted | {
+            name: default
+            for name, (attr, default, _) in self.attrs.items()
+            if not _needs_default(signature, attr)
+        }
+        outputs = signature.outputs
+        self._is_flat = not (outputs.is_one_tensor or (outputs.has_list and len(outputs) > 1))
         self._checker = checker
         self._keeps_insts = bool(describe(self.op_type).completion)  # which reads their attrs
         self._operands: list[_Operand] = [
@@ -127,13 +135,18 @@ class Shortcut:
 
     def finish(self, result: Any, attrs: Mapping[str, object]) -> Sequence[tf.Tensor]:
         """From what TensorFlow returns to the flat outputs."""
-        outputs = self._checker.signature.outputs
-        if outputs.is_one_tensor:
+        if self._is_flat:
+            return result or ()
+        if self._checker.signature.outputs.is_one_tensor:
             adjustments.type_handle(self.op_type, attrs, [result])
             return [result]
-        if outputs.has_list and len(outputs) > 1:
-            return [x for item in result for x in (item if type(item) is list else [item])]
-        return result or ()
+        flat: list[tf.Tensor] = []
+        for item in result:
+            if type(item) is list:
+                flat += item
+            else:
+                flat.append(item)
+        return flat
 
     def _plan(self, inputs: list[Any], position: int, has_peer: bool) -> _Conversion | None:
         """Asks the checked route what the number at `position` becomes. None for a bad call."""
@@ -165,14 +178,11 @@ def _attr_entry(signature: Signature, attr: Attr) -> _AttrEntry:
             name = attr.check(value) or adjustments.eager_resource_name(op)
             return name, name
 
-        return attr, object(), name_resource, True
+        return attr, object(), name_resource
     convert = None if attr_forms.is_plain(attr) else attr_forms.converter(attr)
     if attr.kind is kinds.FUNC and op.completion:
         convert = functools.partial(_without_captures, attr_forms.converter(attr))
-    # TensorFlow looks up no default when it picks the kernel, nor when it counts the outputs.
-    # It keeps a kernel for each spelling of the attrs, and a kernel may hold a random stream.
-    is_needed = attr.kind is kinds.TYPE or attr.is_length or _has_stream(signature)
-    return attr, attr.default, convert, is_needed
+    return attr, attr.default, convert
 
 
 def _without_captures(convert: Callable[[Any], attr_forms.Forms], f: object) -> attr_forms.Forms:
@@ -181,8 +191,12 @@ def _without_captures(convert: Callable[[Any], attr_forms.Forms], f: object) -> 
     return convert(f)
 
 
-def _has_stream(signature: Signature) -> bool:
-    return "seed" in signature.attrs
+def _needs_default(signature: Signature, attr: Attr) -> bool:
+    """TensorFlow looks up no default when it picks the kernel, nor when it counts the outputs.
+
+    It also keeps a kernel for each spelling of the attrs, and a kernel may hold a random stream.
+    """
+    return attr.kind is kinds.TYPE or attr.is_length or "seed" in signature.attrs
 
 
 def _peers(args: Args, arg: Arg) -> list[int]:
