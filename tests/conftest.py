@@ -1,6 +1,7 @@
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+os.environ.setdefault("CXXFLAGS", "-O0")  # the tests' kernels then compile sooner
 
 import pytest
 import tensorflow as tf

@@ -86,10 +86,12 @@ def _check(op: OpDescription, call: Call, target: Target, is_given: bool) -> Pro
         if subject.is_repeatable:
             same = NumpyCase(lambda *_: tuple(expected), call.inputs, subject.attrs, False)
             same = dataclasses.replace(same, op_type=op.op_type)
-            proofs.append(lowered.check(same, target, subject.binding, {*Mode}))
+            # The IR holds an op that has a kernel as the nodes of its lowering.
+            modes = {*Mode} if op.must_lower else {*Mode} - {Mode.IR}
+            proofs.append(lowered.check(same, target, subject.binding, modes))
     first = proofs[0] if proofs else Proof("shapes", frozenset(), frozenset(), False)
-    modes = first.modes.union(*(proof.modes for proof in proofs))
-    return dataclasses.replace(first, modes=modes, gradients=has_gradients)
+    proved = first.modes.union(*(proof.modes for proof in proofs))
+    return dataclasses.replace(first, modes=proved, gradients=has_gradients)
 
 
 class _Subject:
