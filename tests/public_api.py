@@ -88,12 +88,18 @@ def _parts(line):
 
 
 def extends(new, old):
-    """Whether `new` is the signature `old`, with further parameters that have defaults."""
+    """Whether `new` is the signature `old`, with further parameters that have defaults.
+
+    A parameter that was required may also have gained one.
+    """
     if "(" not in old or not new.startswith(old[: old.index("(") + 1]):
         return False
     (_, first, named, inst, members), (_, old_first, old_named, old_inst, old_members) = map(
         _parts, (new, old)
     )
+    required = {each for each in (*old_first, *old_named) if "=" not in each}
+    as_before = lambda each: name if (name := each.partition("=")[0]) in required else each  # noqa: E731
+    first, named = [*map(as_before, first)], {*map(as_before, named)}
     is_kept = first[: len(old_first)] == old_first and named >= old_named and members >= old_members
     added = [*first[len(old_first) :], *(named - old_named)]
     return is_kept and inst == old_inst and all("=" in each for each in added)

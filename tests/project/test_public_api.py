@@ -14,5 +14,6 @@ def test_public_names_and_signatures_are_as_recorded():
 def test_only_optional_parameters_extend_a_signature():
     assert extends("f(a, b=1)", "f(a)") and extends("f(a, *, b=1) -> I: x", "f(a) -> I: x")
     assert extends("f(*, b=(1, 1), c=2, d=3) -> I: x y", "f(*, b=(1, 1), d=3) -> I: y")
+    assert extends("f(a=(), *, b=None)", "f(a, *, b)") and not extends("f(a=2)", "f(a=1)")
     assert not extends("f(b=1, a=1)", "f(a=1)") and not extends("f(b=1) -> I: y", "f() -> I: x")
     assert not any(extends(new, "f(a)") for new in ["f(a, b)", "f(b=1)", "f(ab, c=1)", "g(a, b=1)"])
