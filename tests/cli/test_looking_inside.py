@@ -8,6 +8,7 @@ import tensorflow as tf
 
 import tfops
 from tfops import Model, ir, ops, shapes
+from tfops.schema.protos import SavedModel
 
 
 def test_an_eager_inst_shows_its_values():
@@ -100,3 +101,18 @@ def test_profile(saved, command):
     by_op, by_node = text.partition("By op type:")[2].split("The slowest nodes:")
     assert status == 0 and "MatrixDeterminant (1)" in by_op and "(MatrixDeterminant)" in by_node
     assert 0 < sum(map(float, re.findall(r"([\d.]+)%", by_op))) < 101
+
+
+def test_check_finite_where_a_signature_feeds_an_inner_tensor(tmp_path, command, graph):
+    x = tf.identity(tf.strings.to_number(tfops.placeholder(tf.string, [2], name="text")) * 2, "x")
+    y = tf.math.log(-x, "y")
+    with tf.compat.v1.Session() as session:
+        tf.compat.v1.saved_model.simple_save(session, str(tmp_path / "m"), {"x": x}, {"y": y})
+    other = tf.compat.v1.saved_model.predict_signature_def(
+        {"text": graph.as_graph_element("text:0")}, {"y": y}
+    )
+    saved = SavedModel.FromString((tmp_path / "m/saved_model.pb").read_bytes())
+    saved.meta_graphs[0].signature_def["of_text"].CopyFrom(other)
+    (tmp_path / "m/saved_model.pb").write_bytes(saved.SerializeToString())
+    status, text = command("run", tmp_path / "m", "--check-finite")
+    assert status == 1 and "made by 'y' (Log)" in text, text

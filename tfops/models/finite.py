@@ -43,13 +43,13 @@ def first_fault(contents: Contents, model: Backend, signature: str, feeds: Feeds
     """
     assert model.analysis is not None
     graph, chosen = model.analysis.graph, model.signatures[signature]
-    outputs = signatures.names_of(chosen.outputs)
-    tensors = model.analysis.inner_tensors(outputs)
-    tensors |= {name: graph.tensor(name) for name in signatures.names_of(chosen.inputs)}
+    inputs, outputs = map(signatures.names_of, (chosen.inputs, chosen.outputs))
+    tensors = model.analysis.inner_tensors(outputs, inputs)
+    tensors |= {name: graph.tensor(name) for name in inputs}
     names = {x: name for name, x in tensors.items() if _is_number(x)}
     found = model.probe(signature, feeds, [*names.values()]) if names else {}
     values = {x: found[name][0] for x, name in names.items()}
-    faults = [*_faults(graph, model.analysis.ancestors(outputs), values)]
+    faults = [*_faults(graph, model.analysis.ancestors(outputs, fed=inputs), values)]
     is_passed_on = any(_rank(values.get(graph.tensor(name))) for name in outputs)
     fault = next(
         (f for f in faults if not _is_mask(f)), faults[0] if faults and is_passed_on else None

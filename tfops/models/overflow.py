@@ -32,7 +32,9 @@ def _overflowing(model: Backend, signature: str, feeds: Feeds) -> Iterator[str]:
     """Those that make an infinity or a NaN from finite inputs. A Cast stands for its readers."""
     assert model.analysis is not None
     graph, outputs = model.analysis.graph, signatures.names_of(model.signatures[signature].outputs)
-    tensors = model.analysis.inner_tensors(outputs)
+    tensors = model.analysis.inner_tensors(
+        outputs, signatures.names_of(model.signatures[signature].inputs)
+    )
     short = {name: x for name, x in tensors.items() if x.dtype == tf.float16}
     sources = {x for each in short.values() for x in graph.producer(each).inputs}
     names = [

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -33,11 +33,18 @@ class Analysis:
         self.graph = graph
         self._position = {node.name: index for index, node in enumerate(graph.nodes)}
 
-    def ancestors(self, tensors: Iterable[str], only_floats: bool = False) -> list[NodeIr]:
-        """Returns the nodes whose values these tensors are made from, in dependency order."""
+    def ancestors(
+        self, tensors: Iterable[str], only_floats: bool = False, fed: Iterable[str] = ()
+    ) -> list[NodeIr]:
+        """Returns the nodes whose values these tensors are made from, in dependency order.
+
+        A signature may feed an inner tensor. What lies before those that are `fed` is left out.
+        """
+        given = (self.graph.producer(self.graph.tensor(name)) for name in fed)
+        cuts = {node.name for node in given if not describe(node.op_type).has(Trait.PLACEHOLDER)}
 
         def sources(name: str) -> list[str]:
-            inputs = self.graph.node(name).inputs
+            inputs = () if name in cuts else self.graph.node(name).inputs
             return [self._producer(x) for x in inputs if not only_floats or _may_round(x.dtype)]
 
         roots = (self._producer(self.graph.tensor(name)) for name in tensors)
@@ -125,11 +132,13 @@ class Analysis:
                     found[f"{source.name}:{source.outputs.index(chooser)}"] = node.name
         return found
 
-    def inner_tensors(self, fetches: Iterable[str]) -> dict[str, TensorIr]:
+    def inner_tensors(self, fetches: Iterable[str], fed: Collection[str]) -> dict[str, TensorIr]:
         """Returns the tensors that these are made from, and that have a value in every run."""
         found = {}
-        for node in self.ancestors(fetches):
+        inputs = {self._producer(self.graph.tensor(name)) for name in fed}
+        for node in self.ancestors(fetches, fed=fed):
             is_source = describe(node.op_type).has(Trait.PLACEHOLDER, Trait.VARIABLE)
+            is_source |= node.name in inputs
             for slot, x in enumerate(node.outputs if node.name in self._always_run else ()):
                 name, is_plain = f"{node.name}:{slot}", x.dtype not in (tf.resource, tf.variant)
                 is_used = slot == 0 or self.graph.consumers(x)

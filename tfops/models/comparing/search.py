@@ -295,10 +295,12 @@ class Search:
             return []
         outputs = self._second.signatures[self._theirs].outputs
         fetches = [n for key in keys for n in signatures.names_in(outputs[self._pair.outputs[key]])]
-        theirs = other.inner_tensors(fetches)
+        sides = self._first.signatures[self._pair.first], self._second.signatures[self._theirs]
+        own_fed, other_fed = (signatures.names_of(side.inputs) for side in sides)
+        theirs = other.inner_tensors(fetches, other_fed)
         return [
             name
-            for name, x in own.inner_tensors(self._fetches(keys)).items()
+            for name, x in own.inner_tensors(self._fetches(keys), own_fed).items()
             if name in theirs
             if (x.dtype.is_floating or x.dtype)
             == (theirs[name].dtype.is_floating or theirs[name].dtype)
