@@ -40,8 +40,7 @@ class Analysis:
 
         A signature may feed an inner tensor. What lies before those that are `fed` is left out.
         """
-        given = (self.graph.producer(self.graph.tensor(name)) for name in fed)
-        cuts = {node.name for node in given if not describe(node.op_type).has(Trait.PLACEHOLDER)}
+        cuts = {self._producer(self.graph.tensor(name)) for name in fed}
 
         def sources(name: str) -> list[str]:
             inputs = () if name in cuts else self.graph.node(name).inputs
