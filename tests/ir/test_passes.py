@@ -14,7 +14,7 @@ import tfops
 from tests.ir.test_rewrite import X, captured, checked, op_types, run
 from tests.shapes.test_loops import control_flow
 from tests.support import python
-from tfops import judge, ops
+from tfops import ir, judge, ops
 from tfops.ir import GraphIr, Rule, passes
 
 
@@ -139,6 +139,26 @@ def test_what_only_a_dead_branch_reads_still_has_its_effects(is_old):
     assert "Assert" in op_types(passes.simplify(captured(build, is_old=is_old)))
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "count"), [([0.3, 7], 0.5, 1), ([0.3, 7], 0.3, 2), ([3e38, 1], 4, 2)]
+)
+def test_a_power_of_two_moves_into_a_constant_factor(first, second, count):
+    before = captured(lambda x: np.float32(first) * tf.tanh(x) * second)
+    after = passes.simplify(before)
+    assert op_types(after).count("Mul") == count
+    np.testing.assert_array_equal(run(after, floats(3, 2) / 100), run(before, floats(3, 2) / 100))
+
+
+def test_the_origin_of_a_tensor_follows_edits():
+    with tf.Graph().as_default() as graph:
+        tf.identity(tf.identity(tf.identity(tf.constant(1.0), "a"), "b"), "c")
+    editor = ir.Editor(GraphIr.from_graph(graph))
+    [result] = editor.node("c").outputs
+    assert editor.constant(result) == 1
+    editor.set_op(editor.node("b"), "Neg", *editor.node("a").outputs)
+    assert editor.constant(result) is None
+
+
 # Random graphs. Each tensor is float32[n, 2].
 
 
@@ -174,7 +194,8 @@ class RandomGraph:
         return self.random.choice([
             lambda: a * 1, lambda: 0 + a, lambda: tf.identity(a), lambda: -ops.neg(a),
             lambda: a - b,
-            lambda: tf.tanh(a * b), lambda: a @ weights, lambda: a * [0.5, 2] + [1, -1],
+            lambda: tf.tanh(a * b * [0.3, 3] * 0.5), lambda: a @ weights,
+            lambda: a * [0.5, 2] + [1, -1],
             lambda: tf.transpose(tf.transpose(a)), lambda: tf.identity_n([a, b])[1],
             lambda: tf.reshape(tf.reshape(a, [-1]), tf.shape(b)), lambda: tf.zeros_like(a),
             lambda: tf.zeros(tf.shape(a)) + tf.cast(tf.shape(b)[1], tf.float32),

@@ -7,6 +7,7 @@ from tfops.ir.passes.batch_norms import fold_batch_norms
 from tfops.ir.passes.branches import resolve_branches
 from tfops.ir.passes.constants import fold_constants
 from tfops.ir.passes.dropout import remove_idle_dropout
+from tfops.ir.passes.factors import join_factors
 from tfops.ir.passes.layouts import join_layouts
 from tfops.ir.passes.no_ops import remove_no_ops
 from tfops.ir.passes.transposes import move_regions
@@ -33,6 +34,7 @@ simplify = Pipeline(
     join_layouts,
     move_regions,
     fold_batch_norms,
+    join_factors,
     resolve_branches,
     remove_idle_dropout,
     merge_equal,

@@ -57,6 +57,9 @@ class MutableGraph:
         self._controls: dict[str, dict[str, None]] = {}
         self._dependants: dict[str, dict[str, None]] = {}
         self._moved: dict[int, TensorIr] = {}
+        # Where Identity nodes led, and their names, so that a long chain is walked only once.
+        self._origins: dict[int, TensorIr] = {}
+        self._walked: set[str] = set()
         self._stale: set[str] = set()  # nodes whose inputs or control inputs have changed
         self._pending: list[NodeIr] = []
         self._output_ids = {tensor.id for _, tensor in graph.outputs}
@@ -155,11 +158,22 @@ class MutableGraph:
 
     def origin(self, tensor: TensorIr) -> TensorIr:
         """Follows a tensor back through Identity nodes, but for one that reads a reference."""
+        passed: list[int] = []
 
         def is_open(node: NodeIr) -> bool:
-            return not (self.is_pinned(node) or any(map(self._is_reference, node.inputs)))
+            if node.outputs[0].id in self._origins:
+                return False
+            if self.is_pinned(node) or any(map(self._is_reference, node.inputs)):
+                return False
+            passed.extend([node.outputs[0].id] if len(node.outputs) == 1 else [])
+            self._walked.add(node.name)
+            return True
 
-        return origin(self._current(tensor), self.producer, is_open)
+        tensor = origin(self._current(tensor), self.producer, is_open)
+        while (known := self._origins.get(tensor.id)) is not None:
+            tensor = origin(self._current(known), self.producer, is_open)
+        self._origins.update(dict.fromkeys(passed, tensor))
+        return tensor
 
     def constant(self, tensor: TensorIr) -> Array | None:
         """Returns the read-only value of a constant, seen through Identity nodes, or else None."""
@@ -296,6 +310,7 @@ class MutableGraph:
         self.changes += 1
         source, consumers = self.producer(tensor), self._consumers.pop(tensor.id, {})
         name = editing.free_name(f"{source.name}/{source.outputs.index(tensor)}", self)
+        self._forget_origins(source.name)
         inner = dataclasses.replace(tensor, id=self._new_id())
         outputs = [inner if each.id == tensor.id else each for each in source.outputs]
         self._nodes[source.name] = dataclasses.replace(
@@ -431,7 +446,12 @@ class MutableGraph:
         ).installed
         return bool(signature and signature.outputs.has_ref)
 
+    def _forget_origins(self, changed: str) -> None:
+        if changed in self._walked:
+            self._origins, self._walked = {}, set()
+
     def _enter(self, node: NodeIr, rank: int) -> None:
+        self._forget_origins(node.name)
         self._nodes[node.name], self._ranks[node.name] = node, rank
         self._controls[node.name] = dict.fromkeys(node.control_inputs)
         self._stale.discard(node.name)

@@ -54,7 +54,7 @@ def converter(attr: Attr) -> Callable[[Any], Forms]:
 
     def convert(value: Any) -> Forms:
         key: object
-        if type(value) not in _LISTS:
+        if type(value) is not list and type(value) is not tuple:
             key = id(value)
         elif is_nested:
             key = (*[(*map(id, item),) if type(item) in _LISTS else id(item) for item in value],)
