@@ -37,6 +37,12 @@ def deform_3x3(x, offset, mask=None, bias=None, **attrs):
     return ops.deform_conv2d(x, offset, zeros(2, 2, 3, 3), mask, bias, **attrs)
 
 
+def all_slopes(case, monkeypatch):
+    """Gradients by differences, for every element and not a sample of them."""
+    monkeypatch.setattr(differences, "_MOST_ELEMENTS", max(x.size for x in case.arrays))
+    return [slope.middle for slope in differences.of_case(case, [1])]
+
+
 def with_known_weight(case):
     def build(*inputs):
         if case.op_type == "DeformConv2d":
@@ -49,7 +55,7 @@ def with_known_weight(case):
 @pytest.mark.parametrize("case", numpy_cases("vision", 1), ids=str)
 def test_every_mode_agrees_with_numpy(case, monkeypatch):
     [expected] = case.expected()
-    slopes = [slope.middle for slope in differences.of_case(case, [1])]
+    slopes = all_slopes(case, monkeypatch)
     build = with_known_weight(case)
 
     def check(mode, function, arrays):
@@ -78,7 +84,7 @@ def test_an_exported_graph_keeps_tag_shape_and_gradient(case, graph, monkeypatch
         slope = tfops.run(tf.convert_to_tensor(tf.gradients(out, x)[0]))
     assert type(tfops.wrap(out.op)).__name__ == f"{case.op_type}Inst"
     assert out.shape == case.expected()[0].shape
-    np.testing.assert_allclose(slope, differences.of_case(case, [1])[0].middle, atol=1e-6)
+    np.testing.assert_allclose(slope, all_slopes(case, monkeypatch)[0], atol=1e-6)
 
 
 def test_deform_between_pixels_and_on_them(mode):

@@ -208,5 +208,6 @@ print(*sorted(name for name in sys.modules if name.startswith("tfops.ops.")))
 assert not {"tfops.extensions.risc", "tfops.codegen", "jinja2"} & set(sys.modules)
 """
     process = python("-c", script)
-    assert process.stdout.split() == ["tfops.ops._type_vars", "tfops.ops.control_flow_ops"]
+    loaded = [name.removeprefix("tfops.ops.") for name in process.stdout.split()]
+    assert loaded == ["_index", "_type_vars", "control_flow_ops"]
     assert process.returncode == 0, process.stderr

@@ -177,7 +177,8 @@ def test_insts_are_values(graph):
     assert len({first.x(), tfops.wrap(first.op).x(), second.x()}) == 2
     assert repr(first) == "<NegInst 'first' y=int32[]>"
     assert repr(first.x()) == "<Input 0 of 'first': int32[]>"
-    assert {name for name in dir(first) if name[0] != "_"} == {"op", "output", "x", "y", "T"}
+    public = {name for name in dir(first) if name[0] != "_"}
+    assert public == {"op", "output", "numpy", "x", "y", "T"}
 
 
 def test_eager_insts_are_values():

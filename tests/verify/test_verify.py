@@ -231,6 +231,11 @@ def test_show_a_lowered_op_without_tensorflows_log():
 
 def test_a_second_kernel_for_the_shortcut_is_caught(monkeypatch):
     """Each route alone is right, but a seeded op would repeat its first numbers."""
-    monkeypatch.setattr(shortcut, "_has_stream", lambda signature: False)
+    needs_default = shortcut._needs_default
+    monkeypatch.setattr(
+        shortcut,
+        "_needs_default",
+        lambda op, attr: needs_default(op, attr) and attr.name != "seed2",
+    )
     monkeypatch.setattr(building, "shortcuts", {})
     assert_caught("RandomStandardNormal", r"\(eager\): in call 2 of a sequence")

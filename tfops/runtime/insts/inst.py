@@ -216,6 +216,8 @@ class OperandInst(Inst, Operators[T]):
     if not TYPE_CHECKING:  # or checkers would take any name for an accessor
 
         def __getattr__(self, name: str) -> NoReturn:
+            if hasattr(type(self), name):  # a property raised, and its own message is the cause
+                object.__getattribute__(self, name)
             is_tensors = not name.startswith("_") and hasattr(SymbolicTensor, name)
             hint = f"; its tensor has, so use .output().{name}" if is_tensors else ""
             message = f"{type(self).__name__!r} object has no attribute {name!r}{hint}"
