@@ -219,7 +219,7 @@ def chunk(trial: Any) -> str:
 
 def finished_snapshot(trial: Any) -> str:
     """A distributed one, with a chunk of two elements."""
-    Path(trial.path("snapshot/chunks")).mkdir(parents=True)
+    Path(trial.path("snapshot/chunks")).mkdir(parents=True, exist_ok=True)
     for name in ("chunks/chunk_0_0_2", "DONE"):
         trial.path(f"snapshot/{name}", b"")
     return str(trial.path("snapshot"))
