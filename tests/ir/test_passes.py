@@ -149,6 +149,16 @@ def test_a_power_of_two_moves_into_a_constant_factor(first, second, count):
     np.testing.assert_array_equal(run(after, floats(3, 2) / 100), run(before, floats(3, 2) / 100))
 
 
+@pytest.mark.parametrize("dtype", [tf.float32, tf.bfloat16])
+@pytest.mark.parametrize(("first", "second"), [(-100, -30), (-130, 30), (30, -130)])
+def test_factors_are_not_joined_where_a_subnormal_is_flushed_to_zero(dtype, first, second):
+    def build(x):
+        a, c = (tf.constant(2.0**power, dtype) for power in (first, second))
+        return a * tf.cast(x, dtype) * c
+
+    assert op_types(passes.simplify(captured(build))).count("Mul") == 2
+
+
 def test_the_origin_of_a_tensor_follows_edits():
     with tf.Graph().as_default() as graph:
         tf.identity(tf.identity(tf.identity(tf.constant(1.0), "a"), "b"), "c")

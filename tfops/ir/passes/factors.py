@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ml_dtypes
 import numpy as np
 
 from tfops.ir import Editor, NodeIr, Pass, TensorIr
@@ -25,8 +26,13 @@ def join_factors(editor: Editor) -> None:
         with np.errstate(all="ignore"):
             joined = np.asarray(factor * power, factor.dtype)
             is_exact = np.array_equal(joined / power, factor)
-        if is_exact:
+        if is_exact and not any(map(_has_subnormal, (factor, power, joined))):
             editor.set_op(node, "Mul", editor.add_constant(joined, x.dtype), x)
+
+
+def _has_subnormal(value: Array) -> bool:
+    """TensorFlow's kernels flush subnormal numbers to zero, which NumPy does not."""
+    return bool(np.any((value != 0) & (np.abs(value) < ml_dtypes.finfo(value.dtype).tiny)))
 
 
 def _factor(editor: Editor, node: NodeIr) -> tuple[TensorIr, Array] | None:
