@@ -158,10 +158,10 @@ def fresh_package(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(params=["fresh", "v1"])
+@pytest.fixture(params=["fresh", "lab_v1", "lab_v3", "project_v3/lab_project"])
 def lab(request, fresh_package, monkeypatch):
-    """The sample ops as generated now, and as the first version of the interface had them."""
-    folder = fresh_package if request.param == "fresh" else RELEASED / "lab_v1"
+    """The sample ops as generated now, and as each release generated them."""
+    folder = fresh_package if request.param == "fresh" else RELEASED / request.param
     monkeypatch.syspath_prepend(folder.parent)
     return importlib.import_module(folder.name)
 

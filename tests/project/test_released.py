@@ -1,5 +1,6 @@
-"""What the first release wrote still opens whole, and what its manual taught still runs."""
+"""What each release wrote still opens whole, and what its manual taught still runs."""
 
+import importlib
 import json
 import re
 
@@ -10,7 +11,7 @@ import tensorflow as tf
 
 import tfops
 from tests.support import ROOT, python
-from tfops import ir, ops
+from tfops import Model, ir, layers, ops
 from tfops.shapes import infer
 
 RELEASED = ROOT / "tests" / "released"
@@ -58,12 +59,58 @@ def test_tags_give_symbolic_shapes_and_records(tagged):
         assert tfops.run(graph.build(FEED))["choice:0"].tolist() == RESULT
 
 
-def test_the_programs_of_the_first_manual_print_what_it_promised():
-    programs = sorted((RELEASED / "manual").glob("*.txt"))
+def test_a_model_with_grid_sample_and_a_fractional_scale_loads():
+    model = keras.saving.load_model(RELEASED / "layers_v3.keras")
+    recorded = json.loads((RELEASED / "layers_v3.json").read_bytes())
+    assert isinstance(model.layers[2], layers.GridSample) and model.layers[3].scale == (1.5, 1.5)
+    found = model(list(map(np.float32, recorded["inputs"])))
+    np.testing.assert_allclose(found, recorded["output"], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["tagged_v3.pb", "ir_v3.json"])
+def test_vision_ops_in_16_bits_keep_their_dtypes_and_results(name, graph):
+    model = Model.load(RELEASED / name, outputs=["deform:0"])
+    assert model.graph.node("sample").operation.grid.dtype == tf.float16
+    found = model.run({"x": [[[[1, 2], [4, 3]]]]})["deform:0"]
+    assert found.dtype == np.float16 and found.tolist() == [[[[5.875, 2.625], [3.625, 1.625]]]]
+    tf.graph_util.import_graph_def(tfops.load_graph_def(RELEASED / name), name="")
+    assert tfops.wrap(graph.get_operation_by_name("sample")).T() == tf.float16
+
+
+def test_a_saved_model_and_its_source_run(monkeypatch):
+    monkeypatch.syspath_prepend(RELEASED)
+    feeds = {"x": [[1.0, 1.0, 1.0]], "word": ["dog", "cow"]}
+    model, source = Model.load(RELEASED / "model_v3"), importlib.import_module("source_v3")
+    for found in (model.run(feeds), source.build(**feeds)):
+        assert np.array_equal(found["y"], [[19, 26, 35]]) and np.array_equal(found["id"], [1, -1])
+
+
+def test_recorded_results_are_read_and_the_report_keeps_its_fields(command, tmp_path):
+    arguments = RELEASED / "model_v3", "--expect", RELEASED / "run_v3.npz"
+    assert command("compare", *arguments, "--json", tmp_path / "report.json")[0] == 0
+    old, new = (
+        json.loads(file.read_bytes())
+        for file in (RELEASED / "compare_v3.json", tmp_path / "report.json")
+    )
+    for key, output in old.pop("outputs").items():
+        assert {name: new["outputs"][key][name] for name in output} == pytest.approx(
+            output, abs=1e-6
+        )
+    assert old.items() <= new.items()
+
+
+def test_a_project_stands_for_its_package():
+    process = python("-m", "tfops", "show", "lab*", "--ops", RELEASED / "project_v3")
+    assert process.returncode == 0 and "lab_lists" in process.stdout
+
+
+@pytest.mark.parametrize(("release", "count"), [("v1", 10), ("v3", 16)])
+def test_the_programs_of_a_manual_print_what_it_promised(release, count):
+    programs = sorted((RELEASED / "manual").glob(f"*_{release}.txt"))
     script = "import runpy, sys; [runpy.run_path(path) for path in sys.argv[1:]]"
     process = python("-c", script, *programs)
     assert process.returncode == 0, process.stderr
     text = "".join(program.read_text("utf-8") for program in programs)
     promised = re.findall(r"^\s*print\(.*\)  # (.*)$", text, re.MULTILINE)
     printed = [line for line in process.stdout.splitlines() if not line.startswith("Wrote ")]
-    assert len(programs) == 10 and printed == promised
+    assert len(programs) == count and printed == promised
