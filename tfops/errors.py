@@ -1,12 +1,23 @@
 """Every error that tfops raises. Each is also the built-in exception that a caller would expect."""
 
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 
 class Error(Exception):
     """The base of all tfops errors."""
 
-    ag_pass_through = True  # or AutoGraph would raise its StagingError in this one's place
+    @property
+    def ag_error_metadata(self) -> NoReturn:
+        """AutoGraph would raise its StagingError in place of an error that has this attribute."""
+        raise AttributeError("ag_error_metadata")
+
+    @ag_error_metadata.setter
+    def ag_error_metadata(self, metadata: Any) -> None:
+        """Notes the user's line, for which the traceback has that of AutoGraph's translation."""
+        for frame in metadata.translated_stack[-1:]:
+            if frame.is_converted:
+                place = f'File "{frame.filename}", line {frame.lineno}, in {frame.function_name}'
+                self.add_note(f"  {place}\n    {(frame.code or '').strip()}")
 
     def __str__(self) -> str:
         # Run-time errors also inherit from TensorFlow's, whose text would leave out our context.
@@ -36,6 +47,10 @@ class ShapeError(ArgumentValueError):
 
 class GraphError(Error, ValueError):
     """The operands, or the op, do not belong in the graph at hand."""
+
+
+class NoValueError(GraphError, TypeError):
+    """A value was asked of something in a graph. Code that tries `int(x)` expects a TypeError."""
 
 
 class NoNodeError(Error, AttributeError):

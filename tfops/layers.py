@@ -104,9 +104,23 @@ class _ImageLayer(_OpLayer):
         return tuple(nchw[axis] for axis in self._from_op)
 
 
+class _SamplingLayer(_ImageLayer):
+    """Casts its own inputs, since Keras would round positions to 16 bits under mixed precision."""
+
+    def __init__(self, data_format: DataFormat | None, **kwargs: object) -> None:
+        super().__init__(data_format, **{**kwargs, "autocast": False})
+
+    def _values(self, x: tf.Tensor) -> tf.Tensor:
+        x = tf.convert_to_tensor(x)
+        return tf.cast(x, self.compute_dtype) if x.dtype.is_floating else x
+
+    def _positions(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.cast(x, tf.float64 if self.compute_dtype == "float64" else tf.float32)
+
+
 @_serializable
 @autograph.leave_alone
-class DeformConv2d(_ImageLayer):
+class DeformConv2d(_SamplingLayer):
     """A deformable convolution that owns its kernel and bias.
 
     Call it on `[x, offset]` or `[x, offset, mask]`, all in `data_format`. The kernel is laid out as
@@ -166,10 +180,10 @@ class DeformConv2d(_ImageLayer):
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
         """Applies the layer. Keras calls it."""
-        x, offset, *mask = (ops.transpose(tensor, self._to_op) for tensor in inputs)
-        # Converting applies the layer's dtype policy to the weights.
-        weight = ops.transpose(tf.convert_to_tensor(self.kernel), [3, 2, 0, 1])
-        bias = None if self.bias is None else tf.convert_to_tensor(self.bias)
+        cast = [self._values(inputs[0]), self._positions(inputs[1]), *map(self._values, inputs[2:])]
+        x, offset, *mask = (ops.transpose(tensor, self._to_op) for tensor in cast)
+        weight = ops.transpose(self._values(self.kernel), [3, 2, 0, 1])
+        bias = None if self.bias is None else self._values(self.bias)
         out = ops.deform_conv2d(x, offset, weight, mask[0] if mask else None, bias, **self._attrs())
         return ops.transpose(out, self._from_op).y()
 
@@ -202,7 +216,7 @@ class DeformConv2d(_ImageLayer):
 
 @_serializable
 @autograph.leave_alone
-class GridSample(_ImageLayer):
+class GridSample(_SamplingLayer):
     """Samples an image at the points of a grid. See `ops.grid_sample`.
 
     Call it on `[x, grid]`. The grid is [batch, height, width, 2] in either `data_format`.
@@ -229,7 +243,8 @@ class GridSample(_ImageLayer):
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
         """Applies the layer. Keras calls it."""
-        out = ops.grid_sample(ops.transpose(inputs[0], self._to_op), inputs[1], **self._attrs())
+        x, grid = ops.transpose(self._values(inputs[0]), self._to_op), self._positions(inputs[1])
+        out = ops.grid_sample(x, grid, **self._attrs())
         return ops.transpose(out, self._from_op).y()
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> tuple[int | None, ...]:

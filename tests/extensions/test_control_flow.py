@@ -95,11 +95,39 @@ def test_while_of_concrete_functions_has_the_right_gradient(mode):
 
     def fourth_power(x):
         inst = ops.while_([10, x], cond=cond, body=body)
-        assert tf.executing_eagerly() or (inst.op.type, len(inst.op.inputs)) == ("While", 2)
+        assert len(inst.input()) == len(inst.output()) == 2
         return inst.output()[1]
 
     assert mode(fourth_power, TWO) == 16
     assert mode.gradients(fourth_power, TWO) == [32]
+
+
+@pytest.mark.parametrize("build", [ops.while_, ops.stateless_while])
+@pytest.mark.parametrize(("start", "step"), [(-1, 1), (-3, 2), (0, 0.5), (0, 1)])
+def test_the_gradient_of_a_loop_survives_an_export(tmp_path, build, start, step):
+    kind = tf.constant(step).dtype
+    cond = concrete(lambda i, n, y: i < start + 2 * step, kind, tf.int32, tf.float32)
+    body = concrete(lambda i, n, y: (i + step, n, y * y), kind, tf.int32, tf.float32)
+    module = tf.Module()
+    module.power = tf.function(
+        lambda x: build([tf.constant(start, kind), 100, x], cond=cond, body=body).output()[2],
+        input_signature=[tf.TensorSpec([])],
+    )
+    tf.saved_model.save(module, str(tmp_path))
+    for power in (module.power, tf.saved_model.load(str(tmp_path)).power):
+        with tf.GradientTape() as tape:
+            tape.watch(x := tf.constant(2.0))
+            y = power(x)
+        assert (float(y), float(tape.gradient(y, x))) == (16, 32)
+
+
+def test_a_loop_that_needs_no_counter_is_the_node_as_asked(graph):
+    counting = [tf.int32, tf.int32, tf.float32]
+    cond = concrete(lambda i, n, y: i < n, *counting)
+    body = concrete(lambda i, n, y: (i + 1, n, y * y), *counting)
+    assert len(ops.while_([0, 2, 2.0], cond=cond, body=body).op.inputs) == 3
+    cond, body = concrete(lambda i: i < 12, tf.int32), concrete(lambda i: i + 2, tf.int32)
+    assert len(ops.while_([10], cond=cond, body=body).op.inputs) == 1
 
 
 def test_second_derivatives_under_nested_tapes(mode):

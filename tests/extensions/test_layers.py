@@ -3,9 +3,10 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import tfops
-from tfops import layers
+from tfops import layers, ops
 from tfops.extensions.vision import deform, grid_sample, unfold, upsample
 
 RANDOM = np.random.default_rng(0)
@@ -123,3 +124,31 @@ def test_grid_sample_and_a_fractional_scale_survive_saving(tmp_path, order):
         np.testing.assert_allclose(a, b.transpose(order), atol=1e-5)
     with pytest.raises(tfops.Error, match="GridSample: argument 'grid'"):
         layers.GridSample(data_format=data_format)([inputs[0], keras.Input((5, 6, 3))])
+
+
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16", "float16"])
+def test_positions_stay_float32_under_16_bits(policy):
+    width = 2000
+    stripes = np.float32(np.arange(width) % 2).reshape(1, 1, width, 1)
+    grid = np.zeros((1, 1, width, 2), np.float32)
+    grid[..., 0] = (2 * np.arange(width) + 1) / width - 1
+    sampled = layers.GridSample(dtype=policy)([stripes, grid])
+    assert sampled.dtype == policy.removeprefix("mixed_")
+    np.testing.assert_allclose(tf.cast(sampled, tf.float32), stripes, atol=1e-3)
+
+    offset = np.zeros((1, 1, width, 2), np.float32)
+    offset[..., 1] = 1001.25 - np.arange(width)  # every pixel looks a quarter past a 1
+    layer = layers.DeformConv2d(1, 1, kernel_initializer="ones", dtype=policy)
+    np.testing.assert_array_equal(tf.cast(layer([stripes, offset]), tf.float32), 0.75)
+
+
+@pytest.mark.parametrize("dtype", [tf.float16, tf.bfloat16])
+def test_the_ops_take_16_bit_images_with_float32_positions(mode, dtype):
+    def sampled(x, grid):
+        return ops.grid_sample(tf.cast(x, dtype), grid, align_corners=True).out()
+
+    x, grid = np.float32([[[[0, 8]]]]), np.float32([[[[0.5, 0]]]])
+    assert mode(sampled, x, grid).item() == 6
+    assert mode.gradients(sampled, x, grid)[1].ravel()[0] == 4
+    with pytest.raises(tfops.DTypeError, match="'grid': must be float32, for 'x'"):
+        ops.grid_sample(x, tf.cast(grid, dtype))

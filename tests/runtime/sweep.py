@@ -89,6 +89,10 @@ def mistakes(op_type, inputs, attrs):
                 yield f"{arg.name}: {name}", position, wrong
         if isinstance(value, list):
             yield f"{arg.name}: a tensor less", position, None
+    # TensorFlow holds the operands to each other, but not to the variable that they use.
+    for attr in signature.attrs.values():
+        if attr.kind is kinds.TYPE and not attr.is_list:
+            yield f"{attr.name}: another dtype", attr, None
     for attr in signature.passed_attrs.values():
         value = attrs.get(attr.name, attr.default if attr.has_default else None)
         changes = {}
@@ -102,11 +106,31 @@ def mistakes(op_type, inputs, attrs):
             yield f"{attr.name}: {name}", attr.name, change(list(value) if attr.is_list else value)
 
 
+def in_another_dtype(signature, attr, inputs, attrs):
+    def other(dtype):
+        usual = [tf.float64, tf.float32, tf.int64, tf.int32]
+        allowed = [each for each in (*usual, *attr.allowed) if each in (attr.allowed or usual)]
+        return next(each for each in allowed if each != dtype)
+
+    def cast(x):
+        return tf.constant(tf.get_static_value(x).astype(other(x.dtype).as_numpy_dtype))
+
+    if attr.name in signature.passed_attrs:
+        return inputs, attrs | {attr.name: other(attrs.get(attr.name, attr.default))}
+    pairs = zip(signature.inputs, inputs, strict=False)
+    return [
+        tf.nest.map_structure(cast, x) if arg.type_attr == attr.name and not arg.is_ref else x
+        for arg, x in pairs
+    ], attrs
+
+
 def call(op_type, inputs, attrs, mistake):
     inputs, attrs = list(inputs), dict(attrs)
     where, wrong = next(m[1:] for m in mistakes(op_type, inputs, attrs) if m[0] == mistake)
     if isinstance(where, str):
         attrs[where] = wrong
+    elif not isinstance(where, int):
+        inputs, attrs = in_another_dtype(describe(op_type).signature, where, inputs, attrs)
     elif isinstance(inputs[where], list):
         inputs[where] = inputs[where][:-1] + ([wrong()] if wrong else [])
     else:

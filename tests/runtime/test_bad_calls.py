@@ -1,6 +1,7 @@
 """A bad call names the op, the argument, what came and what is allowed, and harms nothing."""
 
 import pickle
+import traceback
 
 import numpy as np
 import pytest
@@ -169,3 +170,17 @@ def test_kernel_errors_stay_tensorflows_too():
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"GatherV2: .*5") as caught:
         ops.gather_v2([1, 2], 5, 0)
     assert isinstance(caught.value, tfops.RunError)
+
+
+def test_an_error_in_a_function_shows_the_users_line_and_the_names_of_sizes(graph):
+    x = tfops.placeholder(tfops.float32, ["batch", 3])
+
+    @tf.function
+    def project():
+        doubled = x * 2
+        return ops.mat_mul(doubled, tf.ones([4, 5]))
+
+    with pytest.raises(tfops.ShapeError, match=r"float32\[batch, 3\]") as caught:
+        project()
+    shown = "".join(traceback.format_exception(caught.value))
+    assert "return ops.mat_mul(doubled, tf.ones([4, 5]))" in shown and f'"{__file__}"' in shown

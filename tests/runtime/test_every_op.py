@@ -10,6 +10,7 @@ from tensorflow.python.framework import op_def_library, op_def_registry
 import tfops
 from tfops import ops
 from tfops.runtime import packages, registry
+from tfops.runtime.calls import guards
 from tfops.schema import names
 from tfops.schema.signature import Signature
 
@@ -95,8 +96,8 @@ def check(op_def, list_length):
         return False
     try:
         inst = ours()
-    except tfops.ArgumentValueError:
-        assert registry.describe(op_def.name).requirements  # the node would abort when it ran
+    except (tfops.ArgumentValueError, tfops.DTypeError):  # the node would abort when it ran
+        assert guards.for_op(registry.describe(op_def.name), signature)
         return False
     expected = theirs.node_def
     expected.name = inst.op.name

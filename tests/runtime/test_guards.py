@@ -144,3 +144,52 @@ def test_lists_of_unequal_length_that_would_leave_the_graph_locked(graph):
             "", np.array([], object), [], [], [], ["a"], [], "",
             feature_list_dense_types=[tf.int64], feature_list_dense_shapes=[[1], [1]],
         )  # fmt: skip
+
+
+def test_a_value_is_read_again_since_it_may_share_an_array():
+    memory = np.zeros(64, np.int32)
+    start = -memory.ctypes.data % 64 // 4  # TensorFlow takes only aligned memory
+    (array := memory[start : start + 1])[:] = 4
+    length, signal = tf.experimental.dlpack.from_dlpack(array.__dlpack__()), tf.ones(8)
+    for _ in range(3):
+        assert ops.rfft(signal, length).output().shape == [3]
+    array[:] = 0
+    with pytest.raises(tfops.ArgumentValueError, match="'fft_length': must be positive"):
+        ops.rfft(signal, length)
+
+
+WRITERS = {
+    "apply": lambda v, x: ops.resource_apply_gradient_descent(v, x[0], x),
+    "momentum": lambda v, x: ops.resource_apply_momentum(v, v, x[0], x, x[0]),
+    "sparse apply": lambda v, x: ops.resource_sparse_apply_adagrad(v, v, x[0], x, [0, 1]),
+    "assign_add": ops.assign_add_variable_op,
+    "scatter": lambda v, x: ops.resource_scatter_add(v, [0, 1], x),
+    "scatter_nd": lambda v, x: ops.resource_scatter_nd_update(v, [[0], [1]], x),
+    "gather": lambda v, x: ops.resource_gather(v, [0], dtype=x.dtype),
+}
+
+
+@pytest.mark.parametrize("form", [lambda v: v, lambda v: v.handle], ids=["variable", "handle"])
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_variable_is_used_only_in_its_own_dtype(name, form):
+    def program(variable):
+        for _ in range(3):
+            WRITERS[name](form(variable), tf.ones(2))
+        for wrong in (np.ones(2), tf.ones(2, tf.float64)):
+            with pytest.raises(tfops.DTypeError, match="must be float32, like the variable"):
+                WRITERS[name](form(variable), wrong)
+
+    program(tf.Variable([1.0, 2.0]))
+    tf.function(program, autograph=False).get_concrete_function(tf.Variable([1.0, 2.0]))
+    with tf.Graph().as_default():
+        program(tf.Variable([1.0, 2.0]))
+
+
+def test_a_table_is_exported_only_in_its_own_dtypes(mode):
+    def program(x):
+        table = ops.mutable_hash_table_v2(key_dtype=tf.int64, value_dtype=tf.float32)
+        with pytest.raises(tfops.DTypeError, match="'Tkeys' and 'Tvalues'"):
+            ops.lookup_table_export_v2(table, Tkeys=tf.int64, Tvalues=tf.float64)
+        return ops.lookup_table_export_v2(table, Tkeys=tf.int64, Tvalues=tf.float32).values()
+
+    assert mode(program, ONE).shape == (0,)

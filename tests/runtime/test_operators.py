@@ -85,21 +85,61 @@ def test_every_inst_with_one_output_has_output():
     assert [part.numpy().tolist() for part in parts.output()] == [[2], [1]]
 
 
-def test_truth_is_that_of_a_bool_output():
+def test_truth_is_that_of_the_output():
     def magnitude(x):
         return -x if ops.less(x, 0.0) else x
 
     assert [float(magnitude(tf.constant(x))) for x in (5.0, -5.0)] == [5, 5]
     with pytest.raises(tfops.GraphError, match=r"\.output\(\) to an `if` in a tf\.function"):
         tf.function(magnitude)(tf.constant(5.0))
-    assert ops.add_v2(0, 0) and ops.top_k_v2([0], 1) and ops.no_op()
+    assert not (ops.size(np.zeros(0)) or ops.add_v2(0.0, 0.0) or ops.identity(""))
+    assert ops.size([7]) and ops.identity([2.5]) and ops.top_k_v2([0], 1) and ops.no_op()
+    for values in ([1, 1], np.zeros(0)):
+        with pytest.raises(ValueError, match="neither true nor false"):
+            bool(ops.identity(values))
+    assert 4 in ops.square([1, 2]) and 2 not in ops.square([1, 2])
 
 
 def test_a_node_has_no_value(graph):
-    assert ops.add_v2(0, 0)
-    for read in (bool, np.asarray, float, int):
-        with pytest.raises(tfops.GraphError, match=r"is in a graph.*ops\.if_"):
-            read(ops.less(1, 2))
+    for inst in (ops.less(1, 2), ops.add_v2(0, 0)):
+        for read in (bool, np.asarray, float, int, complex):
+            with pytest.raises(tfops.GraphError, match=r"is in a graph.*ops\.if_"):
+                read(inst)
+
+
+@pytest.mark.parametrize("compare", [operator.eq, operator.ne])
+def test_equality_is_elementwise(mode, compare):
+    def results(scores, labels):
+        best, wanted = ops.arg_max(scores, 1), ops.cast(labels, DstT=tf.int64)
+        pairs = [(best, wanted), (best, wanted.y()), (best.output(), wanted), (best, best)]
+        hits = [compare(*pair) for pair in pairs]
+        return [tf.cast(each, tf.float32) for each in hits], ops.select_v2(hits[0], 1, 0), ~hits[0]
+
+    found, chosen, negated = mode(results, A, np.int32([0, 0]))
+    expected = compare(np.array([0, 1]), 0)
+    np.testing.assert_equal(np.array(found), [expected] * 3 + [compare(expected, expected)])
+    assert chosen.tolist() == expected.tolist() == (~negated).tolist()
+
+
+def test_a_traced_branch_on_equality_goes_by_values():
+    def sign(x):
+        return tf.constant(1.0) if ops.abs(x) == ops.identity(x) else tf.constant(-1.0)
+
+    for function in (sign, tf.function(sign)):
+        assert [float(function(tf.constant(x))) for x in (2.0, -2.0)] == [1, -1]
+    with pytest.raises(tfops.GraphError, match=r"no truth yet; use ops\.equal"):
+        tf.function(sign, autograph=False)(tf.constant(2.0))
+
+
+def test_containers_find_the_insts_of_a_graph_by_node(graph):
+    a, b, pair = ops.neg(1.0), ops.neg(1.0), ops.top_k_v2([1], 1)
+    count = len(graph.get_operations())
+    assert tfops.wrap(a.op) == a and a != b and tfops.wrap(pair.op) == pair and pair != a
+    assert a in [pair, b, a] and a not in [b, pair] and [b, a].index(a) == 1
+    assert {a: 1, b: 2}[tfops.wrap(b.op)] == 2 and len({a, b, tfops.wrap(a.op)}) == 2
+    assert len(graph.get_operations()) == count
+    with pytest.raises(TypeError, match=r"ops\.equal"):
+        tf.cast(pair == pair, tf.float32)
 
 
 @pytest.mark.parametrize("data", [0, 0.5, True, np.float32(0), np.zeros(2), [2, 3]], ids=repr)
@@ -111,7 +151,7 @@ def test_equality_with_data_is_an_error(data):
                 compare(*pair)
     with pytest.raises(TypeError, match=r"use ops\.equal"):
         operator.eq(ops.as_string(1), "1")
-    assert inst == inst and inst != ops.abs([0.0, 1.0]) and inst not in [None, "name", (inst,)]
+    assert inst in [inst] and inst not in [None, "name", (inst,)]
 
 
 @pytest.mark.parametrize("traced", [False, True])

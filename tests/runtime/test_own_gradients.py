@@ -142,3 +142,23 @@ def test_a_reference_gets_the_attrs_that_it_declares():
     testing.assert_call_matches(ops.leaky_relu, x, reference=leaky)
     with pytest.raises(testing.MismatchError):
         testing.assert_call_matches(ops.leaky_relu, x, reference=lambda x: leaky(x, 0.5))
+
+
+def test_code_that_does_not_use_tfops_exports_its_gradients_as_without_it(tmp_path):
+    ops.neg(1.0)
+
+    @tf.RegisterGradient("Amplified")
+    def amplified(op, grad, *, gain=2.0):
+        return grad * gain
+
+    @tf.function(input_signature=[tf.TensorSpec([])])
+    def same(x):
+        with tf.compat.v1.get_default_graph().gradient_override_map({"Identity": "Amplified"}):
+            return tf.identity(x)
+
+    (module := tf.Module()).same = same
+    tf.saved_model.save(module, str(tmp_path))
+    with tf.GradientTape() as tape:
+        tape.watch(x := tf.constant(1.0))
+        y = tf.saved_model.load(str(tmp_path)).same(x)
+    assert tape.gradient(y, x) == 2

@@ -20,7 +20,6 @@ COSTS = {
     "ops.while_v2:while_loop": {"loop"},
     "ops.handle_data_util:create_handle_data": {"handles"},
     "ops.handle_data_util:set_handle_data": {"handles"},
-    "ops.resource_variable_ops:get_eager_safe_handle_data": {"handles"},
     "ops.resource_variable_ops:variable_accessed": {"handles"},
 }
 

@@ -12,7 +12,7 @@ def test_a_description_has_all_the_parts():
     assert (op.function, op.inst) == (ops.risc_random_uniform, ops.RiscRandomUniformInst)
     assert op.record is ir.RiscRandomUniformOpIr and op.family == "risc"
     assert [arg.name for arg in op.signature.inputs] == ["shape"]
-    assert op.must_lower and op.lowering.takes_name and op.traits == {Trait.RANDOM}
+    assert op.must_lower and op.lowering.takes_name and Trait.RANDOM in op.traits
     sizes = shapes.SymTensor.from_values(["n", 2])
     [out] = op.shape_rule({}).infer_shapes([sizes], shapes.SymbolGen())
     assert str(out) == "[n, 2]"

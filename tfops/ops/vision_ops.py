@@ -8,10 +8,10 @@ from typing import Generic, Literal
 
 from tfops.runtime.v1 import DType, Input, Operand, OperandInst, Output, binding, build, optional
 
-from ._type_vars import T_I32_I64, T_Float, T_Float_I32_I64, T_Float_Int_Uint_Bool
+from ._type_vars import T_I32_I64, T_Float, T_Float_2, T_Float_I32_I64, T_Float_Int_Uint_Bool
 
 
-class DeformConv2dInst(OperandInst[T_Float], op_type="DeformConv2d"):
+class DeformConv2dInst(OperandInst[T_Float], Generic[T_Float, T_Float_2], op_type="DeformConv2d"):
     """The inputs, outputs and attrs of one `deform_conv2d` op."""
 
     __slots__ = ()
@@ -19,7 +19,7 @@ class DeformConv2dInst(OperandInst[T_Float], op_type="DeformConv2d"):
     def x(self) -> Input[T_Float]:
         return self._input("x")
 
-    def offset(self) -> Input[T_Float]:
+    def offset(self) -> Input[T_Float_2]:
         return self._input("offset")
 
     def weight(self) -> Input[T_Float]:
@@ -58,11 +58,14 @@ class DeformConv2dInst(OperandInst[T_Float], op_type="DeformConv2d"):
     def num_biases(self) -> int:
         return self._attr("num_biases")
 
+    def Tpositions(self) -> DType[T_Float_2]:
+        return self._attr("Tpositions")
+
 
 @binding
 def deform_conv2d(
     x: Operand[T_Float],
-    offset: Operand[T_Float],
+    offset: Operand[T_Float_2],
     weight: Operand[T_Float],
     mask: Operand[T_Float] | None = None,
     bias: Operand[T_Float] | None = None,
@@ -73,7 +76,7 @@ def deform_conv2d(
     weight_groups: int = 1,
     offset_groups: int = 1,
     name: str | None = None,
-) -> DeformConv2dInst[T_Float]:
+) -> DeformConv2dInst[T_Float, T_Float_2]:
     """Deformable convolution: each tap of the kernel samples the image at an offset of its own.
 
     Sampling is bilinear, with zeros outside the image, as in torchvision's deform_conv2d.
@@ -81,7 +84,7 @@ def deform_conv2d(
     Args:
         x: The images, [N, C, H, W]. A tensor of dtype T.
         offset: [N, 2 * offset_groups * KH * KW, OH, OW]; channels run [group, ky, kx, (dy,
-            dx)]. A tensor of dtype T.
+            dx)]. A tensor of dtype Tpositions.
         weight: [O, C / weight_groups, KH, KW]. A tensor of dtype T.
         mask: A factor for each sample, [N, offset_groups * KH * KW, OH, OW]. An optional
             tensor of dtype T.
@@ -102,6 +105,7 @@ def deform_conv2d(
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+        Tpositions: bfloat16, float16, float32, float64.
 
     Example:
         >>> x, one = np.float32([[[[1, 2], [3, 4]]]]), np.ones((1, 1, 1, 1), np.float32)
@@ -124,7 +128,7 @@ def deform_conv2d(
     )
 
 
-class GridSampleInst(OperandInst[T_Float], op_type="GridSample"):
+class GridSampleInst(OperandInst[T_Float], Generic[T_Float, T_Float_2], op_type="GridSample"):
     """The inputs, outputs and attrs of one `grid_sample` op."""
 
     __slots__ = ()
@@ -132,7 +136,7 @@ class GridSampleInst(OperandInst[T_Float], op_type="GridSample"):
     def x(self) -> Input[T_Float]:
         return self._input("x")
 
-    def grid(self) -> Input[T_Float]:
+    def grid(self) -> Input[T_Float_2]:
         return self._input("grid")
 
     def out(self) -> Output[T_Float]:
@@ -150,23 +154,26 @@ class GridSampleInst(OperandInst[T_Float], op_type="GridSample"):
     def T(self) -> DType[T_Float]:
         return self._attr("T")
 
+    def Tpositions(self) -> DType[T_Float_2]:
+        return self._attr("Tpositions")
+
 
 @binding
 def grid_sample(
     x: Operand[T_Float],
-    grid: Operand[T_Float],
+    grid: Operand[T_Float_2],
     *,
     mode: Literal["bilinear", "nearest"] = "bilinear",
     padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
     align_corners: bool = False,
     name: str | None = None,
-) -> GridSampleInst[T_Float]:
+) -> GridSampleInst[T_Float, T_Float_2]:
     """Reads images at the positions that a grid gives, as torch's grid_sample does.
 
     Args:
         x: The images, [N, C, H, W]. A tensor of dtype T.
         grid: [N, OH, OW, 2]: (x, y) for each output pixel, from -1 at the top left to 1. A
-            tensor of dtype T.
+            tensor of dtype Tpositions.
         mode: How a position between pixels is read. A string among "bilinear", "nearest".
             Default: "bilinear".
         padding_mode: What lies outside the image. A string among "zeros", "border",
@@ -180,6 +187,7 @@ def grid_sample(
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
+        Tpositions: bfloat16, float16, float32, float64.
 
     Example:
         >>> x, centre_and_corner = np.float32([[[[1, 2], [3, 4]]]]), [[[[0, 0], [1, -1]]]]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import tensorflow as tf
 
+from tfops import autograph
 from tfops.errors import ArgumentTypeError, ArgumentValueError, DTypeError, GraphError, ShapeError
 from tfops.runtime import registry
 from tfops.runtime.insts import wrapping
@@ -92,12 +94,17 @@ def _dense(grad: object, output: tf.Tensor) -> object:
     return tf.convert_to_tensor(grad) if isinstance(grad, tf.IndexedSlices) else grad
 
 
+@autograph.leave_alone
 def _tensors(result: object) -> object:
+    """A result with no Inst in it is returned as the same object."""
     if isinstance(result, OperandInst):
         return result.output()
     if isinstance(result, Inst):
         return list(outputs_of(result))
-    return [*map(_tensors, result)] if isinstance(result, list | tuple) else result
+    if not isinstance(result, list | tuple):
+        return result
+    items = [*map(_tensors, result)]
+    return result if all(map(operator.is_, items, result)) else items
 
 
 gradients.convert_results(_tensors)

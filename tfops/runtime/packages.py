@@ -16,7 +16,7 @@ from google.protobuf import text_format
 
 from tfops.errors import UnavailableOpError
 from tfops.runtime import prose
-from tfops.runtime.tf import op_registry
+from tfops.runtime.tf import libraries, op_registry
 from tfops.schema.protos import OpDef
 from tfops.schema.signature import Signature
 
@@ -133,7 +133,7 @@ def load_libraries(package: str) -> None:
         if op_registry.op_def(op_type) is None:  # else the user has loaded a copy
             path = (Path(str(resources.files(package))) / relative).resolve()
             try:
-                tf.load_library(str(path))
+                libraries.load(str(path))
             except (OSError, tf.errors.OpError) as error:
                 cause = getattr(error, "message", _NOT_THERE)
                 raise UnavailableOpError(f"{package} needs the library {path}: {cause}") from None

@@ -21,7 +21,7 @@ from tfops.runtime.tf import op_registry
 from tfops.schema import dataset_functions, requirements
 from tfops.schema.requirements.language import Requirement
 from tfops.schema.signature import Signature
-from tfops.schema.traits import WRITTEN_INPUTS, Trait, stock_traits
+from tfops.schema.traits import WRITTEN_INPUTS, Trait, defined_traits, stock_traits
 
 if TYPE_CHECKING:
     from tfops.extensions.extension import Extension
@@ -75,7 +75,8 @@ class OpDescription:
 
     @functools.cached_property
     def traits(self) -> frozenset[Trait]:
-        return stock_traits(self.op_type).union(self.extension.traits if self.extension else ())
+        found = stock_traits(self.op_type).union(self.extension.traits if self.extension else ())
+        return found | defined_traits(self.installed.definition) if self.installed else found
 
     def has(self, *traits: Trait) -> bool:
         """Whether it has any of them."""
@@ -107,6 +108,7 @@ class OpDescription:
         """As this TensorFlow defines the op. That may lack attrs that the binding has."""
         if self._installed is None and (op_def := op_registry.op_def(self.op_type)) is not None:
             self._installed = Signature(op_def)
+            vars(self).pop("traits", None)  # a library may have been loaded since they were found
         return self._installed
 
     @property
@@ -171,6 +173,13 @@ def binding_of(op_type: str) -> Callable[..., Inst]:
     if (function := describe(op_type).function) is None:
         raise no_such_op(op_type)
     return function
+
+
+def named_shapes(tensors: Sequence[Any]) -> list[str]:
+    """For messages: each tensor's shape if it has a size that the user named, and else ""."""
+    from tfops.shapes.named import named_shapes
+
+    return named_shapes(tensors)
 
 
 def spellings(*own: str) -> dict[str, str]:

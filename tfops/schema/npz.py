@@ -21,6 +21,10 @@ _STRING_FIELDS = ("length", "data")  # of an array of strings that may end in ze
 def read(path: Path) -> dict[str, npt.NDArray[Any]]:
     """Returns the arrays by name. A damaged file, or too large an array, is a FeedError."""
     with path.open("rb") as stream:
+        if not (start := stream.read(6)).startswith(b"PK"):
+            is_one = start == np.lib.format.MAGIC_PREFIX
+            kind = "is an .npy file, whose one array has no key" if is_one else "is no .npz file"
+            raise FeedError(f"{path} {kind}; write arrays by key, with np.savez(FILE, KEY=array)")
         try:
             with zipfile.ZipFile(stream) as archive:
                 names = archive.namelist()

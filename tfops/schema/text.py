@@ -1,5 +1,6 @@
 """Users' text: to and from the bytes that TensorFlow holds, and made safe to print."""
 
+import re
 import reprlib
 
 from tfops.errors import ArgumentValueError
@@ -24,3 +25,11 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+WIDE_TEXT = "is text in UTF-16 or UTF-32; save it as UTF-8"
+
+
+def is_wide(data: bytes) -> bool:
+    """For messages: whether a file that could not be read starts as such text does."""
+    return bool(re.match(rb"\xff\xfe|\0{0,2}\xfe\xff|\0?(?:[\t-~]\0){4}", data))

@@ -7,25 +7,35 @@ import enum
 import fnmatch
 import re
 
+from tfops.schema.protos import OpDef
+
 
 class Trait(enum.StrEnum):
-    """A fact about an op, for `Editor.has`. Each member's value says what it means."""
+    """A fact about an op, for `Editor.has`. Each member's value says what it means.
+
+    A trait is true of every op of `tfops.ops` that its value describes. `COMMUTATIVE` and `RANDOM`
+    also follow from the definition of a custom op. `COMMUTES` is another name for the first.
+    """
 
     CONSTANT = "yields its attr `value`, which must be of its attr `dtype`"
     PLACEHOLDER = "is an input of its graph"
     HAS_DEFAULT = "is a placeholder that need not be fed"
     OLD_SHAPE_ATTR = "wrote an unknown rank as a scalar's shape, before GraphDef version 22"
-    IDENTITY = "yields its inputs unchanged"
-    INERT = "computes nothing and has no effect"
+    IDENTITY = "yields its inputs unchanged, and has no other purpose, for gradients or otherwise"
+    INERT = "is a constant, a NoOp or an Identity, which compute nothing and have no effect"
     DEBUG_PROBE = "is what TensorFlow's debuggers put after a node; it yields its input"
     WRONG_STATIC_SHAPE = "may get a wrong static shape from TensorFlow, so it has a rule"
-    ASSERTION = "has one effect, to fail, so running it twice does no harm"
+    ASSERTION = "has no output and one effect, to fail, so running it twice does no harm"
 
-    VARIABLE = "is a variable, or a variable's handle"
+    VARIABLE = "is a variable that outlasts a run, or the handle of one"
+    TYPED_LIKE_VARIABLE = "takes handles of variables, whose dtype its attr `T` or `dtype` must be"
+    TYPED_LIKE_ACCUMULATOR = "takes a gradient accumulator, whose dtype its attr `dtype` must be"
+    ACCUMULATOR = "makes a gradient accumulator"
+    EXPORTS_TABLE = "yields all the keys and values of a lookup table"
     NAMED_RESOURCE = "finds its resource by `shared_name` alone, even an empty one"
     UNNAMED_RESOURCE = "refuses any `shared_name`"
     IN_PLACE = "writes to one of its inputs, although its OpDef calls it stateless"
-    RANDOM = "draws random numbers, although its OpDef calls it stateless"
+    RANDOM = "draws random numbers that its inputs do not determine"
     USES_NETWORK = "opens sockets"
     WRITES_FILES = "writes files; one in PATH_ATTRS does so only if that attr names a place"
     READS_FILES = "reads files; one in PATH_ATTRS does so only if that attr names a place"
@@ -37,34 +47,34 @@ class Trait(enum.StrEnum):
     SUMMARY = "makes a record for TensorBoard"
     PYTHON_CALLBACK = "calls Python code of the process that built it"
     ASKS_IF_INITIALISED = "tells whether a variable has a value"
-    ASSIGNS = "gives a variable a whole new value"
-    FILLS_TABLE = "gives a lookup table its entries"
+    ASSIGNS = "gives a variable a whole new value, which is its second input"
+    FILLS_TABLE = "gives a lookup table all its entries at once"
     MUTABLE_TABLE = "is the handle of a lookup table that runs may change"
     SAVES = "writes tensors to a checkpoint"
     RESTORES = "reads tensors from a checkpoint"
-    PASSES_REFERENCE = "yields the reference that it is given"
+    PASSES_REFERENCE = "yields the reference that it is given, and has no other purpose"
 
     ONLY_READS = "has state, but changes nothing that another node could see"
-    COMMUTES = "takes its two operands in either order, although its OpDef does not say so"
+    COMMUTATIVE = COMMUTES = "gives the same for its operands in any order, but for joining strings"
     BROADCASTS = "broadcasts its operands against each other, and works on each element alone"
     ELEMENTWISE = "works on each element alone, and all its operands have the result's shape"
     REDUCES = "reduces its first input over the axes in its second, and has the attr `keep_dims`"
-    PRODUCT = "is a matrix product or a convolution"
-    KEEPS_RANGE = "yields values that are little or no larger than those that it is given"
-    NEEDS_FLOAT32 = "sums, squares or exponentiates, so that 16 bits are too few for its inputs"
+    PRODUCT = "is a matrix product or a convolution on a regular grid, of plain dense tensors"
+    KEEPS_RANGE = "follows a product into 16 bits in `cast_floats`, since it cannot overflow"
+    NEEDS_FLOAT32 = "keeps its inputs float32 in `cast_floats`, as sums and exponentials do"
     CUDNN_RECURRENCE = "is a recurrent layer that only cuDNN can run"
-    RESHAPES = "yields the elements of its first input in their order, in another shape"
-    BATCH_NORM = "normalises each channel by a mean and a variance, and then scales and shifts it"
-    CONVOLUTION = "convolves its first input with a kernel, in groups if it has more channels"
+    RESHAPES = "yields only the elements of its first input in their order, in another shape"
+    BATCH_NORM = "normalises each channel of floats by a mean and a variance, scales and shifts it"
+    CONVOLUTION = "is a PRODUCT that convolves its first input with a kernel"
     ONLY_FOR_GRADIENTS = "yields its input unchanged, and has a gradient of its own"
     CLAMPS = "yields the larger or the smaller of its operands"
-    GATHERS = "takes slices of its first input, at the indices in its second"
-    READS_SHAPE = "depends only on the shapes of its inputs"
+    GATHERS = "takes slices of a tensor or variable, its first input, at the indices in its second"
+    READS_SHAPE = "has inputs, and depends only on their shapes"
     PER_RUN_STATE = "has state, but none that outlasts a run"
     NEVER_FOLDED = "depends on where it runs, or marks a quantisation that converters look for"
 
-    CALL = "runs its function once"
-    BRANCH = "runs the one of its functions that its first input chooses"
+    CALL = "runs its function `f` once, here, on all its inputs"
+    BRANCH = "runs the one of its functions that its first input chooses, on all its other inputs"
     LOOP = "runs its `body` for as long as its `cond` holds"
     YIELDS_RECORDS = "is a dataset of the records in files, each a scalar string"
     DERIVES_OUTPUT_DTYPES = "may leave its list of output dtypes to the functions that it calls"
@@ -86,6 +96,9 @@ WRITTEN_INPUTS = {
     **dict.fromkeys(["InplaceAdd", "InplaceSub", "InplaceUpdate"], "x"),
     **dict.fromkeys(["SdcaOptimizer", "SdcaOptimizerV2"], "example_state_data"),
 }
+
+# The dtype of the positions at which an op samples its data, whose dtype is `T`.
+POSITIONS_ATTR = "Tpositions"
 
 # The traits of the ops that reach outside the process. No pass runs such an op.
 OUTSIDE = (Trait.WRITES_FILES, Trait.READS_FILES, Trait.USES_NETWORK, Trait.ENDS_PROCESS)
@@ -110,19 +123,32 @@ _STOCK_OPS = {
     Trait.OLD_SHAPE_ATTR: "Placeholder",
     Trait.IDENTITY: "Identity IdentityN",
     Trait.INERT: "Const HostConst Identity NoOp",
-    Trait.DEBUG_PROBE: "CheckNumerics CheckNumericsV2 DebugIdentityV2 DebugIdentityV3",
+    Trait.DEBUG_PROBE: "CheckNumerics CheckNumericsV2 DebugIdentity*",
     Trait.WRONG_STATIC_SHAPE: """
         AudioMicrofrontend DebugIdentity DebugIdentityV3 DebugNanCount FractionalAvgPool
         FractionalMaxPool MatrixDiagV2 MatrixDiagV3 RaggedCountSparseOutput
     """,
     Trait.ASSERTION: "Assert",
     Trait.VARIABLE: "VarHandleOp Variable VariableV2",
+    Trait.TYPED_LIKE_VARIABLE: """
+        Assign*VariableOp AssignVariableXlaConcatND ReadVariableOp ReadVariableXlaSplitND
+        ResourceApply* ResourceCountUpTo ResourceGather* ResourceScatter* ResourceSparseApply*
+        ResourceStridedSliceAssign
+    """,
+    Trait.TYPED_LIKE_ACCUMULATOR: "*AccumulatorApplyGradient *AccumulatorTakeGradient",
+    Trait.ACCUMULATOR: "*ConditionalAccumulator",
+    Trait.EXPORTS_TABLE: "LookupTableExport*",
     Trait.NAMED_RESOURCE: """
         BoostedTreesEnsembleResourceHandleOp BoostedTreesQuantileStreamResourceHandleOp MutexV2
         StatsAggregatorHandleV2 SummaryWriter VarHandleOp
     """,
     Trait.UNNAMED_RESOURCE: "OneShotIterator",
     Trait.IN_PLACE: " ".join(WRITTEN_INPUTS),
+    # The other seeded ops are found by their definitions.
+    Trait.RANDOM: """
+        FractionalAvgPool FractionalMaxPool NonDeterministicInts StatefulRandom*
+        StatefulStandardNormal* StatefulTruncatedNormal StatefulUniform*
+    """,
     Trait.USES_NETWORK: "*Rpc* *DataService* RegisterDataset* DistributedSave *CheckPreemption",
     Trait.WRITES_FILES: f"""
         {_DEBUG_WRITERS} CacheDataset* CalibrationStatisticsSaver CreateSummary*Writer
@@ -146,44 +172,52 @@ _STOCK_OPS = {
     """,
     Trait.ANONYMOUS_RESOURCE: "Anonymous*",
     Trait.UPDATES_VARIABLE: "Apply* ResourceApply* ResourceSparseApply* SparseApply*",
-    Trait.YIELDS_DATA: "IteratorGetNext IteratorGetNextSync QueueDequeue*",
+    Trait.YIELDS_DATA: "IteratorGetNext* MultiDeviceIteratorGetNextFromShard QueueDequeue*",
     Trait.SUMMARY: """
         AudioSummary* HistogramSummary ImageSummary MergeSummary ScalarSummary TensorSummary*
-        Write*Summary
+        StatsAggregatorSummary ExperimentalStatsAggregatorSummary Write*Summary
     """,
     Trait.PYTHON_CALLBACK: "EagerPyFunc PyFunc PyFuncStateless",
     Trait.ASKS_IF_INITIALISED: "IsVariableInitialized VarIsInitializedOp",
     Trait.ASSIGNS: "Assign AssignVariableOp",
     Trait.FILLS_TABLE: "InitializeTable* LookupTableImport*",
-    Trait.MUTABLE_TABLE: "Mutable*Table*V2",
+    Trait.MUTABLE_TABLE: "AnonymousMutable*Table* Mutable*Table*",
     Trait.SAVES: "Save SaveSlices SaveV2",
-    Trait.RESTORES: "RestoreV2",
+    Trait.RESTORES: "DTensorRestoreV2 Restore RestoreSlice RestoreV2",
     Trait.PASSES_REFERENCE: "RefIdentity",
     Trait.ONLY_READS: """
-        HashTableV2 LookupTableFindV2 LookupTableSizeV2 MutableHashTableV2 RandomStandardNormal
-        RandomUniform RandomUniformInt ReadVariableOp ResourceGather ResourceGatherNd
-        TruncatedNormal VarHandleOp VarIsInitializedOp Variable VariableShape VariableV2
-        _Arg
+        AllCandidateSampler Empty FractionalAvgPool FractionalMaxPool HashTable HashTableV2
+        IsVariableInitialized LogUniformCandidateSampler LookupTableExport* LookupTableFind*
+        LookupTableSize* Multinomial Mutable*Table* NonDeterministicInts
+        ParameterizedTruncatedNormal QueueIsClosed* QueueSize* RandomGamma RandomPoisson*
+        RandomShuffle RandomStandardNormal RandomUniform RandomUniformInt ReadVariableOp
+        ReadVariableXlaSplitND ResourceGather ResourceGatherNd SampleDistortedBoundingBox* Timestamp
+        TruncatedNormal UniformCandidateSampler VarHandleOp VarIsInitializedOp Variable
+        VariableShape VariableV2 _Arg
     """,
-    Trait.COMMUTES: "Add Maximum Minimum",
+    Trait.COMMUTATIVE: "Add Maximum Minimum",  # and those whose definitions say so
     Trait.BROADCASTS: """
         Add AddV2 Atan2 Betainc Bitwise* ClipByValue Complex Div DivNoNan Equal FloorDiv FloorMod
         Greater GreaterEqual Igamma IgammaGradA Igammac LeftShift Less LessEqual LogicalAnd
-        LogicalOr Maximum Minimum Mod Mul MulNoNan NextAfter NotEqual Polygamma Pow RealDiv
-        RightShift SelectV2 SquaredDifference StringJoin Sub TruncateDiv TruncateMod Xdivy Xlog1py
-        Xlogy Zeta
+        LogicalOr Maximum Minimum Mod Mul MulNoNan NextAfter NotEqual Polygamma Pow RandomGammaGrad
+        RealDiv RightShift SelectV2 SquaredDifference StringJoin Sub TruncateDiv TruncateMod Xdivy
+        Xlog1py Xlogy Zeta
     """,
     Trait.ELEMENTWISE: """
-        Abs Acos Acosh AddN Angle ApproximateEqual Asin Asinh Atan Atanh Bessel* Cast Ceil
-        ComplexAbs Conj Cos Cosh Digamma Elu Erf Erfc Erfinv Exp Expm1 FakeQuantWithMinMaxArgs
-        Floor Identity Imag Inv Invert IsFinite IsInf IsNan LeakyRelu Lgamma Log Log1p LogicalNot
-        Ndtri Neg OnesLike Real Reciprocal Relu Relu6 Rint Round Rsqrt Selu Sigmoid Sign Sin Sinh
-        Softplus Softsign Sqrt Square Tan Tanh ZerosLike
+        Abs AccumulateNV2 Acos Acosh AddN Angle ApproximateEqual AsString Asin Asinh Atan Atanh
+        Bessel* Bucketize Cast Ceil CheckNumerics* ComplexAbs Conj Cos Cosh DataFormatDimMap Dawsn
+        DecodeBase64 DecodeCompressed DecodeJSONExample DeepCopy Digamma Elu EluGrad EncodeBase64
+        Erf Erfc Erfinv Exp Expint Expm1 FakeQuantWithMinMaxArgs* Floor Fresnel* GuaranteeConst
+        Identity Imag Inv InvGrad Invert IsFinite IsInf IsNan LeakyRelu* Lgamma Log Log1p LogicalNot
+        Ndtri Neg OnesLike PopulationCount PreventGradient Real Reciprocal* Relu Relu6 Relu6Grad
+        ReluGrad Rint Round Rsqrt* Selu* Sigmoid* Sign Sin Sinh Snapshot Softplus* Softsign* Spence
+        Sqrt* Square StaticRegex* StopGradient StringLength StringLower StringStrip StringToHash*
+        StringToNumber StringUpper Tan Tanh* UnicodeScript UnicodeTranscode ZerosLike
     """,
-    Trait.REDUCES: "All Any EuclideanNorm Max Mean Min Prod Sum",
+    Trait.REDUCES: "All Any EuclideanNorm Max Mean Min Prod ReduceJoin Sum",
     Trait.PRODUCT: """
-        BatchMatMul* Conv Conv2D Conv2DBackpropInput* Conv3D Conv3DBackpropInput*
-        DepthwiseConv2dNative DepthwiseConv2dNativeBackpropInput Einsum MatMul
+        BatchMatMul* Conv Conv2D* Conv3D* DepthwiseConv2dNative* Einsum Fused*Conv2D MatMul
+        SparseMatMul XlaConv XlaConvV2 XlaDot* XlaEinsum
     """,
     Trait.KEEPS_RANGE: """
         Abs BatchToSpaceND BiasAdd ClipByValue ConcatV2 DepthToSpace Elu ExpandDims Gather GatherNd
@@ -198,18 +232,18 @@ _STOCK_OPS = {
     Trait.CUDNN_RECURRENCE: "CudnnRNN CudnnRNNV2 CudnnRNNV3",
     Trait.RESHAPES: "ExpandDims Reshape Squeeze",
     Trait.BATCH_NORM: "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3",
-    Trait.CONVOLUTION: "Conv2D Conv3D",
+    Trait.CONVOLUTION: "Conv Conv2D Conv3D DepthwiseConv2dNative Fused*Conv2D XlaConv XlaConvV2",
     Trait.ONLY_FOR_GRADIENTS: "PreventGradient Snapshot StopGradient",
     Trait.CLAMPS: "ClipByValue Maximum Minimum",
-    Trait.GATHERS: "Gather GatherV2 ResourceGather",
-    Trait.READS_SHAPE: "OnesLike Rank Shape ShapeN Size ZerosLike",
-    Trait.PER_RUN_STATE: "Stack* TensorArray*",
+    Trait.GATHERS: "Gather GatherNd GatherV2 ResourceGather ResourceGatherNd",
+    Trait.READS_SHAPE: "OnesLike Rank Shape ShapeN Size VariableShape ZerosLike",
+    Trait.PER_RUN_STATE: "*TemporaryVariable Stack* TensorArray*",
     Trait.NEVER_FOLDED: """
-        Dequantize DeviceIndex FakeParam FakeQuant* Quantize* Uniform*uantize* Xla*
+        Dequantize DeviceIndex FakeParam FakeQuant* Quantize* Requantize* Uniform*uantize* Xla*
     """,
     Trait.CALL: "PartitionedCall StatefulPartitionedCall",
-    Trait.BRANCH: _BRANCH,
-    Trait.LOOP: "StatelessWhile While",
+    Trait.BRANCH: f"{_BRANCH} XlaIf",
+    Trait.LOOP: "StatelessWhile While XlaWhile",
     Trait.DERIVES_OUTPUT_DTYPES: _BRANCH,
     Trait.YIELDS_RECORDS: "FixedLengthRecordDataset* TextLineDataset TFRecordDataset*",
     Trait.OLD_CONTROL_FLOW: f"{_ENTER} {_SWITCH} {_MERGE} {_BACK_EDGE} Exit RefExit LoopCond",
@@ -220,6 +254,8 @@ _STOCK_OPS = {
     Trait.MERGE: _MERGE,
     Trait.BACK_EDGE: _BACK_EDGE,
 }
+# These have the attrs `seed` and `seed2`, and draw nothing.
+_UNUSED_SEEDS = re.compile(r"ComputeAccidentalHits|CudnnRNN(Backprop|Canon|Params).*|Snapshot.*")
 _PATTERNS = {
     trait: re.compile("|".join(map(fnmatch.translate, globs.split())))
     for trait, globs in _STOCK_OPS.items()
@@ -228,3 +264,11 @@ _PATTERNS = {
 
 def stock_traits(op_type: str) -> frozenset[Trait]:
     return frozenset(trait for trait, pattern in _PATTERNS.items() if pattern.match(op_type))
+
+
+def defined_traits(definition: OpDef) -> frozenset[Trait]:
+    """Those that follow from an op's definition."""
+    attrs = {attr.name for attr in definition.attr}
+    is_seeded = {"seed", "seed2"} <= attrs and not _UNUSED_SEEDS.fullmatch(definition.name)
+    found = {Trait.COMMUTATIVE: definition.is_commutative, Trait.RANDOM: is_seeded}
+    return frozenset(trait for trait, is_true in found.items() if is_true)

@@ -235,6 +235,7 @@ class _Check:
                 *operands, **passed, name=name if is_named and not form else None
             )
             accessors.check_inputs(self._inst, inputs)
+            self._read_attrs = accessors.attrs(self._inst)  # before a gradient adds to a loop
             return node_of(self._inst), accessors.outputs(self._inst)
 
         return build
@@ -253,9 +254,8 @@ class _Check:
             raise MismatchError(
                 f"the node's inputs are {ours.node_inputs}, expected {theirs.node_inputs}"
             )
-        read = accessors.attrs(self._inst)
         for name, wanted in theirs.node_attrs.items():
-            for got in (ours.node_attrs[name], read.get(name, wanted)):
+            for got in (ours.node_attrs[name], self._read_attrs.get(name, wanted)):
                 if got != wanted:
                     raise MismatchError(f"attr {name!r} is {got!r}, expected {wanted!r}")
 

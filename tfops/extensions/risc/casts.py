@@ -12,6 +12,7 @@ from tfops.errors import DTypeError
 from tfops.extensions.extension import extend
 from tfops.extensions.reference import NumpyCase, Sampler, ints
 from tfops.runtime.insts.inst import OperandInst
+from tfops.schema.traits import Trait
 from tfops.shapes.context import Op
 from tfops.shapes.rules import elementwise as rules
 from tfops.shapes.tensor import SymShape, SymTensor
@@ -96,7 +97,7 @@ def _cast_cases(sample: Sampler) -> Iterator[NumpyCase]:
     yield NumpyCase(np.asarray, [x], {"DstT": tf.float64})
 
 
-extend("RiscCast", _cast, _cast_rule, _cast_cases)
+extend("RiscCast", _cast, _cast_rule, _cast_cases, traits=[Trait.ELEMENTWISE])
 
 
 def _bitcast(x: tf.Tensor, *, DstT: tf.DType, name: str | None) -> object:

@@ -14,6 +14,7 @@ from tfops.extensions.extension import FunctionCut, extend
 from tfops.extensions.reference import NumpyCase, Sampler
 from tfops.extensions.symbolic_checks import SymbolicChecks
 from tfops.extensions.tensor_checks import TensorChecks
+from tfops.schema.traits import Trait
 from tfops.shapes.context import Op
 from tfops.shapes.rules import control as rules
 from tfops.shapes.tensor import SymTensor
@@ -105,4 +106,6 @@ def _while_cuts(own: Sequence[object], traced: Sequence[object]) -> dict[str, Fu
     return {"cond": FunctionCut(state, [0]), "body": FunctionCut(state, state)}
 
 
-extend("RiscWhile", _while, rules.while_, _while_cases, function_cuts=_while_cuts)
+extend(
+    "RiscWhile", _while, rules.while_, _while_cases, function_cuts=_while_cuts, traits=[Trait.LOOP]
+)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from tfops.extensions.reference import NumpyCase, Sampler
 from tfops.extensions.symbolic_checks import SymbolicChecks
 from tfops.extensions.tensor_checks import TensorChecks
 from tfops.runtime.insts.inst import OperandInst
+from tfops.schema.traits import Trait
 from tfops.shapes.context import Op
 from tfops.shapes.errors import ErrorKind
 from tfops.shapes.rules import elementwise as rules
@@ -23,6 +24,8 @@ from tfops.shapes.tensor import SymShape, SymTensor
 from tfops.types import Array
 
 Stock = Callable[..., OperandInst]
+
+_ELEMENTWISE, _COMMUTATIVE = [Trait.ELEMENTWISE], [Trait.COMMUTATIVE]
 
 
 # The inputs of a case, from two arrays of distinct numbers.
@@ -57,6 +60,7 @@ class _Function(NamedTuple):
     stock: Stock
     reference: Callable[..., object]
     inputs: Callable[[Array, Array], list[Array]] = _numbers
+    traits: Sequence[Trait] = ()
 
     def case(self, sample: Sampler, arity: int, **attrs: object) -> NumpyCase:
         inputs = self.inputs(*sample.distinct(2, 2, 3))[:arity]
@@ -84,13 +88,13 @@ _UNARY = {
     "RiscSign": _Function(ops.sign, np.sign),
 }
 _BINARY = {
-    "RiscAdd": _Function(ops.add_v2, np.add),
+    "RiscAdd": _Function(ops.add_v2, np.add, traits=_COMMUTATIVE),
     "RiscDiv": _Function(ops.real_div, np.divide),
-    "RiscLogicalAnd": _Function(ops.logical_and, np.logical_and, _flags),
-    "RiscLogicalOr": _Function(ops.logical_or, np.logical_or, _flags),
-    "RiscMax": _Function(ops.maximum, np.maximum),
-    "RiscMin": _Function(ops.minimum, np.minimum),
-    "RiscMul": _Function(ops.mul, np.multiply),
+    "RiscLogicalAnd": _Function(ops.logical_and, np.logical_and, _flags, _COMMUTATIVE),
+    "RiscLogicalOr": _Function(ops.logical_or, np.logical_or, _flags, _COMMUTATIVE),
+    "RiscMax": _Function(ops.maximum, np.maximum, traits=[*_COMMUTATIVE, Trait.CLAMPS]),
+    "RiscMin": _Function(ops.minimum, np.minimum, traits=[*_COMMUTATIVE, Trait.CLAMPS]),
+    "RiscMul": _Function(ops.mul, np.multiply, traits=_COMMUTATIVE),
     "RiscPow": _Function(ops.pow, np.power, _positive),
     "RiscRem": _Function(_remainder, np.fmod, _indivisible),
     "RiscSub": _Function(ops.sub, np.subtract),
@@ -162,15 +166,19 @@ def _case_per_choice(
 
 
 for _op, _function in _UNARY.items():
-    extend(_op, _function.stock, rules.unary, partial(_one_case, _function, 1))
+    _cases = partial(_one_case, _function, 1)
+    extend(_op, _function.stock, rules.unary, _cases, traits=_ELEMENTWISE)
 for _op, _function in _BINARY.items():
-    extend(_op, partial(_binary, _function.stock), _binary_rule, partial(_one_case, _function, 2))
-extend("RiscUnary", _chosen_unary, rules.unary, partial(_case_per_choice, _UNARY_CHOICES, 1))
+    _cases, _traits = partial(_one_case, _function, 2), [*_ELEMENTWISE, *_function.traits]
+    extend(_op, partial(_binary, _function.stock), _binary_rule, _cases, traits=_traits)
+_cases = partial(_case_per_choice, _UNARY_CHOICES, 1)
+extend("RiscUnary", _chosen_unary, rules.unary, _cases, traits=_ELEMENTWISE)
 for _op, _choices in [
     ("RiscBinaryArithmetic", _ARITHMETIC),
     ("RiscBinaryComparison", _COMPARISONS),
 ]:
-    extend(_op, _chosen_binary, _binary_rule, partial(_case_per_choice, _choices, 2))
+    _cases = partial(_case_per_choice, _choices, 2)
+    extend(_op, _chosen_binary, _binary_rule, _cases, traits=_ELEMENTWISE)
 
 
 def _part(stock: Stock, input: tf.Tensor, *, Tout: tf.DType, name: str | None) -> OperandInst:
@@ -187,5 +195,10 @@ def _part_cases(reference: Callable[..., object], sample: Sampler) -> Iterator[N
         yield NumpyCase(reference, [x + 1j * y], {"Tout": dtype})
 
 
-extend("RiscReal", partial(_part, ops.real), rules.unary, partial(_part_cases, np.real))
-extend("RiscImag", partial(_part, ops.imag), rules.unary, partial(_part_cases, np.imag))
+def _extend_part(op_type: str, stock: Stock, reference: Callable[..., object]) -> None:
+    cases = partial(_part_cases, reference)
+    extend(op_type, partial(_part, stock), rules.unary, cases, traits=_ELEMENTWISE)
+
+
+_extend_part("RiscReal", ops.real, np.real)
+_extend_part("RiscImag", ops.imag, np.imag)

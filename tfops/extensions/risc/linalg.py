@@ -12,6 +12,7 @@ from tfops import ops
 from tfops.extensions.extension import extend
 from tfops.extensions.reference import NumpyCase, Sampler
 from tfops.runtime.insts.inst import OperandInst
+from tfops.schema.traits import Trait
 from tfops.shapes.rule import stock_rule
 
 _POSITIVE_DEFINITE = np.array([[4, 1, 0.5], [1, 3, -1], [0.5, -1, 5]])
@@ -53,5 +54,5 @@ _solve = partial(_in_full_precision, ops.matrix_triangular_solve)
 
 extend("RiscCholesky", _cholesky, stock_rule("Cholesky"), _cholesky_cases)
 extend("RiscTriangularSolve", _solve, stock_rule("MatrixTriangularSolve"), _solve_cases)
-extend("RiscDot", ops.mat_mul, stock_rule("MatMul"), _dot_cases)
+extend("RiscDot", ops.mat_mul, stock_rule("MatMul"), _dot_cases, traits=[Trait.PRODUCT])
 extend("RiscFft", ops.fft, stock_rule("FFT"), _fft_cases)

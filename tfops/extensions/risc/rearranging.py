@@ -13,6 +13,7 @@ from tfops.extensions.extension import extend
 from tfops.extensions.reference import NumpyCase, Sampler, ints
 from tfops.extensions.risc.casts import moving
 from tfops.runtime.lowering.gradients import with_gradient
+from tfops.schema.traits import Trait
 from tfops.shapes.rule import stock_rule
 from tfops.types import Array, Tensors
 
@@ -27,6 +28,7 @@ extend(
     ops.reshape,
     stock_rule("Reshape"),
     lambda sample: [NumpyCase(np.reshape, [sample.distinct(2, 3), ints(3, -1)])],
+    traits=[Trait.RESHAPES],
 )
 extend(
     "RiscReverse",
@@ -49,6 +51,7 @@ extend(
     lambda sample: [
         NumpyCase(lambda x: x[:, :, 0], [sample.distinct(1, 3, 1)], {"squeeze_dims": [2]})
     ],
+    traits=[Trait.RESHAPES],
 )
 extend(
     "RiscTranspose",
@@ -82,7 +85,13 @@ def _gather_cases(sample: Sampler) -> Iterator[NumpyCase]:
     yield NumpyCase(np.take_along_axis, [x, ints([2, 2], [0, 1]), axis], {"batch_dims": 1})
 
 
-extend("RiscGather", partial(moving, ops.gather_v2), stock_rule("GatherV2"), _gather_cases)
+extend(
+    "RiscGather",
+    partial(moving, ops.gather_v2),
+    stock_rule("GatherV2"),
+    _gather_cases,
+    traits=[Trait.GATHERS],
+)
 
 
 def _pad(

@@ -29,7 +29,7 @@ extend(
     _uniform,
     stock_rule("RandomUniform"),
     _uniform_cases,
-    traits=[Trait.RANDOM],
+    traits=[Trait.RANDOM, Trait.ONLY_READS],
 )
 
 
@@ -38,4 +38,4 @@ def _shape_cases(sample: Sampler) -> Iterator[NumpyCase]:
     yield NumpyCase(lambda x: np.array(x.shape), inputs, attrs, differentiable=False)
 
 
-extend("RiscShape", ops.shape, stock_rule("Shape"), _shape_cases)
+extend("RiscShape", ops.shape, stock_rule("Shape"), _shape_cases, traits=[Trait.READS_SHAPE])

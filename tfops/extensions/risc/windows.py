@@ -18,6 +18,7 @@ from tfops.extensions.symbolic_checks import SymbolicChecks
 from tfops.extensions.tensor_checks import TensorChecks, sizes
 from tfops.runtime.calls.operands import Operand
 from tfops.runtime.insts.inst import OperandInst
+from tfops.schema.traits import Trait
 from tfops.shapes.context import Op
 from tfops.shapes.rule import RuleResult, stock_rule
 from tfops.shapes.tensor import SymTensor
@@ -180,5 +181,5 @@ def _spatial(data_format: str, height: int, width: int) -> list[int]:
     return [{"H": height, "W": width}.get(axis, 1) for axis in data_format]
 
 
-extend("RiscConv", _conv, _conv_rule, _conv_cases)
+extend("RiscConv", _conv, _conv_rule, _conv_cases, traits=[Trait.PRODUCT, Trait.CONVOLUTION])
 extend("RiscPool", _pool, _pool_rule, _pool_cases)

@@ -20,7 +20,7 @@ from tfops.extensions.symbolic_checks import SymbolicChecks
 from tfops.extensions.tensor_checks import TensorChecks
 from tfops.extensions.vision import deform_products as products
 from tfops.extensions.vision.deform_taps import Geometry
-from tfops.extensions.vision.precision import widen
+from tfops.extensions.vision.precision import like, require_positions, widen
 from tfops.runtime.lowering.gradients import with_gradient
 from tfops.runtime.tf.nodes import in_xla_context
 from tfops.schema.dtypes import dtype_and_shape
@@ -101,6 +101,7 @@ def lowering(
             "argument 'weight': must be [out channels, channels / weight_groups, height, width], "
             f"all known; got {dtype_and_shape(weight)}"
         )
+    require_positions("offset", offset, x)
     checks = TensorChecks()
     geometry, out_shape = check(checks, x, offset, weight, mask, bias, attrs)
     has_bias, compiled = bool(bias), in_xla_context()
@@ -135,7 +136,7 @@ def lowering(
         ]
         if has_bias:
             found.append(ops.sum(grad, [0, 2, 3]).output())
-        return [tf.cast(tensor, grads[0].dtype) for tensor in found]
+        return like(found, inputs)
 
     return with_gradient(forward, [x, offset, weight, *mask, *bias], backward, name)
 

@@ -18,7 +18,7 @@ from tfops.extensions.symbolic_checks import SymbolicChecks
 from tfops.extensions.tensor_checks import TensorChecks, TensorSize, sizes
 from tfops.extensions.vision.corners import clamped
 from tfops.extensions.vision.planes import Planes
-from tfops.extensions.vision.precision import widen
+from tfops.extensions.vision.precision import like, require_positions, widen
 from tfops.extensions.vision.sampling import Samples
 from tfops.runtime.lowering.gradients import with_gradient
 from tfops.runtime.tf.nodes import in_xla_context
@@ -63,6 +63,7 @@ def lowering(
     align_corners: bool,
     name: str | None,
 ) -> Tensors:
+    require_positions("grid", grid, x)
     checks, options = TensorChecks(), Options(mode, padding_mode, align_corners)
     shape, compiled = check(checks, x, grid), in_xla_context()
     channels = shape[1] if isinstance(shape[1], int) else None
@@ -80,7 +81,7 @@ def lowering(
         found = eager_calls.call(
             _backward, *wide, options=options, channels=channels, sparse=sparse
         )
-        return [tf.cast(tensor, grads[0].dtype) for tensor in found]
+        return like(found, inputs)
 
     return with_gradient(forward, [x, grid], backward, name)
 

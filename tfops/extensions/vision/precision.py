@@ -10,11 +10,28 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tfops import ops
+from tfops.errors import DTypeError
+from tfops.types import Tensors
 
 
 def widen(x: tf.Tensor) -> tf.Tensor:
     is_narrow = x.dtype.is_floating and x.dtype.size < 4
     return ops.cast(x, DstT=tf.float32).y() if is_narrow else x
+
+
+def require_positions(name: str, positions: tf.Tensor, x: tf.Tensor) -> None:
+    """Positions have the dtype of the images, or that in which those are computed."""
+    allowed = dict.fromkeys([x.dtype.base_dtype, *[tf.float32] * (x.dtype.size < 4)])
+    if positions.dtype.base_dtype not in allowed:
+        choices = " or ".join(dtype.name for dtype in allowed)
+        raise DTypeError(
+            f"argument {name!r}: must be {choices}, for 'x'; got {positions.dtype.name}"
+        )
+
+
+def like(gradients: Tensors, inputs: Tensors) -> list[tf.Tensor]:
+    """Gives each gradient the dtype of its input."""
+    return [tf.cast(g, x.dtype.base_dtype) for g, x in zip(gradients, inputs, strict=True)]
 
 
 def in_float32(function: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor) -> tf.Tensor:

@@ -43,7 +43,7 @@ def eager_resource_name(op: OpDescription) -> bytes:
 
 def type_handle(op_type: str, attrs: Mapping[str, Any], outputs: Sequence[tf.Tensor]) -> None:
     """Gives an eager variable's handle its dtype and shape, which a node gets from inference."""
-    if describe(op_type).has(Trait.VARIABLE):
+    if describe(op_type).has(Trait.VARIABLE, Trait.ACCUMULATOR):
         variables.set_type_behind(outputs[0], attrs["dtype"], attrs["shape"])
 
 

@@ -10,9 +10,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tfops.errors import Error
-from tfops.runtime.tf.fast_path import dtype_enum
 from tfops.runtime.tf.gradients import no_tape_is_recording
-from tfops.runtime.tf.tensors import EagerTensor
+from tfops.runtime.tf.tensors import EagerTensor, eager_dtype_enum
 from tfops.schema.signature import Signature
 
 _REMEMBERED = 256  # calls of one op
@@ -37,7 +36,9 @@ class Declined:
     def _likeness(self, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> tuple[object, ...]:
         """Functions go by name, so that none is kept alive."""
         found: list[object] = [
-            (*map(dtype_enum, x),) if type(x) is list else type(x) is EagerTensor and dtype_enum(x)
+            (*map(eager_dtype_enum, x),)
+            if type(x) is list
+            else type(x) is EagerTensor and eager_dtype_enum(x)
             for x in inputs
         ]
         for name, value in attrs.items():

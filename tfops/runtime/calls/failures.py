@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from tfops.errors import ArgumentValueError, Error, RunError, ShapeError
+from tfops.runtime import registry
 from tfops.runtime.calls.plans import Slot
 from tfops.schema.dtypes import dtype_and_shape
 
@@ -52,7 +53,9 @@ def _both(ours: type, theirs: type[tf.errors.OpError]) -> type[Error]:
 
 
 def _operands(slots: Sequence[Slot], inputs: Sequence[tf.Tensor]) -> str:
+    named = registry.named_shapes(inputs[:12])
     shown = [
-        f"{slot.label} is {dtype_and_shape(t)}" for slot, t in zip(slots[:12], inputs, strict=False)
+        f"{slot.label} is {x.dtype.name + shape if shape else dtype_and_shape(x)}"
+        for slot, x, shape in zip(slots, inputs, named, strict=False)
     ]
     return f"Here {', '.join(shown)}{', ...' if len(inputs) > 12 else ''}."

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ import tensorflow as tf
 
 from tfops.errors import GraphError
 from tfops.runtime.calls.call import Call
+from tfops.runtime.calls.resource_dtypes import Check, ExportGuard, VariableGuard
 from tfops.runtime.registry import OpDescription, describe
 from tfops.runtime.tf import variables
 from tfops.runtime.tf.tensors import EagerTensor, SymbolicTensor, eager_shape, eager_value
@@ -26,7 +26,7 @@ _REMEMBERED_BYTES = 512  # of one value
 class Guard:
     """It remembers the calls that passed, since checking one takes as long as a small kernel."""
 
-    __slots__ = ("_attrs", "_inputs", "_last", "_lists", "_passed", "_remembers", "_requirements",
+    __slots__ = ("_attrs", "_dtypes", "_inputs", "_lists", "_passed", "_remembers", "_requirements",
                  "_shapes", "_values")  # fmt: skip
 
     def __init__(self, requirements: Sequence[Requirement], signature: Signature) -> None:
@@ -37,7 +37,8 @@ class Guard:
         self._attrs = [name for name in signature.attrs if name in values]
         self._shapes = {position: name for position, name in inputs if name in shapes}
         self._values = {position: name for position, name in inputs if name in values}
-        self._last: dict[int, tuple[object, object]] = dict.fromkeys(self._values, (self, None))
+        dtypes = {name for requirement in requirements for name in requirement.dtypes}
+        self._dtypes = {position: name for position, name in inputs if name in dtypes}
         self._inputs = signature.inputs
         self._lists = {arg.name for arg in signature.inputs if arg.is_list}
         self._passed: set[tuple[object, ...]] = set()
@@ -55,15 +56,20 @@ class Guard:
         for position in self._shapes:
             item = inputs[position]
             seen.append(eager_shape(item) if type(item) is EagerTensor else _shapes_of(item))
+        for position in self._dtypes:
+            seen.append(_dtypes_of(inputs[position]))
+        # Values are read each time, since an eager tensor may share the memory of an array.
         for position in self._values:
-            item, (last, summary) = inputs[position], self._last[position]
-            if item is not last and not _is_same_list(item, last):
-                if (summary := _summary(item)) is None:
+            item = inputs[position]
+            for each in item if type(item) is list else (item,):
+                value = eager_value(each) if type(each) is EagerTensor else _value(each)
+                if value is None:
+                    seen.append(None)
+                elif value.nbytes > _REMEMBERED_BYTES or value.dtype.hasobject:
                     return self._check(inputs, attrs)
-                # An eager tensor keeps its value, so the next call with it need not read that.
-                if {*map(type, item if type(item) is list else [item])} == {EagerTensor}:
-                    self._last[position] = [*item] if type(item) is list else item, summary
-            seen.append(summary)
+                else:
+                    seen += value.shape, value.dtype, value.tobytes()
+            seen.append(position)
         if (key := tuple(seen)) not in self._passed:
             self._check(inputs, attrs)
             if len(self._passed) >= _REMEMBERED_CALLS:
@@ -77,16 +83,21 @@ class Guard:
         def variable_shape(name: str) -> Shape | None:
             return variables.shape_behind(inputs[self._inputs.position(name)])
 
-        facts = Facts(attrs, shapes, values, self._lists, variable_shape)
+        dtypes = {name: _dtypes_of(inputs[position]) for position, name in self._dtypes.items()}
+        facts = Facts(attrs, shapes, values, dtypes, self._lists, variable_shape)
         for requirement in self._requirements:
             for fault in requirement.faults(facts):
                 raise fault
 
 
-def for_op(op: OpDescription, signature: Signature) -> Guard | None:
+def for_op(op: OpDescription, signature: Signature) -> Check | None:
     """A user's lowering takes the place of the kernel that the requirements are for."""
-    is_needed = op.requirements and not op.has_user_lowering
-    return Guard(op.requirements, signature) if is_needed else None
+    if op.has_user_lowering:
+        return None
+    guard = Guard(op.requirements, signature) if op.requirements else None
+    if op.has(Trait.TYPED_LIKE_VARIABLE, Trait.TYPED_LIKE_ACCUMULATOR):
+        return VariableGuard(signature, guard)
+    return ExportGuard() if op.has(Trait.EXPORTS_TABLE) else guard
 
 
 def needs_graph(op: OpDescription, signature: Signature) -> bool:
@@ -98,24 +109,14 @@ def require_graph(call: Call) -> None:
         raise GraphError("this op cannot run eagerly; build it in `with tf.Graph().as_default():`")
 
 
-def _is_same_list(first: Any, second: Any) -> bool:
-    if type(first) is not list or type(second) is not list or len(first) != len(second):
-        return False
-    return all(map(operator.is_, first, second))
-
-
-def _summary(argument: Any) -> tuple[object, ...] | None:
-    """Its values in a form that can be hashed, or None if they are too large to remember."""
-    found: list[object] = []
-    for value in _values_of(argument):
-        if value is not None and (value.nbytes > _REMEMBERED_BYTES or value.dtype.hasobject):
-            return None
-        found.append(None if value is None else (value.shape, value.dtype, value.tobytes()))
-    return tuple(found)
-
-
 def _shapes_of(argument: object) -> tuple[Shape | None, ...]:
     return (*map(_shape, argument),) if isinstance(argument, list) else (_shape(argument),)
+
+
+def _dtypes_of(argument: Any) -> tuple[tf.DType, ...]:
+    """The shortcut leaves a number as it is only where it would be an int32."""
+    items = argument if isinstance(argument, list) else [argument]
+    return (*(tf.as_dtype(getattr(item, "dtype", tf.int32)) for item in items),)
 
 
 def _values_of(argument: object) -> list[Array | None]:

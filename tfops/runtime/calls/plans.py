@@ -15,6 +15,7 @@ from tfops.runtime.calls.operands import Handle, OperandType
 from tfops.schema import literals
 from tfops.schema.dtypes import REF_OFFSET, names
 from tfops.schema.signature import Arg, Signature
+from tfops.schema.traits import POSITIONS_ATTR
 
 # For each argument: the type of its operand, or for a list argument a tuple of them.
 Key: TypeAlias = tuple[OperandType | tuple[OperandType, ...], ...]
@@ -77,6 +78,8 @@ def plan(signature: Signature, key: Key) -> Plan:
             ))  # fmt: skip
     handles = (slot.type for slot in slots if isinstance(slot.type, Handle))
     variable = next((tf.as_dtype(handle.variable_dtype) for handle in handles), None)
+    if positions := groups.get((POSITIONS_ATTR, None)):
+        _type_positions(positions, groups["T", None])
     settled = {group: _settle(signature, members, variable) for group, members in groups.items()}
 
     attrs: dict[str, Any] = {name: dtype for (name, at), dtype in settled.items() if at is None}
@@ -92,6 +95,16 @@ def plan(signature: Signature, key: Key) -> Plan:
     spans = zip(signature.inputs, signature.inputs.spans(attrs.get).values(), strict=True)
     places = [slice(span.start, span.stop) if arg.is_list else span.start for arg, span in spans]
     return Plan(slots, dtypes, attrs, places)
+
+
+def _type_positions(positions: list[Slot], data: list[Slot]) -> None:
+    """Literals are float64 beside data of float64, and else float32. Literal data follows them."""
+    for own, other in ((positions, data), (data, positions)):
+        is_literal = all(isinstance(slot.type, str) for slot in own)
+        given = next((slot for slot in other if not isinstance(slot.type, str)), None)
+        if is_literal and given and (own is data or operands.matches(given.type, tf.float64)):
+            own.insert(0, given)
+            return
 
 
 def _check_length(

@@ -16,13 +16,12 @@ import tensorflow as tf
 from tfops.errors import Error
 from tfops.runtime.calls import adjustments, attr_forms, plans
 from tfops.runtime.calls.checking import Checker
-from tfops.runtime.calls.declined import Declined
-from tfops.runtime.calls.guards import Guard
+from tfops.runtime.calls.resource_dtypes import Check
 from tfops.runtime.insts.inst import OperandInst, outputs_of
 from tfops.runtime.insts.views import Scalars
 from tfops.runtime.registry import describe
-from tfops.runtime.tf.fast_path import device_name, dtype_enum
-from tfops.runtime.tf.tensors import EagerTensor
+from tfops.runtime.tf.fast_path import device_name
+from tfops.runtime.tf.tensors import EagerTensor, eager_dtype_enum
 from tfops.schema import kinds
 from tfops.schema.attrs import Attr
 from tfops.schema.literals import INT32_MAX, INT32_MIN
@@ -51,13 +50,13 @@ class Shortcut:
     __slots__ = ("_checker", "_is_flat", "_keeps_insts", "_operands", "attrs", "guard", "has_list",
                  "is_simple", "is_stateful", "never_omitted", "omitted", "op_type")  # fmt: skip
 
-    def __init__(self, checker: Checker, guard: Guard | Declined | None) -> None:
+    def __init__(self, checker: Checker, guard: Check | None) -> None:
         signature = checker.signature
         self.guard = guard
         self.op_type = signature.op_type
         self.is_stateful = signature.is_stateful
         self.has_list = signature.inputs.has_list
-        is_variable = describe(self.op_type).has(Trait.VARIABLE)
+        is_variable = describe(self.op_type).has(Trait.VARIABLE, Trait.ACCUMULATOR)
         self.is_simple = signature.outputs.is_one_tensor and not is_variable  # else see `finish`
         self.attrs = {
             name: _attr_entry(signature, attr) for name, attr in signature.passed_attrs.items()
@@ -115,7 +114,7 @@ class Shortcut:
                 if type(peer) is not EagerTensor and isinstance(peer, OperandInst):
                     peer = outputs_of(peer)[0]
                 if type(peer) is EagerTensor:
-                    given = dtype_enum(peer)
+                    given = eager_dtype_enum(peer)
                     break
             if not INT32_MIN <= least <= most <= INT32_MAX:  # a larger int has another plan
                 return False

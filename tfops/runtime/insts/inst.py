@@ -18,8 +18,9 @@ import tensorflow as tf
 from typing_extensions import TypeVar
 
 from tfops import autograph
-from tfops.errors import ArgumentTypeError, GraphError
+from tfops.errors import ArgumentTypeError, GraphError, NoValueError, ShapeError
 from tfops.runtime import packages
+from tfops.runtime.insts import equality
 from tfops.runtime.insts.operators import Operators
 from tfops.runtime.insts.views import EagerView, View
 from tfops.runtime.tf.tensors import EagerTensor, SymbolicTensor
@@ -173,15 +174,11 @@ class Inst(_Handle):
         def __getitem__(self, index: int) -> object:
             return self._items()[index]
 
-    def __eq__(self, other: object) -> bool:
-        if isinstance(other, Inst):
-            return self._view.identity is other._view.identity
-        if _is_data(other, self) and not _tensorflow_asks():
-            raise ArgumentTypeError(
-                f"== and != compare the nodes of two Insts; to compare the values of this "
-                f"{type(self).__name__}, use ops.equal or ops.not_equal"
-            )
-        return NotImplemented
+    def __eq__(self, other: object) -> Any:
+        return _compared(self, other, False, sys._getframe().f_back)
+
+    def __ne__(self, other: object) -> Any:
+        return _compared(self, other, True, sys._getframe().f_back)
 
     def __hash__(self) -> int:
         return id(self._view.identity)
@@ -246,8 +243,18 @@ class OperandInst(Inst, Operators[T]):
         return (tensor[index] for index in range(tensor.shape[0]))
 
     def __bool__(self) -> bool:
-        """That of a bool output. Any other Inst is true, so that `if found:` works."""
-        return self._view.outputs[0].dtype.base_dtype is not tf.bool or bool(self._value())
+        if (value := self._value()).size != 1:
+            raise ShapeError(
+                f"this {type(self).__name__} has {value.size} elements, so it is neither true nor "
+                "false; use ops.any or ops.all, or `is not None`"
+            )
+        return bool(value)
+
+    def __contains__(self, item: object) -> bool:
+        return np.asarray(item) in self._value()
+
+    def __complex__(self) -> complex:
+        return complex(self._value())
 
     def __float__(self) -> float:
         return float(self._value())
@@ -266,7 +273,7 @@ class OperandInst(Inst, Operators[T]):
 
         @property
         def __array__(self) -> Callable[..., Array]:
-            if _tensorflow_asks():
+            if _tensorflow_asks(sys._getframe().f_back):
                 raise AttributeError("__array__")
             return self._as_array
 
@@ -275,16 +282,12 @@ class OperandInst(Inst, Operators[T]):
 
     def _value(self) -> Array:
         if type(self._view.outputs[0]) is not EagerTensor:
-            raise _NoValueError(
+            raise NoValueError(
                 f"{self!r} is in a graph, so it has no value or truth yet. To branch on it, use "
                 "ops.if_ or ops.select_v2. Give its .output() to an `if` in a tf.function, and to "
-                "a tf.* function that refuses the Inst"
+                "a tf.* function that refuses the Inst. To see if there is one, use `is not None`"
             )
         return np.asarray(self._view.outputs[0])
-
-
-class _NoValueError(GraphError, TypeError):
-    """Code that tries `int(value)` on anything, as TensorFlow does, expects a TypeError."""
 
 
 class ListInst(Inst, Generic[T]):
@@ -330,13 +333,34 @@ def _shown(tensor: tf.Tensor) -> str:
     )
 
 
-def _tensorflow_asks() -> bool:
-    """Whether the special method that calls this was reached from TensorFlow's own code.
+def _compared(inst: Inst, other: object, is_negated: bool, caller: FrameType | None) -> object:
+    is_same = isinstance(other, Inst) and inst._view.identity is other._view.identity
+    if _tensorflow_asks(caller):
+        return is_same != is_negated
+    if _is_data(other, inst):
+        raise ArgumentTypeError(
+            f"to compare the values of this {type(inst).__name__} with a literal or an array, "
+            "use ops.equal or ops.not_equal"
+        )
+    if not (isinstance(other, Inst | tf.Tensor | tf.Variable) or hasattr(other, "__tf_tensor__")):
+        return NotImplemented
+    operands = [inst, other]
+    if any(isinstance(each, Inst) and not isinstance(each, OperandInst) for each in operands):
+        return equality.Equality((), is_negated, is_same, means_values=False)
+    if tf.executing_eagerly() and isinstance(inst._view, EagerView):
+        return equality.elementwise(operands, is_negated)
+    # A function may also run eagerly, where the same line would compare values.
+    is_about_values = tf.inside_function() or not isinstance(other, Inst)
+    means_values = is_about_values and equality.is_operator(caller)
+    return equality.Equality(operands, is_negated, is_same, means_values)
+
+
+def _tensorflow_asks(frame: FrameType | None) -> bool:
+    """Whether a special method that this frame has called was reached from TensorFlow's own code.
 
     That code probes its arguments before it converts them: `tf.gather` compares its axis with 0,
     and a `tf.function` reads the value of whatever has `__array__`. It must get a plain no.
     """
-    frame: FrameType | None = sys._getframe(1).f_back
     while frame:
         module = frame.f_globals.get("__name__", "").split(".")
         if module[0] != "numpy":

@@ -23,11 +23,13 @@ from tfops.schema import kinds
 from tfops.schema.attrs import Attr
 from tfops.schema.protos import AttrValue
 from tfops.schema.signature import Signature
-from tfops.schema.traits import Trait
+from tfops.schema.traits import POSITIONS_ATTR, Trait
 
 OP, INPUTS, OUTPUTS, ATTR = "_tfops_op", "_tfops_inputs", "_tfops_outputs", "_tfops_attr_"
 # Of a result node inside the op's name scope, where another node has taken the op's own name.
 SPARE_NAME = "tfops_result"
+# A stored tag may lack one of these attrs, which then has the value of the one that it split from.
+SPLIT_ATTRS = {POSITIONS_ATTR: "T"}
 
 
 def scope_of(result_node: str) -> str:
@@ -92,6 +94,8 @@ class TaggedView(NodeView):
 
     def attr(self, attr: Attr, signature: Signature) -> AttrValue | None:
         value = nodes.read_attr(self.op, ATTR + attr.name)
+        if value is None and attr.name in SPLIT_ATTRS:
+            return nodes.read_attr(self.op, ATTR + SPLIT_ATTRS[attr.name])
         if attr.kind is not kinds.FUNC or value is None:
             return value
         # For a function, the tag names the attr that holds it on the control-flow node.

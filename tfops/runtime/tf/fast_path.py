@@ -16,7 +16,6 @@ execute = private("pywrap_tfe:TFE_Py_FastPathExecute")
 Declined = private("eager.core:_FallbackException")
 Failed = private("eager.core:_NotOkStatusException")
 as_op_error: Callable[[Exception], tf.errors.OpError] = private("eager.core:_status_to_exception")
-dtype_enum: Callable[[tf.Tensor], int] = private("framework.ops:EagerTensor._datatype_enum")
 
 
 def device_name(context: Any) -> str:
@@ -30,4 +29,4 @@ def is_available() -> bool:
         _ = device_name(context), contexts._context._thread_local_data.is_eager
     except AttributeError:
         return False
-    return all([execute, Declined, Failed, as_op_error, dtype_enum])
+    return all([execute, Declined, Failed, as_op_error])

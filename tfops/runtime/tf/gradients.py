@@ -69,7 +69,11 @@ def convert_results(convert: Callable[[object], object]) -> None:
 
     @functools.cache
     def converting(function: Callable[..., object]) -> Callable[..., object]:
-        return functools.wraps(function)(lambda op, *grads: convert(function(op, *grads)))
+        @functools.wraps(function)
+        def call(*args: object, **kwargs: object) -> object:
+            return convert(function(*args, **kwargs))
+
+        return call
 
     def lookup(self: object, name: str) -> object:
         found = plain.lookup(self, name)

@@ -23,9 +23,9 @@ class Missing:
         return False
 
 
-def private(path: str, feature: str = "") -> Any:
-    """`path` is `module:name`, under `tensorflow.python`. Speed-ups name no `feature`."""
-    path = f"tensorflow.python.{path}"
+def private(path: str, feature: str = "", package: str = "tensorflow.python") -> Any:
+    """`path` is `module:name`, under `package`. Speed-ups name no `feature`."""
+    path = f"{package}.{path}"
     try:
         return pkgutil.resolve_name(path)
     except (ImportError, AttributeError):

@@ -19,3 +19,6 @@ eager_shape: Callable[[tf.Tensor], tuple[int, ...]] = private(
 eager_value: Callable[[tf.Tensor], Array] = (
     private("framework.ops:EagerTensor._numpy_internal") or np.asarray
 )
+eager_dtype_enum: Callable[[tf.Tensor], int] = private(
+    "framework.ops:EagerTensor._datatype_enum"
+) or (lambda tensor: tensor.dtype.as_datatype_enum)

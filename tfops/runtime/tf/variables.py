@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfops.runtime.tf.lookup import member, private
+from tfops.runtime.tf.tensors import EagerTensor
 from tfops.schema.kinds import Shape
 
 _HANDLES = "using a resource handle"
@@ -27,8 +28,27 @@ anonymous_name: Callable[[], str] = private("eager.context:anonymous_name", _HAN
 
 def dtype_behind(handle: tf.Tensor) -> tf.DType | None:
     """The dtype of a handle's variable, where TensorFlow knows it."""
-    found = _types_behind(handle)
-    return tf.as_dtype(found[0].dtype) if len(found) == 1 else None
+    return tf.as_dtype(enum) if (enum := enum_behind(handle)) else None
+
+
+def enum_behind(handle: tf.Tensor) -> int:
+    """The same as a number, which is 0 where it is not known."""
+    data = getattr(handle, "_handle_data", None) if type(handle) is EagerTensor else None
+    if data is None and handle.dtype is not tf.resource:
+        return 0
+    found = data.shape_and_type if data is not None else _types_behind(handle)
+    return found[0].dtype if len(found) == 1 else 0
+
+
+def confirm(handle: tf.Tensor, dtype: tf.DType) -> bool:
+    """Tries a dtype on an eager handle that states none, and notes it there if it is right."""
+    try:
+        with tf.init_scope():
+            tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype)
+    except tf.errors.OpError as error:  # any other kind is for a variable with no value yet
+        return not isinstance(error, tf.errors.InvalidArgumentError)
+    set_type_behind(handle, dtype, None)
+    return True
 
 
 def shape_behind(handle: tf.Tensor) -> Shape:

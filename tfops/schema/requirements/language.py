@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tfops.errors import ArgumentValueError, Error, ShapeError
+from tfops.errors import ArgumentValueError, DTypeError, Error, ShapeError
 
 Shape: TypeAlias = tuple[int | None, ...]
 
@@ -24,6 +24,7 @@ class Facts(NamedTuple):
     attrs: Mapping[str, Any]
     shapes: Mapping[str, Sequence[Shape | None]]
     values: Mapping[str, Sequence[Any]]
+    dtypes: Mapping[str, Sequence[Any]]
     lists: Container[str]  # the inputs that are lists
     variable_shape: Callable[[str], Shape | None]  # behind the handle that an input is
 
@@ -43,6 +44,7 @@ class Requirement:
     shapes: Sequence[str] = ()  # the inputs whose shapes it reads
     values: Sequence[str] = ()  # the inputs and attrs whose values it reads
     reads_variable: bool = False
+    dtypes: Sequence[str] = ()  # the inputs whose dtypes it reads
 
 
 Table: TypeAlias = dict[str, list[Requirement]]  # by op names, separated by spaces
@@ -125,6 +127,19 @@ def length(names: str, *allowed: int) -> Requirement:
                 yield ArgumentValueError(f"attr {name!r}: must have {choices} items, got {count}")
 
     return Requirement(faults, values=names.split())
+
+
+def typed(name: str, like: str) -> Requirement:
+    """Each tensor of an input must have the dtype that `like` names, or that is in that attr."""
+    is_dtype = hasattr(np, like)
+
+    def faults(facts: Facts) -> Iterator[Error]:
+        wanted, why = (like, "") if is_dtype else (facts.attrs[like].name, f", as {like!r} is")
+        for dtype in facts.dtypes[name]:
+            if dtype.name != wanted:
+                yield DTypeError(f"argument {name!r}: must be {wanted}{why}; got {dtype.name}")
+
+    return Requirement(faults, values=[] if is_dtype else [like], dtypes=[name])
 
 
 def must(name: str, wanted: str, holds: Callable[..., object], reading: str = "") -> Requirement:

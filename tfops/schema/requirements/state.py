@@ -19,6 +19,7 @@ from tfops.schema.requirements.language import (
     rank,
     rank_at_least,
     shaped,
+    typed,
 )
 
 
@@ -55,6 +56,7 @@ TABLE: Table = {
     "BarrierTakeMany": [at_least("num_elements", 0)],
     "TensorListGetItem": [one_element("index")],
     "Enter RefEnter": [at_least("parallel_iterations", 0)],
+    "StatefulRandomBinomial": [typed("shape", "int32")],
     "RemoteCall": [one_element("target")],
     "CollectiveGather CollectiveGatherV2": [not_empty("input")],
     "Unbatch UnbatchGrad": [

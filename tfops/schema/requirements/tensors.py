@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfops.schema.requirements.language import Table, at_least, must, one_element, rank
+from tfops.schema.requirements.language import Table, at_least, must, one_element, rank, typed
 
 TABLE: Table = {
     "GatherV2": [
@@ -33,13 +33,14 @@ TABLE: Table = {
         must("out_scale", "not be 0", lambda out_scale: out_scale != 0),
     ],
     "RaggedCross": [
+        typed("ragged_row_splits", "out_row_splits_type"),
         must(
             "sparse_indices",
             "have a row of two for each of the 'sparse_values'",
             lambda shape_of_sparse_indices, shape_of_sparse_values: (
                 shape_of_sparse_indices == (*shape_of_sparse_values, 2)
             ),
-        )
+        ),
     ],
     "RaggedGather": [
         must(
