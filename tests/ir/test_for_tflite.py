@@ -105,6 +105,11 @@ CASES = {
         for name in ("Asinh", "Atan", "Erf", "Erfc")
     },
     "Acosh": (tf.acosh, np.append(1 + SIZES[SIZES < 1e38], np.inf)),
+    "Softplus": (tf.nn.softplus, np.append(EXPONENTS, 200)),
+    "Expm1": (tf.math.expm1, EXPONENTS[:-5]),
+    "Log1p": (tf.math.log1p, ANY[ANY > -1]),
+    "IsInf": (tf.math.is_inf, ANY),
+    "Xlog1py": (lambda x: tf.math.xlog1py(tf.floor(x), x), SIZES[SIZES < 1e30]),
     "Cosh": (tf.cosh, EXPONENTS),
     "Sinh": (tf.sinh, EXPONENTS),
     "Tan": (tf.tan, np.linspace(-1e4, 1e4, 40001)),

@@ -10,8 +10,9 @@ from tests.ir.test_rewrite import captured, op_types, run
 from tests.support import python
 from tfops import Model, ir
 from tfops.ir import passes
+from tfops.runtime import packages
 from tfops.runtime.registry import describe
-from tfops.schema.traits import _STOCK_OPS
+from tfops.schema.traits import stock_traits
 
 raw = tf.raw_ops
 
@@ -93,18 +94,40 @@ def test_a_converters_residual_network_loses_its_transposes_and_its_batch_norms(
     np.testing.assert_allclose(run(after, x), run(before, x), 1e-4, 1e-4)
 
 
-@pytest.mark.parametrize("op_type", _STOCK_OPS[ir.Trait.ELEMENTWISE].replace("*", "I0").split())
+ELEMENTWISE = [
+    op_type
+    for op_type in packages.op_types()
+    if ir.Trait.ELEMENTWISE in stock_traits(op_type) and hasattr(raw, op_type)
+]
+WORDS = np.array([["12", "7", " 3"], ["40", "5", "68"]], object)
+OPERANDS = {
+    "DataFormatDimMap": np.int32([[0, 1, 2], [3, 1, 0]]),
+    "DecodeBase64": WORDS[:, :1] + np.array(["AA", "BB", "CC"], object),
+    "DecodeJSONExample": '{"features": {"feature": {"' + WORDS + '": {}}}}',
+    "UnicodeScript": np.int32([[65, 945, 1040], [48, 1488, 66]]),
+}
+ATTRS = {
+    "DstT": tf.float64, "shape": None, "boundaries": [0.1, 0.2], "message": "", "pattern": "1",
+    "rewrite": "9", "num_buckets": 99, "key": [1, 2], "input_encoding": "UTF-8",
+    "output_encoding": "UTF-8",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("op_type", ELEMENTWISE)
 def test_an_elementwise_op_commutes_with_a_transpose(op_type):
     signature, x = describe(op_type).signature, np.abs(normal(2, 3)) / 4
-    x = {"LogicalNot": x > 0.1, "Invert": (x * 99).astype("i")}.get(op_type, x)
+    is_integer = op_type in ("Invert", "PopulationCount")
+    x = x > 0.1 if op_type == "LogicalNot" else (x * 99).astype("i") if is_integer else x
     x = x + 1j * x**2 if op_type in ("Angle", "ComplexAbs", "Conj", "Imag", "Real") else x
-    attrs = {"DstT": tf.float64} if op_type == "Cast" else {}
+    x = OPERANDS.get(op_type, WORDS if signature.inputs[0].dtype is tf.string else x)
+    attrs = {name: ATTRS[name] for name in signature.passed_attrs if name in ATTRS}
 
     def apply(y):
         given = {arg.name: [y, y] if arg.is_list else y for arg in signature.inputs}
         return getattr(raw, op_type)(**given, **attrs).numpy()
 
-    np.testing.assert_allclose(apply(x.T), apply(x).T, 1e-5)
+    found, expected = apply(x.T), apply(x).T
+    assert (found == expected).all() or np.allclose(found, expected, 1e-5, 0, equal_nan=True)
 
 
 def spatial(layout, *sizes):

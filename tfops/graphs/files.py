@@ -11,6 +11,10 @@ from pathlib import Path
 
 def replace(path: str | os.PathLike[str], chunks: Iterable[bytes]) -> None:
     """The file is written beside its place and then moved there."""
+    if Path(path).exists() and not Path(path).is_file():  # such as /dev/stdout
+        with open(path, "wb") as stream:
+            stream.writelines(chunks)
+        return
     target = Path(path).resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import tensorflow as tf
@@ -19,6 +20,7 @@ from tfops.schema.traits import Trait
 # A call stays a call if it or its function has one of these: XLA, TensorFlow Lite or the choice of
 # an implementation goes by them.
 _KEEP_WHOLE = ("_noinline", "_XlaMustCompile", "_implements", GROUP_ATTR)
+_MOST_COPIED = 256  # elements of a constant that each call gets a copy of
 
 
 def inline(nodes: Nodes, library: Library) -> Nodes:
@@ -62,12 +64,14 @@ class _Inliner:
         result: Nodes = {}
         taken, is_strict = set(nodes), _has_old_control_flow(nodes)
         acting: set[str] = set()  # the nodes that have a side effect, or come after one
+        weights: dict[int, str] = {}  # the node that holds each large constant of a function
         for name, node in nodes.items():
             found = [(name, node)]
             if name in calls:
                 depended_on = self._depended_on(node, calls[name], acting)
                 call = node._replace(controls=node.controls + depended_on * (not is_strict))
                 found = list(self._expanded(name, call, calls[name], taken, is_strict))
+                found = found if is_strict else [_shared(*each, weights) for each in found]
             for own, each in found:
                 result[own] = each
                 if has_effect(each.proto.op, self._library) or not acting.isdisjoint(each.needs):
@@ -149,6 +153,19 @@ class _Inliner:
         return body.effects + [
             n for n in loose if is_marked_stateful([body.nodes[n]], self._library)
         ]
+
+
+def _shared(name: str, node: Node, weights: dict[int, str]) -> tuple[str, Node]:
+    """A function that is called again reads its large constants from the first call's nodes."""
+    if not describe(node.proto.op).has(Trait.CONSTANT):
+        return name, node
+    value = node.proto.attr["value"].tensor
+    if math.prod(dim.size for dim in value.tensor_shape.dim) <= _MOST_COPIED:
+        return name, node
+    first = weights.setdefault(id(node.proto), name)
+    if first == name:
+        return name, node._replace(controls=[])
+    return name, graph_defs.passing_on([(first, 0)], [value.dtype], node.controls)
 
 
 def _function_of(call: NodeDef) -> str:

@@ -14,7 +14,7 @@ from tfops.runtime.registry import describe
 from tfops.runtime.tf import op_registry
 from tfops.schema import text
 from tfops.schema.protos import GraphDef, KernelDef, NodeDef
-from tfops.schema.traits import Trait
+from tfops.schema.traits import OUTSIDE, Trait
 
 _XLA = "XLA_CPU_JIT"
 # XLA takes these as arguments, or makes loops and branches of them.
@@ -30,7 +30,8 @@ def nodes_without_kernel(graph: graph_defs.GraphSource, device: str = "gpu") -> 
     Args:
         graph: A `tf.Graph`, a GraphDef or a GraphIr.
         device: "cpu" or "gpu", which need not be present; "xla"; or "tflite" for the built-in ops
-            of TensorFlow Lite, which takes a trial conversion.
+            of TensorFlow Lite, which takes a trial conversion. A graph with nodes that touch files
+            gets none, and only those are listed.
 
     Raises:
         DeviceError: This TensorFlow was built for the CPU alone, and so knows no GPU kernels.
@@ -40,7 +41,9 @@ def nodes_without_kernel(graph: graph_defs.GraphSource, device: str = "gpu") -> 
     except ArgumentTypeError as error:
         raise error.within("nodes_without_kernel") from None
     if device == "tflite":
-        return lite.refused_nodes(graph_def)
+        # The converter runs what depends only on constants, so such a node must not reach it.
+        harmful = [name for name, node in all_nodes(graph_def) if describe(node.op).has(*OUTSIDE)]
+        return harmful or lite.refused_nodes(graph_def)
     if device == "xla":
         _register_xla_kernels()
     device_type = _XLA if device == "xla" else devices.parse_device(device).device_type

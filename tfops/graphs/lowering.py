@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping, MutableSequence, Sequence
 import tensorflow as tf
 
 from tfops.errors import ArgumentTypeError, Error, GraphError
-from tfops.graphs import graph_defs, undefined_ops
+from tfops.graphs import graph_defs, kernels, undefined_ops
 from tfops.graphs.library import Library
 from tfops.runtime.calls.build import build
 from tfops.runtime.calls.sources import placeholder
 from tfops.runtime.insts.inst import outputs_of, signature_of
 from tfops.runtime.insts.wrapping import class_for
 from tfops.runtime.registry import describe
-from tfops.schema.protos import FunctionDef, GraphDef, NodeDef, TensorShapeProto
+from tfops.schema.protos import FunctionDef, GraphDef, NodeDef, OpDef, TensorShapeProto
 from tfops.schema.signature import AttrReader, Signature
 from tfops.schema.traits import Trait
 from tfops.types import Tensors
@@ -35,12 +35,43 @@ def lower(graph_def: GraphDef) -> GraphDef:
     return result
 
 
-def lower_in_place(graph_def: GraphDef, stand_in: StandIn | None = None) -> None:
+def _has_no_kernel(op_type: str) -> bool:
+    return describe(op_type).must_lower
+
+
+def lower_in_place(
+    graph_def: GraphDef,
+    stand_in: StandIn | None = None,
+    is_wanted: Callable[[str], bool] = _has_no_kernel,
+) -> None:
     """`stand_in` is for a caller who knows more of the top-level tensors than the nodes say."""
-    _Body(graph_def.node, graph_def, stand_in).lower()
+    _Body(graph_def.node, graph_def, (), stand_in).lower(is_wanted)
+    _lower_functions(graph_def, (), is_wanted)
+
+
+def lower_undefined_in_functions(graph_def: GraphDef, definitions: Sequence[OpDef]) -> None:
+    """A function cannot be read while it has an op with no definition in this process.
+
+    `definitions` are those of a model's file. Their defaults go onto every node of such an op.
+    """
+
+    def is_wanted(op_type: str) -> bool:
+        return describe(op_type).must_lower and not describe(op_type).signature
+
+    wanted = {each.name: each for each in definitions if is_wanted(each.name)}
+    for _, node in kernels.all_nodes(graph_def) if wanted else ():
+        for attr in wanted[node.op].attr if node.op in wanted else ():
+            if attr.name not in node.attr and attr.HasField("default_value"):
+                node.attr[attr.name].CopyFrom(attr.default_value)
+    _lower_functions(graph_def, definitions, is_wanted)
+
+
+def _lower_functions(
+    graph_def: GraphDef, definitions: Sequence[OpDef], is_wanted: Callable[[str], bool]
+) -> None:
     done = 0
     while done < len(graph_def.library.function):  # lowering a loop or a branch adds functions
-        _FunctionBody(graph_def.library.function[done], graph_def).lower()
+        _FunctionBody(graph_def.library.function[done], graph_def, definitions).lower(is_wanted)
         done += 1
 
 
@@ -48,8 +79,13 @@ class _Body:
     """The nodes of a graph. Each lowering is built in a scratch graph, then copied in."""
 
     def __init__(
-        self, nodes: MutableSequence[NodeDef], graph_def: GraphDef, stand_in: StandIn | None = None
+        self,
+        nodes: MutableSequence[NodeDef],
+        graph_def: GraphDef,
+        definitions: Sequence[OpDef],
+        stand_in: StandIn | None = None,
     ) -> None:
+        self._definitions = definitions
         self._stand_in = stand_in or self._placeholder
         self._nodes = nodes
         self._by_name = {node.name: node for node in nodes}
@@ -59,11 +95,11 @@ class _Body:
         # What is known of the outputs of the nodes that are lowered so far.
         self._lowered: dict[str, tf.Tensor] = {}
 
-    def lower(self) -> None:
-        todo = [node for node in self._nodes if describe(node.op).must_lower]
+    def lower(self, is_wanted: Callable[[str], bool]) -> None:
+        todo = [node for node in self._nodes if is_wanted(node.op)]
         if not todo:
             return
-        self._library = Library(self._graph_def.library.function)
+        self._library = Library(self._graph_def.library.function, self._definitions)
         self._has_old_loop = any(describe(node.op).has(Trait.ENTER) for node in self._nodes)
         scratch = tf.Graph()
         for name in self._taken:
@@ -91,7 +127,7 @@ class _Body:
         """Returns the node's inputs by their stand-ins' names, and the span of the new nodes."""
         data = [name for name in node.input if not name.startswith("^")]
         cls = class_for(node.op)
-        signature = signature_of(cls) if cls else None
+        signature = signature_of(cls) if cls else self._library.signature(node.op)
         try:
             dtypes = self._input_dtypes(node, data, signature)
             stand_ins = list(map(self._stand_in, data, dtypes))
@@ -196,15 +232,17 @@ class _Body:
 class _FunctionBody(_Body):
     """The nodes of a function, where a tensor is `node:argument:index`."""
 
-    def __init__(self, function: FunctionDef, graph_def: GraphDef) -> None:
-        super().__init__(function.node_def, graph_def)
+    def __init__(
+        self, function: FunctionDef, graph_def: GraphDef, definitions: Sequence[OpDef]
+    ) -> None:
+        super().__init__(function.node_def, graph_def, definitions)
         self._function = function
         self._arguments = {arg.name: arg.type for arg in function.signature.input_arg}
         self._taken += self._arguments
         self._moved: dict[str, str] = {}
 
-    def lower(self) -> None:
-        super().lower()
+    def lower(self, is_wanted: Callable[[str], bool]) -> None:
+        super().lower(is_wanted)
         if not self._moved:
             return
         for node in self._nodes:

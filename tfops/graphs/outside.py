@@ -13,9 +13,12 @@ from tfops.graphs.graph_defs import Edge, Node, Nodes
 from tfops.graphs.library import Library
 from tfops.runtime.registry import describe
 from tfops.schema.protos import GraphDef, NodeDef
-from tfops.schema.traits import PATH_ATTRS, Trait
+from tfops.schema.traits import OUTSIDE, PATH_ATTRS, Trait
 
 HARMFUL = (Trait.WRITES_FILES, Trait.USES_NETWORK, Trait.ENDS_PROCESS)
+ALLOW_IO = "--allow-io (in Python, allow_io=True)"
+
+_ADDRESS = r"^[a-zA-Z][0-9a-zA-Z.]*://"  # as TensorFlow's file systems parse one, such as gs://
 
 
 def does(node: NodeDef, *traits: Trait) -> bool:
@@ -35,16 +38,16 @@ def harmful_nodes(graph_def: GraphDef) -> list[str]:
 
 
 def made_harmless(graph_def: GraphDef) -> GraphDef:
-    """Returns the graph without the effects of its `harmful_nodes`.
+    """Returns the graph without the effects of its `harmful_nodes`, and reading only local files.
 
     Raises:
         GraphError: One of them computes a value that the graph needs.
     """
-    if not harmful_nodes(graph_def):
+    if not any(does(node, *OUTSIDE) for _, node in kernels.all_nodes(graph_def)):
         return graph_def
     library = Library.of(graph_def.library)
     for name, function in library.functions.items():
-        if any(does(node, *HARMFUL) for node in function.node_def):
+        if any(does(node, *OUTSIDE) for node in function.node_def):
             body = library.body(name)
             body = body._replace(nodes=_harmless(body.nodes, body.results, library))
             library.functions[name] = library.definition(function, body)
@@ -70,7 +73,42 @@ def _harmless(nodes: Nodes, results: Iterable[Edge], library: Library) -> Nodes:
             return graph_defs.new_node("NoOp", [], node.needs)
         raise GraphError(
             f"{name!r} ({node.proto.op}) writes files or opens sockets, and the model needs its "
-            "result; if you trust the model, pass --allow-io"
+            f"result; if you trust the model, pass {ALLOW_IO}"
         )
 
-    return {n: stand_in(n, x) if does(x.proto, *HARMFUL) else x for n, x in nodes.items()}
+    result: Nodes = {}
+    for name, node in nodes.items():
+        if does(node.proto, *HARMFUL):
+            result[name] = stand_in(name, node)
+        elif does(node.proto, Trait.READS_FILES):
+            result |= _reading_locally(name, node, nodes, library)
+        else:
+            result[name] = node
+    return result
+
+
+def _reading_locally(name: str, node: Node, nodes: Nodes, library: Library) -> Nodes:
+    """A path that is an address could carry a file's content away, so it is made one that fails."""
+    signature = library.signature(node.proto.op)
+    assert signature is not None
+    is_by_attr = node.proto.op in PATH_ATTRS
+    dtypes = signature.inputs.flat_dtypes(signature.attr_reader(node.proto.attr))
+    paths = [slot for slot, dtype in enumerate(dtypes) if dtype == tf.string and not is_by_attr]
+    has_address = any(re.match(_ADDRESS.encode(), value.s) for value in node.proto.attr.values())
+    takes_queue = "queue_handle" in (arg.name for arg in signature.inputs)
+    if has_address or takes_queue:
+        raise GraphError(
+            f"{name!r} ({node.proto.op}) may read from the network; if you trust the model, "
+            f"pass {ALLOW_IO}"
+        )
+    spans = signature.inputs.spans(signature.attr_reader(node.proto.attr))
+    handles = {slot for arg in signature.inputs if arg.is_ref for slot in spans[arg.name]}
+    added: Nodes = {}
+    inputs = list(node.inputs)
+    for slot in (each for each in paths if each not in handles):
+        own = editing.free_name(f"{name}/local_{slot}", nodes)
+        refusal = rf"{ALLOW_IO} is needed to read \0".encode()
+        attrs = {"pattern": {"s": _ADDRESS.encode()}, "rewrite": {"s": refusal}}
+        added[own] = graph_defs.new_node("StaticRegexReplace", [inputs[slot]], [], **attrs)
+        inputs[slot] = own, 0
+    return added | {name: node._replace(inputs=inputs)}

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tfops.graphs.graph_defs import Edge, Node
-from tfops.runtime.lowering.tags import ATTR, INPUTS, OP, OUTPUTS, scope_of
+from tfops.runtime.lowering.tags import ATTR, INPUTS, OP, OUTPUTS, SPLIT_ATTRS, scope_of
 from tfops.schema.protos import AttrValue
 
 
@@ -27,11 +27,12 @@ class Tag(NamedTuple):
         inputs, outputs = (attrs.get(key, AttrValue()).list.i for key in (INPUTS, OUTPUTS))
         if not all(0 <= slot < len(node.inputs) for slot in inputs):
             return None
+        own = {key.removeprefix(ATTR): attrs[key] for key in attrs if key.startswith(ATTR)}
         return cls(
             attrs[OP].list.s[0].decode(errors="replace"),
             [node.inputs[slot] for slot in inputs],
             list(outputs),
-            {key.removeprefix(ATTR): attrs[key] for key in attrs if key.startswith(ATTR)},
+            {new: own[old] for new, old in SPLIT_ATTRS.items() if old in own} | own,
         )
 
 

@@ -203,6 +203,13 @@ class GraphIr(GraphData):
             return everywhere.apply(self, lambda each, _: cleanup.merge_equal(each))
         return cleanup.merge_equal(self)
 
+    def infer_shapes(self) -> Self:
+        """Returns a copy whose shapes are inferred again from the whole graph.
+
+        A change infers them node by node, which tells less of what a TensorFlow 1 loop carries.
+        """
+        return round_trip.inferred_again(self)
+
     def inline_calls(self) -> Self:
         """Returns a copy whose calls are replaced by their nodes, as `passes.inline` describes."""
         return round_trip.with_calls_inlined(self)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 from collections.abc import Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -99,6 +100,19 @@ class TensorIr(Operators[Any]):
         reason = "" if self.shape is not None else "an input's rank is not known"
         besides = self.variable_shape, self.provisos, self.inside
         return SymTensor(self.shape, self.values, reason, *besides)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, TensorIr):
+            return (self.id, self.shape, self.dtype) == (other.id, other.shape, other.dtype)
+        is_data = isinstance(other, numbers.Number | np.ndarray | np.generic | tf.Tensor)
+        if is_data and rule_scope.get(None) is not None:
+            raise ArgumentTypeError(
+                f"to compare the values of {self!r}, use ops.equal or ops.not_equal"
+            )
+        return NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self.id)
 
     def get_shape(self) -> tf.TensorShape:
         """Returns the static shape, as that method of a `tf.Tensor` does."""

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 from tfops.shapes import expr
 from tfops.shapes.errors import ErrorKind, InferShapesError
 from tfops.shapes.expr import Size, SymExpr
+from tfops.shapes.overflow import Magnitudes
 
 Relation: TypeAlias = Literal["equals", "at_least", "multiple_of", "broadcasts_with"]
 
@@ -57,6 +58,7 @@ class SymbolGen:
         self.count = 0
         self._prefix = prefix
         self._sizes: set[Size] = set()
+        self.magnitudes = Magnitudes()
 
     def fresh(self) -> SymExpr:
         """Returns a new symbol, for a size that only a run can tell."""

@@ -10,7 +10,7 @@ import numpy as np
 from tfops.shapes import expr
 from tfops.shapes.conditions import Condition, SymbolGen
 from tfops.shapes.errors import CannotInferError, ErrorKind, InferShapesError
-from tfops.shapes.expr import Size
+from tfops.shapes.expr import Size, SymExpr
 from tfops.shapes.tensor import MAX_VALUES, StaticShape, SymShape, SymTensor
 
 
@@ -50,6 +50,19 @@ class Op:
         """The result is right only where the size is at least this."""
         if not self.gen.is_size(size - least):
             self.provisos |= {Condition(size, "at_least", least)}
+
+    def unless_overflowing(self, result: SymTensor, dtype_attr: str = "T") -> SymTensor:
+        """The result's values are right only where they fit their dtype. Returns the result."""
+        if (dtype := self.attrs.get(dtype_attr)) is None:  # the op is one of logic
+            return result
+        most = 2**63 - 1 if dtype.name == "int64" else 2**31 - 1
+        for value in result.values or ():
+            if isinstance(value, SymExpr):
+                if self.gen.magnitudes.highest(value) > most:
+                    self.provisos |= {Condition(most, "at_least", value)}
+                if self.gen.magnitudes.highest(-value) > most:
+                    self.provisos |= {Condition(value, "at_least", -most - 1)}
+        return result
 
     # Shapes.
 

@@ -6,6 +6,8 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
+import tensorflow as tf
+
 from tfops import autograph
 from tfops.errors import ArgumentTypeError, ArgumentValueError, Error
 from tfops.graphs import elements, graph_defs
@@ -16,11 +18,12 @@ from tfops.runtime.registry import describe
 from tfops.schema import kinds, text
 from tfops.schema.protos import GraphDef
 from tfops.schema.traits import Trait
+from tfops.shapes import records
 from tfops.shapes.conditions import Condition, SymbolGen
 from tfops.shapes.errors import ErrorKind, InferShapesError
 from tfops.shapes.expr import Size
 from tfops.shapes.tensor import StaticShape, SymTensor
-from tfops.shapes.walker import Walker, recorded_shapes
+from tfops.shapes.walker import Walker
 
 InputShapes: TypeAlias = Mapping[Any, Sequence[Size | str | None] | SymTensor]
 
@@ -74,18 +77,38 @@ def infer(graph: GraphSource, inputs: InputShapes | None = None) -> GraphShapes:
     """
     graph_def = graph_defs.graph_def_of(graph)
     nodes = graph_defs.read_nodes(graph_def.node)
-    walker = Walker(Library(graph_def.library.function), SymbolGen())
-    given = starting_points(nodes, inputs or {}, walker, graph_def.versions.producer)
-    return GraphShapes(walker.walk(nodes, given), walker.sym_gen.conditions)
+    library = Library(graph_def.library.function)
+    found, walker = walked(graph_def, nodes, library, inputs or {}, strict=True)
+    return GraphShapes(found, walker.sym_gen.conditions)
 
 
 def lenient_shapes(
     graph_def: GraphDef, nodes: Mapping[str, Node], library: Library
 ) -> dict[str, list[SymTensor]]:
     """The outputs of each node, which are unknown for one that cannot run."""
+    return walked(graph_def, nodes, library, {}, strict=False)[0]
+
+
+def walked(
+    graph_def: GraphDef,
+    nodes: Mapping[str, Node],
+    library: Library,
+    inputs: InputShapes,
+    strict: bool,
+) -> tuple[dict[str, list[SymTensor]], Walker]:
+    """If a recorded shape proves stale, it starts again, since it may have believed others."""
     walker = Walker(library, SymbolGen())
-    given = starting_points(nodes, {}, walker, graph_def.versions.producer)
-    return walker.walk(nodes, given, strict=False)
+    while True:
+        doubted = walker.doubts_records
+        given = starting_points(nodes, inputs, walker, graph_def.versions.producer)
+        try:
+            found = walker.walk(nodes, given, strict)
+        except InferShapesError:
+            if walker.doubts_records == doubted:
+                raise
+        if walker.doubts_records == doubted:
+            return found, walker
+        walker = Walker(library, SymbolGen(), doubts_records=True)
 
 
 def starting_points(
@@ -128,12 +151,13 @@ def _declared(node: Node, producer: int) -> SymTensor:
     shape: StaticShape = (
         kinds.check_shape(proto.attr["shape"].shape) if "shape" in proto.attr else None
     )
-    # With a default, the recorded shape is the default's, which a feed need not have.
-    op = describe(proto.op)
-    if shape == () and op.has(Trait.OLD_SHAPE_ATTR) and producer < 22:
-        shape = None
-    if not op.has(Trait.HAS_DEFAULT):
-        shape = next((s for s in recorded_shapes(proto.attr) if s is not None), shape)
+    # An import merges the recorded shape in, and a session then holds the feeds to both.
+    [recorded, *_] = [*records.recorded_shapes(proto.attr), None]
+    is_old = describe(proto.op).has(Trait.OLD_SHAPE_ATTR) and producer < 22
+    if shape is None or (shape == () and (is_old or recorded)):
+        shape = recorded
+    elif recorded is not None and tf.TensorShape(shape).is_compatible_with(recorded):
+        shape = tuple(tf.TensorShape(shape).merge_with(recorded).as_list())
     if shape is None:
         return SymTensor.unknown(f"the placeholder {proto.name!r} has no rank")
     texts = proto.attr[DIM_NAMES_ATTR].list.s if DIM_NAMES_ATTR in proto.attr else []

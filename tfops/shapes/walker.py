@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfops.errors import DTypeError, Error, GraphError
-from tfops.graphs import frames
+from tfops.graphs import frames, tensor_arrays
 from tfops.graphs.graph_defs import Edge, Node
 from tfops.graphs.library import Library
 from tfops.graphs.tagged import Tag, lowered_parts
@@ -19,12 +19,13 @@ from tfops.schema import kinds
 from tfops.schema.protos import AttrValue, TensorProto
 from tfops.schema.signature import Signature
 from tfops.schema.traits import Trait
-from tfops.shapes import floats
+from tfops.shapes import floats, records
 from tfops.shapes.calls import Calls
 from tfops.shapes.conditions import SymbolGen
 from tfops.shapes.context import Op
 from tfops.shapes.errors import CannotInferError, ErrorKind, InferShapesError
 from tfops.shapes.inside import Floats
+from tfops.shapes.records import recorded_shapes
 from tfops.shapes.rule import is_stock, rule_for, sees_inside
 from tfops.shapes.rules.control import settle
 from tfops.shapes.static import StaticShapes
@@ -42,7 +43,10 @@ _NOT_YET = SymTensor.unknown("it comes from a later turn of a loop")
 
 
 class Walker:
-    def __init__(self, library: Library, sym_gen: SymbolGen) -> None:
+    def __init__(self, library: Library, sym_gen: SymbolGen, doubts_records: bool = False) -> None:
+        """If it `doubts_records`, it takes only ranks from them."""
+        self.doubts_records = doubts_records
+        self.calls: dict[str, list[Sequence[SymTensor]]] = {}  # the inputs of each function
         self.library = library
         self.sym_gen = sym_gen
         self._static = StaticShapes()
@@ -61,6 +65,7 @@ class Walker:
         conditions = self.sym_gen.conditions
         counts = self.output_counts(nodes)
         found: dict[str, list[SymTensor]] = {}
+        unfollowed = tensor_arrays.off_flow(nodes)
 
         def at(edge: Edge) -> SymTensor:
             return found[edge[0]][edge[1]] if edge[0] in found else _NOT_YET
@@ -104,6 +109,8 @@ class Walker:
                     op_type = tags[name].op_type if name in tags else node.proto.op
                     raise error.within(f"node {name!r} ({op_type})") from None
                 outputs = [SymTensor.unknown(str(error))] * counts[name]
+            if name in unfollowed:
+                outputs = list(map(_outside, outputs))
             if len(conditions) > stated:
                 new = [] if is_dropped else conditions[stated:]
                 conditions[stated:] = [dataclasses.replace(c, node=name) for c in new]
@@ -165,10 +172,16 @@ class Walker:
             self._trusts_records &= recorded_shapes(attrs) in ([], found)
         elif any(output.shape is None or None in (output.static_shape or ()) for output in outputs):
             static = recorded_shapes(attrs) if self._trusts_records else []
-            if len(static) != count and signature and not is_call and outputs[0].shape is None:
-                calls = rule and signature.function_attrs
-                static = [] if calls else self._static.of(signature, attrs, inputs) or []
+            self.doubts_records |= any(map(records.narrows, static, outputs))
+            is_doubted = self.doubts_records or any(records.is_doubtful(x, inputs) for x in static)
+            is_doubted = is_doubted and not records.reads_variable(op_type)
+            is_open = outputs[0].shape is None and (is_doubted or len(static) != count)
+            if is_open and signature and not (is_call or (rule and signature.function_attrs)):
+                inferred = self._static.of(signature, attrs, inputs)
+                if inferred and len(inferred) == count:
+                    outputs = list(map(self.refine, outputs, inferred))
             if len(static) == count:
+                static = list(map(records.ranks_only, static)) if is_doubted else static
                 outputs = list(map(self.refine, outputs, static))
         if provisos := join_provisos(x.provisos for x in inputs):
             self.sym_gen.qualify(stated, provisos)
@@ -191,6 +204,10 @@ class Walker:
             nodes, arguments, results, _ = self.library.body(name)
             if len(arguments) != len(inputs):
                 raise GraphError(f"{name!r} takes {len(arguments)} inputs, got {len(inputs)}")
+            self.calls.setdefault(name, []).append(inputs)
+            for slot, x in enumerate(inputs):
+                record = records.argument_shape(self.library.functions[name], slot)
+                self.doubts_records |= records.narrows(record, x)
             found = self.walk(nodes, {(a, 0): x for a, x in zip(arguments, inputs, strict=True)})
             return [found[source][index] for source, index in results]
         except GraphError as error:
@@ -292,12 +309,3 @@ def _tensor(proto: TensorProto) -> SymTensor:
     if proto.dtype not in _FOLLOWED or tensor.array() is None:
         return tensor
     return SymTensor(tensor.shape, tuple(map(int, tf.make_ndarray(proto).flat)))
-
-
-def recorded_shapes(attrs: Mapping[str, AttrValue]) -> list[StaticShape]:
-    """What TensorFlow knew when it wrote the node, `set_shape` included."""
-    shapes = attrs["_output_shapes"].list.shape if "_output_shapes" in attrs else ()
-    return [
-        None if shape.unknown_rank else tuple(d.size if d.size >= 0 else None for d in shape.dim)
-        for shape in shapes
-    ]

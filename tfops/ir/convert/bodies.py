@@ -16,8 +16,9 @@ from tfops.ir.convert import capture, round_trip
 from tfops.ir.nodes import FunctionIr, GraphData, OutputIr, functions_of, index_of
 from tfops.runtime.registry import describe
 from tfops.schema.dtypes import names
-from tfops.schema.protos import AttrValue, FunctionDef, GraphDef
+from tfops.schema.protos import FunctionDef, GraphDef
 from tfops.schema.traits import Trait
+from tfops.shapes.records import argument_shape
 
 G = TypeVar("G", bound=GraphData)
 
@@ -40,13 +41,8 @@ def as_graph(cls: type[G], name: str, library: Library, version: int) -> G:
 
 
 def _argument_shape(function: FunctionDef, slot: int) -> tf.TensorShape:
-    own = function.arg_attr[slot].attr if slot in function.arg_attr else {}
-    noted = [
-        *own.get("_output_shapes", AttrValue()).list.shape,
-        *function.attr.get("_input_shapes", AttrValue()).list.shape[slot : slot + 1],
-    ]
     is_handle = function.signature.input_arg[slot].type == tf.resource  # then it is its variable's
-    return tf.TensorShape(noted[0] if noted and not is_handle else None)
+    return tf.TensorShape(None if is_handle else argument_shape(function, slot))
 
 
 def with_bodies(graph: GraphData, bodies: Mapping[str, GraphData]) -> tuple[FunctionIr, ...]:

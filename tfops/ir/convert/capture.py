@@ -20,9 +20,10 @@ from tfops.ir.records import OpaqueOpIr, OpIr, Record
 from tfops.ir.tensors import ConstantIr, TensorIr
 from tfops.runtime.lowering import tags
 from tfops.runtime.registry import describe
-from tfops.schema.protos import AttrValue, GraphDef
+from tfops.schema.protos import AttrValue, GraphDef, NodeDef
 from tfops.schema.traits import Trait
-from tfops.shapes.graph import lenient_shapes
+from tfops.shapes.graph import walked
+from tfops.shapes.records import open_functions, opened_node
 
 
 def capture(source: GraphSource, outputs: Iterable[Any] | None) -> tuple[Any, ...]:
@@ -79,13 +80,19 @@ class _Capture:
         self._graph_def = graph_def
         self._nodes = nodes = graph_defs.read_nodes(graph_def.node)
         self.library = Library.of(graph_def.library)
-        self._shapes = lenient_shapes(graph_def, nodes, self.library)
+        self._shapes, self._walker = walked(graph_def, nodes, self.library, {}, strict=False)
         self._tensors: dict[Edge, TensorIr] = {}
         self._ids = itertools.count()
         self._tags = {name: tag for name, node in nodes.items() if (tag := self._lowered(node))}
         self._parts = lowered_parts(nodes, self._tags)
 
     def fields(self, wanted: Sequence[str] | None, is_whole: bool = False) -> tuple[Any, ...]:
+        if self._walker.doubts_records:  # a body is read by itself, with what its records say
+            open_functions(self.library, self._walker.calls)
+            self._nodes = {
+                name: node._replace(proto=opened_node(node.proto))
+                for name, node in self._nodes.items()
+            }
         edges, targets = self._fetches(wanted or ())
         self._untag_shared_effects()
         nodes = self._logical_nodes()
@@ -227,7 +234,7 @@ class _Capture:
             extra = [key for key in extra if key[0] == "_" and not tags.is_tag_attr(key)]
         else:
             cls = None if proto.op in self.library.functions else describe(proto.op).record
-            operation = _record(cls, proto.attr, inputs, outputs)
+            operation = _record(cls, _declaring(proto, outputs), inputs, outputs)
             if isinstance(operation, Record):
                 extra = [key for key in extra if key not in records.attrs_of(operation)]
             else:
@@ -238,6 +245,13 @@ class _Capture:
                 extra = [key for key in extra if key[0] == "_"]
         others = attr_values.raw_attrs((key, proto.attr[key]) for key in extra)
         return NodeIr(name, proto.device, tuple(node.controls), operation, others)
+
+
+def _declaring(node: NodeDef, outputs: Sequence[TensorIr]) -> Mapping[str, AttrValue]:
+    """Its attrs. A placeholder declares a shape that was only recorded, so that it is enforced."""
+    if not describe(node.op).has(Trait.PLACEHOLDER) or outputs[0].shape is None:
+        return node.attr  # type: ignore[no-any-return]
+    return {**node.attr, "shape": AttrValue(shape=outputs[0].get_shape().as_proto())}
 
 
 def _record(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfops.ir import Editor, NodeIr, Pass, TensorIr, Trait
-from tfops.ir.passes import constants
+from tfops.ir.passes import constants, sharing
 from tfops.types import Array
 
 # For each op whose second input is its weights: their axes that make the result's channels.
@@ -29,21 +29,40 @@ class _Affine(NamedTuple):
     shift: Array | float = 0.0
 
 
+class _Tail(NamedTuple):
+    """A product and the nodes after it, with the weights and the bias that do the same."""
+
+    chain: list[NodeIr]
+    scale: Array  # which broadcasts against the weights
+    weights: Array
+    shift: Array
+    is_plain_add: bool
+
+
 @Pass
 def fold_batch_norms(editor: Editor) -> None:
     """Moves scaling and shifting by channel into the weights and the bias before it.
 
     That covers fused batch norms, unless they are training, and those written as arithmetic.
+    Weights that several nodes share are scaled only if all of those scale them alike.
     """
     constants.fold(editor)
+    kernels: dict[TensorIr, TensorIr] = {}  # the scaled form of each shared weight
     for node in editor.nodes():
-        if node.op_type in _CHANNEL_AXES and node.outputs[0].dtype.is_floating:
-            weights = editor.constant_ir(node.inputs[1]) if editor.may_change(node) else None
-            axes = _CHANNEL_AXES[node.op_type]
-            is_product = axes == (1,)
-            if weights is not None and not (is_product and len(weights.shape) != 2):
-                is_turned = editor.attr(node, "transpose_b") or editor.attr(node, "adj_y")
-                _fold_into(editor, node, weights.numpy(), (0,) if is_turned else axes)
+        if (tail := _tail_of(editor, node)) is None:
+            continue
+        weight = editor.origin(node.inputs[1])
+        is_shared = weight in kernels or sharing.is_shared_weight(editor, weight)
+        if not is_shared or not (tail.scale != 1).any():
+            _fold(editor, tail, None)
+        elif weight in kernels or _is_scaled_alike(editor, weight, tail):
+            kernels[weight] = _fold(editor, tail, kernels.get(weight))
+
+
+def _is_scaled_alike(editor: Editor, weight: TensorIr, tail: _Tail) -> bool:
+    """Whether one scaled copy can take the weight's place for all its readers."""
+    tails = [_tail_of(editor, each) for each in sharing.readers(editor, weight) or ()]
+    return bool(tails) and all(each and np.array_equal(each.scale, tail.scale) for each in tails)
 
 
 def _is_channels_first(node: NodeIr) -> bool:
@@ -54,11 +73,21 @@ def _rearranges(editor: Editor, node: NodeIr) -> bool:
     return editor.has(node, Trait.RESHAPES) or node.op_type == "BatchToSpaceND"
 
 
-def _fold_into(editor: Editor, linear: NodeIr, weights: Array, axes: tuple[int, ...]) -> None:
+def _tail_of(editor: Editor, linear: NodeIr) -> _Tail | None:
+    """None unless the node has constant weights, and something after it can move into them."""
+    if linear.op_type not in _CHANNEL_AXES or not linear.outputs[0].dtype.is_floating:
+        return None
+    stored = editor.constant_ir(linear.inputs[1]) if editor.may_change(linear) else None
+    axes = _CHANNEL_AXES[linear.op_type]
+    if stored is None or (axes == (1,) and len(stored.shape) != 2):
+        return None
+    if editor.attr(linear, "transpose_b") or editor.attr(linear, "adj_y"):
+        axes = (0,)
+    weights = stored.numpy()
     channels, is_first = int(np.prod([weights.shape[a] for a in axes])), _is_channels_first(linear)
     tensor, total, chain, steps = linear.outputs[0], _Affine(), [linear], []
     if tensor.shape is None or tensor.shape[1 if is_first else -1] != channels:
-        return
+        return None
     while (node := editor.sole_consumer(tensor)) and editor.may_change(node):
         shape = node.outputs[0].shape
         if step := _affine(editor, node, tensor, channels, is_first):
@@ -78,7 +107,7 @@ def _fold_into(editor: Editor, linear: NodeIr, weights: Array, axes: tuple[int, 
         steps[0].op_type == "BiasAdd" or (is_plain_add and is_unscaled)
     )
     if not steps or is_finished or not editor.is_used(steps[-1].outputs[0]):
-        return
+        return None
     dtype = weights.dtype
     by_axis = [size if axis in axes else 1 for axis, size in enumerate(weights.shape)]
     scale = np.broadcast_to(total.scale, channels).reshape(by_axis)
@@ -88,25 +117,31 @@ def _fold_into(editor: Editor, linear: NodeIr, weights: Array, axes: tuple[int, 
         scaled = (weights * scale.astype(wide)).astype(dtype, copy=False) if is_scaled else weights
         shift = np.broadcast_to(total.shift, channels).astype(dtype)
     if not (np.isfinite(shift).all() and np.isfinite(scaled).all()):
-        return
+        return None
+    return _Tail(chain[: chain.index(steps[-1]) + 1], scale, scaled, shift, is_plain_add)
 
+
+def _fold(editor: Editor, tail: _Tail, kernel: TensorIr | None) -> TensorIr:
+    """Returns the weights that the result reads. `kernel` has them, if they are there already."""
+    (linear, *between, end), scale, scaled, shift, is_plain_add = tail
+    dtype, is_first = linear.outputs[0].dtype, _is_channels_first(linear)
     # These nodes now yield other values, so they get other names.
-    kernel = editor.add_constant(scaled, tensor.dtype) if is_scaled else linear.inputs[1]
+    if kernel is None:
+        kernel = editor.add_constant(scaled, dtype) if (scale != 1).any() else linear.inputs[1]
     result = editor.add_copy(linear, [linear.inputs[0], kernel, *linear.inputs[2:]])
-    for node in chain[: chain.index(steps[-1])]:
+    for node in between:
         if _rearranges(editor, node):
             result = editor.add_copy(node, [result, *node.inputs[1:]])
-    last = steps[-1] if len(steps[-1].outputs) == 1 else editor.split_off(steps[-1].outputs[0])
+    last = end if len(end.outputs) == 1 else editor.split_off(end.outputs[0])
     if not shift.any():
         editor.forward(last, result)
-        return
-    if is_plain_add:
-        by_channel = shift.reshape(-1, *[1] * (weights.ndim - 2) * is_first)
-        bias = editor.add_constant(by_channel, tensor.dtype)
-        editor.set_op(last, "AddV2", result, bias)
-        return
-    bias, layout = editor.add_constant(shift, tensor.dtype), "NCHW" if is_first else "NHWC"
-    editor.set_op(last, "BiasAdd", result, bias, data_format=layout)
+    elif is_plain_add:
+        by_channel = shift.reshape(-1, *[1] * (scaled.ndim - 2) * is_first)
+        editor.set_op(last, "AddV2", result, editor.add_constant(by_channel, dtype))
+    else:
+        bias, layout = editor.add_constant(shift, dtype), "NCHW" if is_first else "NHWC"
+        editor.set_op(last, "BiasAdd", result, bias, data_format=layout)
+    return kernel
 
 
 def _may_have_groups(node: NodeIr, weights: Array) -> bool:

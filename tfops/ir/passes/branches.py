@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import tensorflow as tf
 
+from tfops.errors import GraphError
 from tfops.ir import Editor, NodeIr, OpaqueOpIr, Pass, Trait
 
 
@@ -37,7 +38,38 @@ def _call(editor: Editor, node: NodeIr, choice: int) -> None:
         function = editor.attr(node, "then_branch" if choice else "else_branch")
     op_type = "StatefulPartitionedCall" if editor.is_stateful(node) else "PartitionedCall"
     dtypes = [tensor.dtype for tensor in node.outputs]
-    editor.set_op(node, op_type, node.inputs[1:], Tout=dtypes, f=function)
+    chooser, *inputs = node.inputs
+    if not (skipped := _skipped_inputs(editor, node)):
+        editor.set_op(node, op_type, inputs, Tout=dtypes, f=function)
+        return
+    for slot in skipped:
+        inputs[slot] = editor.add("FakeParam", dtype=inputs[slot].dtype, shape=[])
+    if editor.is_ordering(source := editor.producer(chooser).name):
+        editor.update_controls(node.name, add=[source])
+    editor.set_op(
+        editor.node(node.name), op_type, inputs, Tout=dtypes, f=function, keep_order=False
+    )
+
+
+def _skipped_inputs(editor: Editor, node: NodeIr) -> list[int]:
+    """The arguments with a side effect behind them that TensorFlow does not compute.
+
+    It turns a branch with this mark into Switch and Merge nodes, and prunes what no side reads.
+    """
+    if "true" not in dict(node.extra_attrs).get("_lower_using_switch_merge", ""):
+        return []
+    inputs = enumerate(node.inputs[1:])
+    unread = [slot for slot, x in inputs if editor.is_ordering(editor.producer(x).name)]
+    sides = ("then_branch", "else_branch")
+    for function in editor.attr(node, "branches") or [editor.attr(node, key) for key in sides]:
+        try:
+            body = editor.whole.function(function.name).graph if unread else None
+        except GraphError:  # it has an op that is not known here
+            return []
+        if body is not None:
+            live, arguments = Editor(body, editor.whole), [*body.inputs.values()]
+            unread = [slot for slot in unread if not live.is_used(arguments[slot])]
+    return unread
 
 
 def _cut_switches(editor: Editor, chosen: dict[str, int]) -> None:

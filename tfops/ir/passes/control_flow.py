@@ -6,6 +6,7 @@ import dataclasses
 import warnings
 from collections.abc import Callable
 
+from tfops import ir
 from tfops.errors import Error
 from tfops.ir import GraphIr
 from tfops.ir.passes.frames import with_functional_control_flow
@@ -26,12 +27,14 @@ def upgrade_control_flow(graph: GraphIr) -> GraphIr:
     >>> [node.op_type for node in upgraded.nodes][-2:]
     ['StatelessIf', 'Identity']
     """
+    has_loop = any(isinstance(node.operation, ir.NextIterationOpIr) for node in graph.nodes)
+    result = start = graph.infer_shapes() if has_loop else graph
     for step in (with_tensor_lists, with_functional_control_flow):
         try:
-            graph = _everywhere(graph, step)
+            result = _everywhere(result, step)
         except Error as error:
             warnings.warn(f"upgrade_control_flow: {error}", stacklevel=2)
-    return graph
+    return graph if result is start else result
 
 
 def _everywhere(graph: GraphIr, step: Callable[[GraphIr], GraphIr]) -> GraphIr:

@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 
 from tfops.ir import Editor, NodeIr, Pass, TensorIr
+from tfops.ir.passes import sharing
 from tfops.types import Array
 
 _MOST_ELEMENTS = 2**14  # of a factor, since the joined one is a new constant
@@ -40,6 +41,7 @@ def _factor(editor: Editor, node: NodeIr) -> tuple[TensorIr, Array] | None:
     if node.op_type == "Mul" and node.outputs[0].dtype.is_floating and editor.may_change(node):
         for x, other in (node.inputs, node.inputs[::-1]):
             stored = editor.constant_ir(other)
-            if stored is not None and np.prod(stored.shape) <= _MOST_ELEMENTS:
+            is_small = stored is not None and np.prod(stored.shape) <= _MOST_ELEMENTS
+            if stored is not None and is_small and not sharing.is_shared_weight(editor, other):
                 return x, stored.numpy()
     return None

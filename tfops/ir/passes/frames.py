@@ -12,6 +12,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import tensorflow as tf
+
 from tfops import ir
 from tfops.errors import GraphError
 from tfops.ir import Editor, GraphIr, NodeIr, OutputIr, TensorIr, Trait
@@ -167,24 +169,51 @@ class _Upgrade:
                 [node.inputs[0] for node in last],
                 [name for node in last for name in node.control_inputs],
                 *(depth, aliases, arguments, controls),
+                may_be_large=last is not tests,
             )
             for last in (tests, [later for _, later in ends])
         ]
         fixed = list(arguments)[len(carried) :]
         bodies[1].results.extend(fixed)
         scope = tests[0].name.rpartition("/")[0] or "while"
+        starts, extras = self._add_counter(scope, bodies[1], depth)
+        arguments = dict.fromkeys([*extras, *arguments])
         pairs = zip(("cond", "body"), bodies, strict=True)
         functions = {key: self._function(f"{scope}_{key}", body, arguments) for key, body in pairs}
         cls: Any = ir.WhileOpIr if self._has_state(bodies) else ir.StatelessWhileOpIr
         record = cls.create(
-            [*(enter.inputs[0] for enter, _ in ends), *fixed],
+            [*starts, *(enter.inputs[0] for enter, _ in ends), *fixed],
             output_shapes=list(map(sure_shape, arguments)),
             parallel_iterations=editor.attr(ends[0][0], "parallel_iterations"),
             new_id=self._table.new_id,
             **functions,
         )
-        slots = [carried.index(x) for [x] in leaving]
+        slots = [len(extras) + carried.index(x) for [x] in leaving]
         self._put(f"{scope}/While", record, controls, zip(slots, exits, strict=True), depth, bodies)
+
+    def _add_counter(
+        self, scope: str, body: _Body, depth: int
+    ) -> tuple[list[TensorIr], list[TensorIr]]:
+        """TensorFlow's gradient takes a While's first two inputs for a counter and its limit.
+
+        Returns their first values, and the tensors that stand for them inside the functions.
+        """
+        table = self._table
+
+        def constant(label: str, number: int) -> NodeIr:
+            record = ir.ConstOpIr.create(value=number, dtype=tf.int32, new_id=table.new_id)
+            return NodeIr(free_name(f"{scope}/{label}", table.nodes), "", (), record)
+
+        starts = [constant("counter", 0), constant("no_limit", -1)]
+        for node in starts:
+            table.put(node)
+            self._depths[node.name] = depth - 1
+        counter, limit = (TensorIr(table.new_id(), (), tf.int32) for _ in starts)
+        one = constant("counter/step", 1)
+        total = ir.AddV2OpIr.create(counter, *one.outputs, new_id=table.new_id)
+        body.nodes.extend([one, NodeIr(free_name(f"{scope}/count", table.nodes), "", (), total)])
+        body.results[:0] = [total.z, limit]
+        return [node.outputs[0] for node in starts], [counter, limit]
 
     def _body(
         self,
@@ -194,8 +223,12 @@ class _Upgrade:
         aliases: Mapping[TensorIr, TensorIr],
         arguments: dict[TensorIr, None],
         controls: dict[str, None],
+        may_be_large: bool = True,
     ) -> _Body:
-        """It adds what the body takes from outside to `arguments` and `controls`."""
+        """It adds what the body takes from outside to `arguments` and `controls`.
+
+        `may_be_large` says whether a large constant may move into it.
+        """
         table, editor = self._table, self._editor
         nodes: dict[str, NodeIr] = {}
         pending: list[NodeIr] = []
@@ -215,7 +248,8 @@ class _Upgrade:
                     raise GraphError(f"{node.name!r} is used outside its loop or branch")
                 controls.update(dict.fromkeys(node.control_inputs))
                 tensor = node.inputs[0]
-            if constant := self._copy_of(tensor):
+            is_shared = tensor in arguments or sum(map(editor.is_used, node.outputs)) > 1
+            if constant := self._copy_of(tensor, may_be_large and not is_shared):
                 nodes[constant.name] = constant
                 return constant.outputs[0]
             arguments[tensor] = None
@@ -242,7 +276,7 @@ class _Upgrade:
                 nodes[node.name] = NodeIr(node.name, node.device, after, record, extra)
         return _Body(list(nodes.values()), results, targets)
 
-    def _copy_of(self, tensor: TensorIr) -> NodeIr | None:
+    def _copy_of(self, tensor: TensorIr, may_be_large: bool) -> NodeIr | None:
         """A constant is of more use inside a function, if it is small or nothing else reads it."""
         editor = self._editor
         if (value := editor.constant_ir(tensor)) is None:
@@ -250,7 +284,7 @@ class _Upgrade:
         source = editor.producer(editor.origin(tensor))
         is_sole = all(map(editor.sole_consumer, (tensor, *source.outputs)))
         is_free = not editor.is_ordering(editor.producer(tensor).name)
-        is_worth_it = is_sole or math.prod(value.shape) <= _SMALL
+        is_worth_it = (is_sole and may_be_large) or math.prod(value.shape) <= _SMALL
         return NodeIr(source.name, "", (), source.operation) if is_free and is_worth_it else None
 
     def _function(self, label: str, body: _Body, arguments: Iterable[TensorIr]) -> str:

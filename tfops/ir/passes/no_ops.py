@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tfops.ir import Editor, NodeIr, Pass, TensorIr, Trait
+from tfops.ir.passes.signed_zeros import SignedZeros
 
 # Gives the input that the node would yield, if its shape is also the result's.
 Finder = Callable[[Editor, NodeIr], TensorIr | None]
@@ -52,6 +53,7 @@ def _ensured(editor: Editor, node: NodeIr) -> TensorIr | None:
 
 
 _EITHER = (0, 1), (1, 0)
+_SUMS = ("Add", "AddV2", "BiasAdd", "Sub")
 _FINDERS: dict[str, Finder] = {
     op_type: finder
     for op_types, finder in {
@@ -85,6 +87,7 @@ def remove_identities(editor: Editor) -> None:
 def remove_no_ops(editor: Editor) -> None:
     """Takes out the nodes that yield an input. A graph with variables keeps its gradients."""
     is_trainable = any(editor.has(node, Trait.VARIABLE) for node in editor.whole.nodes)
+    zeros = SignedZeros(editor)
     for node in editor.nodes():
         _drop_needless_controls(editor, node)
         node = editor.node(node.name)
@@ -101,7 +104,9 @@ def remove_no_ops(editor: Editor) -> None:
             _pass_controls_on(editor, node)
         elif node.op_type in _FINDERS and len(node.outputs) == 1:
             found = _FINDERS[node.op_type](editor, node)
-            if found is not None and _can_stand_for(editor, found, node):
+            if found is None or not _can_stand_for(editor, found, node):
+                continue
+            if not (node.op_type in _SUMS and zeros.matter_after(node, found)):
                 editor.forward(node, found)
 
 

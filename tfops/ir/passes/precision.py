@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from tfops.errors import ArgumentTypeError, ArgumentValueError, Error
 from tfops.ir import ConstantIr, Editor, GraphIr, NodeIr, Pass, TensorIr, Trait
+from tfops.ir.passes import sharing
 from tfops.types import DTypeLike
 
 _SMALL = 128  # elements of a constant that is not worth storing in 16 bits for its own sake
@@ -53,13 +54,17 @@ def _cast(editor: Editor, dtype: tf.DType, is_kept: Callable[[NodeIr], bool]) ->
     exact = _before(editor, lambda node: _makes_integers(editor, node))
     wide = _before(editor, lambda node: editor.has(node, Trait.NEEDS_FLOAT32) or is_kept(node))
     twins: dict[TensorIr, TensorIr] = {}  # the 16-bit form of each float32 tensor that has one
+    copied: list[TensorIr] = []  # the weights among those
     results: set[TensorIr] = set()  # those that are computed in 16 bits
 
     def twin_of(tensor: TensorIr) -> TensorIr:
+        value = editor.constant_ir(tensor)
+        is_free = value is not None and not editor.is_ordering(editor.producer(tensor).name)
+        tensor = editor.origin(tensor) if is_free and tensor not in twins else tensor
         if tensor not in twins:
-            value = editor.constant_ir(tensor)
-            if value is not None and not editor.is_ordering(editor.producer(tensor).name):
+            if value is not None and is_free:
                 twins[tensor] = editor.add("Const", value=_narrowed(value, dtype), dtype=dtype)
+                copied.extend([tensor] * (sharing.stored_size(value) > sharing.SMALL_BYTES))
             else:
                 twins[tensor] = editor.add("Cast", tensor, DstT=dtype)
         return twins[tensor]
@@ -102,6 +107,8 @@ def _cast(editor: Editor, dtype: tf.DType, is_kept: Callable[[NodeIr], bool]) ->
             pairs = zip(node.outputs, editor.node(node.name).outputs, strict=True)
             twins.update(changed := {old: new for old, new in pairs if old.dtype != new.dtype})
             results.update(changed)
+    for weight in filter(editor.is_used, copied):  # one that stays float32 is not stored twice
+        editor.set_op(editor.producer(twins[weight]), "Cast", weight, DstT=dtype)
 
 
 def _makes_integers(editor: Editor, node: NodeIr) -> bool:

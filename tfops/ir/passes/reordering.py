@@ -64,7 +64,7 @@ def _move(editor: Editor, node: NodeIr, order: Order) -> Move | None:
         return editor.node(node.name).inputs[place]
 
     if editor.has(node, Trait.ELEMENTWISE, Trait.BROADCASTS):
-        return twin(places)
+        return twin(places) if editor.attr(node, "shape") is None else None
     if node.op_type in _BY_AXIS:
         listed = _BY_AXIS[node.op_type]
         return twin([0], lambda: {p: channels.by_axis(editor, given(p), back) for p in listed})

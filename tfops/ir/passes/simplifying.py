@@ -30,6 +30,7 @@ def merge_equal(graph: GraphIr) -> GraphIr:
 simplify = Pipeline(
     inline,
     remove_no_ops,
+    merge_equal,  # so that the next steps see which weights are shared
     fold_constants,
     join_layouts,
     move_regions,
@@ -37,7 +38,6 @@ simplify = Pipeline(
     join_factors,
     resolve_branches,
     remove_idle_dropout,
-    merge_equal,
     name="simplify",
 )
 simplify.__doc__ = """Inlines, folds constants and batch norms, and takes out what has no effect.

@@ -47,6 +47,10 @@ def with_tensor_lists(graph: GraphIr) -> GraphIr:
             table.put(
                 NodeIr(node.name, node.device, node.control_inputs, rewired(node.operation, lists))
             )
+    for reader in editor.off_flow_arrays().values():
+        raise GraphError(
+            f"the TensorArrays stay, since {reader!r} may see a write that its flow has not passed"
+        )
     return table.finish(lambda node: None)
 
 

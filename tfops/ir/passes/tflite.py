@@ -23,10 +23,11 @@ _ERFC = (0.17087277, -0.82215223, 1.48851587, -1.13520398, 0.27886807, -0.186288
 # π/2 in parts so short that their products with a count of turns are exact, up to this angle.
 _QUARTER_TURN = (201 / 2**7, 2029 / 2**22, math.pi / 2 - 201 / 2**7 - 2029 / 2**22)
 _EXACT_ANGLE = 12_000
+_SMALL = 0.02  # below it, three terms of a series have the precision of float32
 
 
 def for_tflite(graph: GraphIr) -> GraphIr:
-    """Replaces ops that TensorFlow Lite has no built-in kernel for, within 1e-5.
+    """Replaces ops that TensorFlow Lite has no built-in kernel for, or a wrong one, within 1e-5.
 
     Tan is that close only for angles up to 12,000. A node of such an op that cannot be expressed
     stays, and a warning names it.
@@ -73,6 +74,16 @@ def _log(x: Tensor) -> Tensor:
     return ops.select_v2(x < math.inf, ops.log(x), x).output()
 
 
+def _series_near_zero(x: Tensor, coefficients: tuple[float, float], elsewhere: Tensor) -> Tensor:
+    """x + a x² + b x³, where a sum with 1 would round most digits of x away."""
+    near, (a, b) = ops.minimum(ops.maximum(x, -_SMALL), _SMALL).output(), coefficients
+    return ops.select_v2(abs(x) < _SMALL, near * (1 + near * (a + near * b)), elsewhere).output()
+
+
+def _log1p(x: Tensor) -> Tensor:
+    return _series_near_zero(x, (-1 / 2, 1 / 3), _log(1 + x))
+
+
 def _cosh(x: Tensor) -> Tensor:
     root = ops.exp(abs(x) * 0.5).output()  # the exponential itself overflows before cosh does
     return 0.5 * root * root + 0.5 / root / root
@@ -82,7 +93,7 @@ def _asinh(x: Tensor) -> Tensor:
     """Divided through by a large x, whose square would overflow, and whose logarithm may there."""
     large, small = ops.maximum(abs(x), 1).output(), ops.minimum(abs(x), 1).output()
     rest = small + ops.sqrt(small * small + 1 / large / large)
-    return _with_sign_of(x, _log(large / 4) + ops.log(rest * 4))
+    return _series_near_zero(x, (0, -1 / 6), _with_sign_of(x, _log(large / 4) + ops.log(rest * 4)))
 
 
 def _tan(x: Tensor) -> Tensor:
@@ -120,12 +131,17 @@ _ON_FLOATS: dict[str, Callable[[Tensor], object]] = {
     "Asin": lambda x: ops.atan2(x, _cosine_of_arcsine(x)),
     "Asinh": _asinh,
     "Atan": lambda x: ops.atan2(x, ops.zeros_like(x) + 1),
-    "Atanh": lambda x: 0.5 * _log((1 + x) / (1 - x)),
+    "Atanh": lambda x: _series_near_zero(x, (0, 1 / 3), 0.5 * _log((1 + x) / (1 - x))),
     "Cosh": _cosh,
     "Erf": _erf,
     "Erfc": _erfc,
     "Sinh": lambda x: ops.tanh(x) * _cosh(x),
     "Tan": _tan,
+    # The converter takes these, but its forms lose digits, overflow, or are wrong.
+    "Expm1": lambda x: _series_near_zero(x, (1 / 2, 1 / 6), ops.exp(x) - 1),
+    "IsInf": lambda x: abs(x) > tf.float32.max,
+    "Log1p": _log1p,
+    "Softplus": lambda x: ops.maximum(x, 0) + _log1p(ops.exp(-abs(x)).output()),
 }
 
 
@@ -164,6 +180,10 @@ def _norm(record: Any, x: Tensor, axes: Tensor) -> object:
     return ops.sqrt(ops.sum(x * x, axes, keep_dims=record.keep_dims))
 
 
+def _times_log1p(record: ir.OpIr, x: Tensor, y: Tensor) -> object:
+    return ops.select_v2(ops.equal(x, 0), 0, x * _log1p(y)) if x.dtype == tf.float32 else None
+
+
 _OTHERS: dict[str, Callable[..., object]] = {
     "ApproximateEqual": _is_near,
     "ClipByValue": _clip,
@@ -171,6 +191,7 @@ _OTHERS: dict[str, Callable[..., object]] = {
     "Mod": _remainder,
     "TruncateDiv": _quotient,
     "TruncateMod": _remainder,
+    "Xlog1py": _times_log1p,
 }
 
 

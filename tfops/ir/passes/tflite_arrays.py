@@ -15,6 +15,7 @@ from tfops.ir import NodeIr, value_of
 Tensor: TypeAlias = tf.Tensor
 Size: TypeAlias = int | tf.Tensor
 
+_GATHERED = (tf.bool, tf.float32, tf.int8, tf.int16, tf.int32, tf.int64, tf.string, tf.uint8)
 _CUBIC_STEPS = 1024  # TensorFlow looks its weights up in a table of so many
 
 
@@ -152,10 +153,19 @@ def _padded_pool(record: ir.MaxPoolOpIr, x: Tensor) -> object:
 
 
 def _shaped(record: ir.EnsureShapeOpIr, x: Tensor) -> object:
-    """It tells the converter the same sizes, and fails only on another number of elements."""
-    if (known := record.output.symbolic.static_shape) is None:
+    """A Reshape tells the converter the same sizes, after a check, since it takes any layout."""
+    known = record.shape
+    if known is None or x.shape.is_subtype_of(tf.TensorShape(known)) or x.dtype not in _GATHERED:
         return x
-    return tf.reshape(x, [tf.shape(x)[axis] if n is None else n for axis, n in enumerate(known)])
+    # The sizes, with a -1 after them, so that another rank shows too.
+    found = tf.concat([tf.shape(x), [-1] * (len(known) + 1)], 0)[: len(known) + 1]
+    least = [*(0 if n is None else n for n in known), -1]
+    most = [*(tf.int32.max if n is None else n for n in known), -1]
+    is_wrong = tf.reduce_any((found < least) | (found > most))
+    # The converter drops assertions, but a gather out of range fails.
+    checked = tf.gather(tf.expand_dims(x, 0), tf.cast(is_wrong, tf.int32))
+    sizes = record.output.symbolic.static_shape or ()
+    return tf.reshape(checked, [found[axis] if n is None else n for axis, n in enumerate(sizes)])
 
 
 def _without_new_axes(record: ir.StridedSliceOpIr, x: Tensor, *bounds: Tensor) -> object:

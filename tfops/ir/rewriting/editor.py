@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfops.errors import ArgumentTypeError, Error, GraphError
-from tfops.graphs import editing, graph_defs, kernels
+from tfops.graphs import editing, graph_defs, kernels, tensor_arrays
 from tfops.graphs.library import Library
 from tfops.ir import records
 from tfops.ir.convert import capture
@@ -38,6 +38,7 @@ class Editor(MutableGraph):
     Attributes:
         changes: How many changes have been made.
         whole: The graph as it was, of which this may be a function's body.
+        is_body: Whether it is such a body.
     """
 
     def replace(self, nodes: NodeIr | Sequence[NodeIr], build: Callable[[], object]) -> bool:
@@ -123,6 +124,21 @@ class Editor(MutableGraph):
         if not changed or not can_run or signature.function_attrs:
             return None
         return changed, signature.inputs.flat_dtypes(attrs.__getitem__)
+
+    def off_flow_arrays(self) -> dict[str, str]:
+        """Names the TensorArrays whose writes are not all ordered by their flows.
+
+        Each comes with an op that may see a write through a control dependency, for example.
+        """
+        nodes = {
+            node.name: graph_defs.new_node(
+                node.op_type,
+                [(n.name, n.outputs.index(x)) for x in node.inputs for n in [self.producer(x)]],
+                node.control_inputs,
+            )
+            for node in self.nodes()
+        }
+        return tensor_arrays.off_flow(nodes)
 
     def known_value(self, tensor: TensorIr) -> Array | None:
         """Returns a constant's value, or a few floats that inference has worked out, or None."""

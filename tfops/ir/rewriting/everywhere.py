@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable
 
 from tfops.errors import Error, GraphError
-from tfops.ir.convert import bodies
+from tfops.ir.convert import bodies, round_trip
 from tfops.ir.nodes import GraphData
 from tfops.ir.rewriting import cleanup, effects
 from tfops.ir.rewriting.editor import Editor
@@ -25,7 +25,7 @@ def edit(graph: G, step: Callable[[Editor], object]) -> tuple[G, int]:
         changes += editor.changes
         return editor.finish()  # type: ignore[no-any-return]
 
-    return apply(graph, edited), changes
+    return round_trip.with_separate_sizes(graph, lambda each: apply(each, edited)), changes
 
 
 def apply(graph: G, change: Callable[[GraphData, bool], GraphData]) -> G:

@@ -6,6 +6,8 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import tensorflow as tf
+
 from tfops.errors import DTypeError, GraphError, ShapeError
 from tfops.graphs import editing, graph_defs
 from tfops.graphs.library import Library
@@ -21,6 +23,7 @@ from tfops.schema.traits import Trait
 from tfops.shapes.expr import never_equal
 from tfops.types import Array
 
+_COMMUTATIVE = Trait.COMMUTATIVE  # looked up once, since `has` is called very often
 _MOST_PASSED_CONTROLS = 4  # from one node that is taken out to another that may be
 
 
@@ -44,7 +47,7 @@ class MutableGraph:
         self.whole = whole or graph
         self.changes = 0
         self._graph = graph
-        self._keeps_output_nodes = whole is None  # their names mean nothing in a body
+        self.is_body = whole is not None
         self._effects = Effects(graph)
         self._new_id = graph.new_ids()
         self._reshaped: set[str] = set()  # nodes after which shapes must be inferred again
@@ -149,6 +152,8 @@ class MutableGraph:
         """Tells whether a node's op, or that of a tensor's producer, has any of these traits."""
         if isinstance(element, TensorIr):
             element = self._nodes[self._producers[self._current(element).id]]
+        if _COMMUTATIVE in traits and any(x.dtype == tf.string for x in element.outputs):
+            traits = tuple(trait for trait in traits if trait is not _COMMUTATIVE)
         return describe(element.op_type).has(*traits)
 
     def attr(self, node: NodeIr, name: str) -> Any:
@@ -333,7 +338,7 @@ class MutableGraph:
         sources = [self._nodes[self._producers[tensor.id]] for tensor in node.inputs]
         if len(sources) > 1:  # each output also depended on the other inputs
             controls += [source.name for source in sources if self.is_ordering(source.name)]
-        is_named = (keep_names and self._keeps_output_nodes) or node.name in self._targets
+        is_named = (keep_names and not self.is_body) or node.name in self._targets
         is_after_switch = any(self.has(source, Trait.SWITCH) for source in sources)
         if (
             not self.may_change(node)

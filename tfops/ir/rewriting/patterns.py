@@ -116,7 +116,8 @@ class Matcher:
         if len(wanted.inputs) != len(node.inputs):
             found = f"{node.name!r} has {len(node.inputs)} inputs, not {len(wanted.inputs)}"
             return self._fail(depth + 1, found)
-        orders = [node.inputs, node.inputs[::-1]] if _commutes(node) else [node.inputs]
+        commutes = len(node.inputs) == 2 and self._editor.has(node, Trait.COMMUTATIVE)
+        orders = [node.inputs, node.inputs[::-1]] if commutes else [node.inputs]
         pairings = (list(zip(wanted.inputs, order, strict=True)) for order in orders)
         return (b for pairs in pairings for b in self._all(pairs, node, bound, depth + 2))
 
@@ -185,9 +186,3 @@ def _attrs(node: NodeIr) -> Mapping[str, object]:
         for key in passed
         if key not in _NO_MEANING
     }
-
-
-def _commutes(node: NodeIr) -> bool:
-    op = describe(node.op_type)
-    is_marked = op.has(Trait.COMMUTES) or (op.signature and op.signature.definition.is_commutative)
-    return bool(is_marked) and len(node.inputs) == 2 and node.inputs[0].dtype != tf.string

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from tfops.errors import ArgumentTypeError, Error, GraphError
+from tfops.ir.convert import round_trip
 from tfops.ir.graph import GraphIr
 from tfops.ir.nodes import index_of
 from tfops.ir.rewriting import everywhere, rules
@@ -149,6 +150,13 @@ class Pipeline:
         """
         _require_graph(graph, self.name)
         reports: dict[int, StepReport] = {}
+        repeat = functools.partial(self._repeat, reports=reports, observer=observer)
+        graph = round_trip.with_separate_sizes(graph, repeat)
+        return PipelineResult(graph, tuple(reports.values()))
+
+    def _repeat(
+        self, graph: GraphIr, reports: dict[int, StepReport], observer: Observer | None
+    ) -> GraphIr:
         unchanged = 0  # steps in a row
         first = smallest = rounds = 0
         while unchanged < len(self.steps):
@@ -165,7 +173,7 @@ class Pipeline:
             if changed and (rounds > _MOST_ROUNDS or size > _MOST_GROWTH * first):
                 culprits = ", ".join(changed)
                 raise GraphError(f"{self.name} never finishes: {culprits} went on making changes")
-        return PipelineResult(graph, tuple(reports.values()))
+        return graph
 
 
 def run_once(step: Step, graph: GraphIr, observer: Observer | None) -> tuple[GraphIr, StepReport]:

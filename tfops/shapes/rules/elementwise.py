@@ -219,7 +219,9 @@ def _follow_binary(op_types: str, function: Callable[[Size, Size], Size | None])
     def infer(op: Op, x: SymTensor, y: SymTensor) -> SymTensor:
         if not op.attrs.get("incompatible_shape_error", True) and not _always_broadcast(x, y):
             raise CannotInferError(OPEN_RANK)  # shapes that do not broadcast give a scalar
-        return _computed(op, function, x, y)
+        result = _computed(op, function, x, y)
+        may_grow = function in (operator.add, operator.sub, operator.mul)
+        return op.unless_overflowing(result) if may_grow else result
 
     rule(op_types)(infer)
 
@@ -227,7 +229,7 @@ def _follow_binary(op_types: str, function: Callable[[Size, Size], Size | None])
 _follow_unary("Abs", lambda a: maximum(a, -a))
 _follow_unary("LogicalNot", lambda a: 1 - a)
 _follow_unary("Neg", operator.neg)
-_follow_unary("Square", lambda a: a * a)
+rule("Square")(lambda op, x: op.unless_overflowing(_computed(op, lambda a: a * a, x)))
 _follow_binary("Add AddV2", operator.add)
 _follow_binary("Sub", operator.sub)
 _follow_binary("Mul LogicalAnd", operator.mul)
@@ -254,7 +256,10 @@ def select_v2(op: Op, condition: SymTensor, x: SymTensor, y: SymTensor) -> SymTe
 def cast(op: Op, x: SymTensor) -> SymTensor:
     if x.values is None or (dtype := op["DstT"].name) not in FOLLOWED_DTYPES:
         return unary(op, x)
-    return _computed(op, _differ if dtype == "bool" else lambda a: a, x)
+    if dtype == "bool":
+        return _computed(op, _differ, x)
+    result = _computed(op, lambda a: a, x)
+    return op.unless_overflowing(result, "DstT") if op["SrcT"].size > op["DstT"].size else result
 
 
 @rule("ZerosLike")

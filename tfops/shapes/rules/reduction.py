@@ -36,7 +36,7 @@ def _follow(op_types: str, function: Callable[[Size, Size], Size], empty: int | 
         if x.values is None or any(size != 1 for size in shape):
             return SymTensor(shape)
         total = functools.reduce(functools.partial(compute, function), x.values or (empty,))
-        return SymTensor(shape, (total,))
+        return op.unless_overflowing(SymTensor(shape, (total,)))
 
     rule(op_types)(infer)
 

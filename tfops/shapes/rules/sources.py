@@ -42,6 +42,7 @@ def shape(op: Op, x: SymTensor) -> SymTensor:
         return SymTensor(op.fresh(1))
     for size in x.shape:
         op.gen.note_size(size)
+    op.gen.magnitudes.note_count(product(x.shape))
     return SymTensor((len(x.shape),), x.shape if len(x.shape) <= MAX_VALUES else None)
 
 
@@ -60,6 +61,7 @@ def size(op: Op, x: SymTensor) -> SymTensor:
     if x.shape is None:
         return SymTensor(())
     op.gen.note_size(count := product(x.shape))
+    op.gen.magnitudes.note_count(count)
     return SymTensor((), (count,))
 
 
