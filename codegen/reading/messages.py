@@ -8,6 +8,8 @@ from typing import TypeVar
 from google.protobuf import json_format, message, text_format
 from tensorflow.core.framework import full_type_pb2, types_pb2
 
+from tfops.schema.text import WIDE_TEXT, is_wide
+
 from ..errors import GeneratorError
 
 Warn = Callable[[str], None]
@@ -78,8 +80,10 @@ def _bytes(path: Path) -> bytes:
 
 
 def _text(path: Path) -> str:
+    if is_wide(data := _bytes(path)):
+        raise GeneratorError(f"{path} {WIDE_TEXT}")
     try:
-        return re.sub(r"\r\n?", "\n", _bytes(path).decode("utf-8-sig"))
+        return re.sub(r"\r\n?", "\n", data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise GeneratorError(f"{path}:{line}: this is not UTF-8; save the file as UTF-8") from None

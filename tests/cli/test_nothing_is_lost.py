@@ -11,6 +11,7 @@ import tensorflow as tf
 
 import tfops
 from tests.models.small import X, biased, digest, graph_file
+from tests.support import complaints, python
 from tfops import Model
 from tfops.models.writing import folders
 
@@ -150,3 +151,21 @@ def test_old_warmup_requests_go_with_the_old_model(net, tmp_path, monkeypatch, i
     assert requests.read_bytes() == b"old"
     Model.load(graph_file(tmp_path / "other.pb", tf.exp)).save(net)
     assert not requests.exists() and (net / "README").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "arguments", [["source", "--out"], ["optimize", "--out"], ["inspect", "--dot"]]
+)
+def test_a_full_disk_is_one_message(tmp_path, arguments):
+    """A limit on the size of files stands for it."""
+    model = graph_file(tmp_path / "m.pb", lambda x: x @ np.arange(3000, dtype="f").reshape(3, -1))
+    program = (
+        "import resource, signal, sys; from tfops import cli;"
+        "signal.signal(signal.SIGXFSZ, signal.SIG_IGN);"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)); sys.exit(cli.main(sys.argv[1:]))"
+    )
+    name, flag = arguments
+    process = python("-B", "-c", program, name, model, flag, tmp_path / "out")
+    [message] = complaints(process)
+    assert process.returncode == 2 and "File too large" in message
+    assert [each.name for each in tmp_path.iterdir()] == ["m.pb"]

@@ -192,3 +192,19 @@ def test_a_cut_keeps_the_keys_of_a_signature(tmp_path, command):
     [name] = [n.name for n in Model.load(net).graph.nodes if n.op_type == "Tanh"]
     assert command("optimize", net, "--out", tmp_path / "out", "--input", f"{name}=n,3")[0] == 0
     assert np.array_equal(Model.load(tmp_path / "out").run({name: X})["y"], X * 2)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_wide_text_is_named(tmp_path, command, encoding):
+    path = graph_file(tmp_path / "m.pbtxt", tf.exp)
+    path.write_text(path.read_text(), encoding)
+    for arguments in (["inspect", path], ["generate", path, "--out", tmp_path / "out"]):
+        status, text = command(*arguments)
+        assert status == 2 and "UTF-16 or UTF-32; save it as UTF-8" in text
+
+
+def test_an_npy_file_is_named(tmp_path, command):
+    np.save(tmp_path / "x.npy", np.ones((1, 3)))
+    model = graph_file(tmp_path / "m.pb", tf.exp)
+    status, text = command("run", model, "--feeds", tmp_path / "x.npy")
+    assert status == 2 and "is an .npy file" in text and "np.savez" in text

@@ -1,7 +1,10 @@
 """`tfops show` as a manual, and as a search."""
 
+import re
+
 import pytest
 
+from tests.support import ROOT
 from tfops import cli
 
 
@@ -34,3 +37,8 @@ def test_nothing_found(capsys, query):
     assert cli.main(["show", query]) == 2
     error = capsys.readouterr().err
     assert "there is no op called" in error and "\x1b" not in error
+
+
+def test_the_version_is_the_newest_of_the_changelog(command):
+    newest = re.search(r"^## (\S+)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.MULTILINE)[1]
+    assert command("--version") == (0, f"tfops {newest}")

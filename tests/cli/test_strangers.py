@@ -170,12 +170,26 @@ def test_every_op_that_takes_a_path_or_an_address_has_a_trait():
     assert unmarked == []
 
 
-def test_a_link_to_a_private_file_is_named(tmp_path, command):
+def test_a_link_to_a_private_file_is_not_copied(tmp_path, command):
     (private := tmp_path / "private.txt").write_text("secret")
+    reader = module_folder(
+        tmp_path / "reader",
+        lambda m, x: x + tf.cast(tf.strings.length(tf.io.read_file(m.words)), tf.float32),
+        words=tf.saved_model.Asset(str(private)),
+    )
+    (reader / "assets/private.txt").unlink()
+    (reader / "assets/private.txt").symlink_to(private)
+    for name in ("optimize", "source"):
+        status, text = command(name, reader, "--out", tmp_path / "copy")
+        assert (
+            status == 2 and f"is a link to {private}" in text and not (tmp_path / "copy").exists()
+        )
+
     net = biased(tmp_path / "net")
     (net / "assets/vocab.txt").symlink_to(private)
     status, text = command("optimize", net, "--out", tmp_path / "small")
     assert status == 0 and f"is a link to {private}" in text
+    assert not (tmp_path / "small/assets/vocab.txt").exists()
     (blobs := tmp_path / "blobs").mkdir()
     for index, file in enumerate([each for each in net.rglob("*") if each.is_file()]):
         shutil.copy(file, blobs / str(index))

@@ -1,6 +1,7 @@
 """`tfops generate` on C++ files, and `--project`."""
 
 import shutil
+import subprocess
 
 import pytest
 
@@ -52,6 +53,17 @@ def test_only_what_has_changed_is_compiled(tmp_path, generate):
 
     status, text = generate("helper.cpp")
     assert status == 2 and "have no REGISTER_OP" in text
+
+
+def test_an_object_file_of_the_users_is_linked_anew(tmp_path, generate, monkeypatch):
+    (tmp_path / "op.cc").write_text(OP)
+    (tmp_path / "the name.h").write_text('#define NAME "First"\n')
+    monkeypatch.setenv("LDFLAGS", "helper.o")
+    for value, attr in [(1, "a: int"), (0, "b: int")]:
+        (tmp_path / "helper.cc").write_text(f"int helper() {{ return {value}; }}\n")
+        subprocess.run(["g++", "-fPIC", "-c", "helper.cc"], check=True)
+        status, text = generate("op.cc")
+        assert status == 0 and attr in (tmp_path / "out é/custom_ops.py").read_text(), text
 
 
 def test_a_missing_compiler_or_file(tmp_path, generate, monkeypatch):

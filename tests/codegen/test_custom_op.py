@@ -98,6 +98,22 @@ def test_the_example(built, tmp_path):
     assert "needs the library" in python("program.py", cwd=moved).stderr
 
 
+OURS = "import example_ops; print(example_ops.example_running_max([1, 3, 2]).peaks().numpy())"
+VENDORS = (
+    "import tensorflow as tf; vendor = tf.load_op_library('../running_max.so');"
+    "[name] = (name for name in dir(vendor) if name.endswith('running_max'));"
+    "print(getattr(vendor, name)([1, 3, 2]).numpy())"
+)
+
+
+@pytest.mark.parametrize(
+    "steps", [(OURS, VENDORS, OURS), (VENDORS, OURS, VENDORS)], ids=["ours", "theirs"]
+)
+def test_a_project_beside_its_vendors_own_package(built, steps):
+    process = python("-c", ";".join(steps), cwd=built / "project")
+    assert process.stdout.splitlines() == ["[1 3 3]"] * 3, process.stderr
+
+
 SCRIPT = """
 import numpy as np
 import tensorflow as tf

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+import tfops
 from tfops import autograph
 from tfops.cli import quiet
 
@@ -29,6 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="tfops", description="Typed graph-builder bindings for TensorFlow."
     )
+    parser.add_argument("--version", action="version", version=f"tfops {tfops.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (_, summary) in _COMMANDS.items():
         commands.add_parser(name, help=summary)

@@ -61,7 +61,7 @@ def add_feeds(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seed", type=_at_least(0), default=0, help="of the drawn inputs")
     parser.add_argument(
-        "--allow-io", action="store_true", help="also run nodes that write files or open sockets"
+        "--allow-io", action="store_true", help="also run nodes that write files or use the network"
     )
 
 

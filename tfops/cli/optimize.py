@@ -76,7 +76,7 @@ def _optimize(args: argparse.Namespace, prog: str, argv: Sequence[str]) -> int:
     from tfops.graphs import files
     from tfops.models import optimizing, timing
     from tfops.models.model import Model, contents_of
-    from tfops.models.writing import saving
+    from tfops.models.writing import originals, saving
 
     is_lite_file, read = args.out.suffix.lower() == ".tflite", [args.model, args.feeds]
     if not is_lite_file:
@@ -117,7 +117,7 @@ def _optimize(args: argparse.Namespace, prog: str, argv: Sequence[str]) -> int:
         print(found, *hint, "Nothing was written.", sep="\n", file=sys.stderr)
         return 1
     print(found.summary())
-    with paths.keeping_inputs(args.out, read) as original:
+    with originals.keeping(args.out, paths.files_of(read)) as original:
         if is_lite_file:
             args.out.parent.mkdir(parents=True, exist_ok=True)
             files.replace(args.out, [result.lite])

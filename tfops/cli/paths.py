@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import os
-import shutil
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from tfops.errors import ArgumentValueError, Error
@@ -27,7 +25,7 @@ def require_report_place(option: str, report: Path, inputs: Iterable[Path | None
 
     if report.is_dir() or not report.resolve().parent.is_dir():
         raise ArgumentValueError(f"{option}: cannot write a file at {report}")
-    if report.exists() and any(map(report.samefile, _files_of(inputs))):
+    if report.exists() and any(map(report.samefile, files_of(inputs))):
         raise ArgumentValueError(f"{option} would overwrite {report}, which is an input")
     if folder := locating.saved_model_around(report):
         raise ArgumentValueError(f"{option} would overwrite {report}, part of the model {folder}")
@@ -39,7 +37,7 @@ def require_model_place(out: Path, inputs: Iterable[Path | None]) -> None:
     """Refuses to write a model into the parts of another, or onto an input that is no graph."""
     from tfops.models.reading import locating
 
-    files = _files_of(inputs)
+    files = files_of(inputs)
     if out.is_file() and files and out.samefile(files[0]) and out.name != "saved_model.pb":
         return
     if folder := locating.saved_model_around(out):
@@ -48,42 +46,7 @@ def require_model_place(out: Path, inputs: Iterable[Path | None]) -> None:
         raise ArgumentValueError(f"--out would overwrite {out}, which is an input")
 
 
-@contextlib.contextmanager
-def keeping_inputs(out: Path, inputs: Iterable[Path | None]) -> Iterator[Path | None]:
-    """Copies what is at `out` to a free name beside it, if writing there would replace an input.
-
-    It gives that name. The copy is removed if the block raises an error, since a write that
-    fails changes nothing.
-    """
-    from tfops.models.writing import folders
-
-    target = out.resolve()
-    replaced = [target / name for name in folders.REPLACED] if target.is_dir() else [target]
-    places = (p for f in _files_of(inputs) for p in (f.resolve(), f.parent.resolve() / f.name))
-    if not any(place.is_relative_to(old) for place in places for old in replaced):
-        yield None
-        return
-    stem, suffix = (target.name, "") if target.is_dir() else (target.stem, target.suffix)
-    names = (f"{stem}.orig{index if index > 1 else ''}{suffix}" for index in itertools.count(1))
-    copy = next(p for p in map(target.with_name, names) if not os.path.lexists(p))
-    draft = target.with_name(folders.scratch_name())
-    try:
-        if target.is_dir():
-            shutil.copytree(target, draft, symlinks=True)
-        else:
-            shutil.copy2(target, draft)
-        draft.rename(copy)
-        try:
-            yield copy
-        except (Error, OSError):
-            copy.rename(draft)
-            raise
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.unlink(missing_ok=True)
-
-
-def _files_of(inputs: Iterable[Path | None]) -> list[Path]:
+def files_of(inputs: Iterable[Path | None]) -> list[Path]:
     from tfops.models.reading import locating
 
     found = []

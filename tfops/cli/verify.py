@@ -13,7 +13,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
-from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +21,7 @@ from rich.progress import track
 from rich.table import Table
 from rich.text import Text
 
+import tfops
 from tfops.cli import own_ops, paths
 from tfops.errors import ArgumentValueError, Error
 from tfops.verify import workers
@@ -66,7 +66,10 @@ def main(argv: Sequence[str], prog: str) -> int:
             )
         _summarise(verdicts, args)
         if args.json:
-            args.json.write_text(json.dumps(_report(verdicts, args), indent=1) + "\n")
+            from tfops.graphs import files
+
+            report = json.dumps(_report(verdicts, args), indent=1)
+            files.replace(args.json, [report.encode(), b"\n"])
     except (Error, OSError) as error:
         print(f"{prog}: error: {error}", file=sys.stderr)
         return 2
@@ -179,7 +182,7 @@ def _report(verdicts: Mapping[str, Verdict], args: argparse.Namespace) -> dict[s
 
     return {
         "versions": {
-            "tfops": metadata.version("tfops"),
+            "tfops": tfops.__version__,
             "tensorflow": tf.__version__,
             "numpy": np.__version__,
             "python": platform.python_version(),

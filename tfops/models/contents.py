@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from tfops.errors import GraphError
+from tfops.errors import GraphError, ModelError
 from tfops.graphs import kernels, outside
 from tfops.ir import ConstantIr, GraphIr
 from tfops.ir.rewriting.rebuilding import light_node_def
@@ -25,6 +27,32 @@ class Setup(NamedTuple):
     assets: Mapping[str, str]  # for each tensor that is fed an asset's path, the asset's name
 
 
+class Source(NamedTuple):
+    """The files that a model was read from."""
+
+    files: tuple[Path, ...] = ()  # absolute, with the graph's first
+    stamp: tuple[int, ...] = ()  # of that file, by which a later one at its path is told apart
+    links: tuple[tuple[Path, Path], ...] = ()  # assets that are links to files outside the model
+
+    @staticmethod
+    def stamp_of(file: Path) -> tuple[int, ...]:
+        with contextlib.suppress(OSError):
+            return (found := file.stat()).st_ino, found.st_size, found.st_mtime_ns
+        return ()
+
+    def present(self) -> tuple[Path, ...]:
+        """Its files, unless they have been replaced since."""
+        return self.files if self.files and self.stamp_of(self.files[0]) == self.stamp else ()
+
+    def require_own_assets(self) -> None:
+        """A link could pull a private file into what is written."""
+        for link, target in self.links:
+            raise ModelError(
+                f"the asset {link} is a link to {target}, outside the model, and is not copied; "
+                "if it belongs to the model, put the file itself there"
+            )
+
+
 @dataclass(frozen=True, eq=False)
 class Contents:
     graph: GraphIr
@@ -36,6 +64,7 @@ class Contents:
     tags: tuple[str, ...] = ("serve",)
     ops: tuple[OpDef, ...] = ()  # as the file defined those that were not known here
     is_declared: bool = True  # whether the signatures are a file's own, and not worked out here
+    source: Source = field(default_factory=Source)
 
 
 def resource_of(name: str, node: NodeDef) -> Resource | None:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import keyword
 import os
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,8 +19,6 @@ from tfops.runtime.insts.wrapping import wrap
 from tfops.runtime.registry import describe
 from tfops.schema.traits import Trait
 from tfops.sessions.session import Session
-
-_INPUT_KEY = re.compile(r"[A-Za-z0-9][\w./-]*", re.ASCII)
 
 
 def export_saved_model(
@@ -74,11 +70,7 @@ def _check(graph: GraphIr, sources: Mapping[str, str], results: Mapping[str, str
     if not results:
         raise ArgumentValueError("there are no outputs")
     for key, name in sources.items():
-        if not _INPUT_KEY.fullmatch(key) or keyword.iskeyword(key) or key == "self":
-            raise ArgumentValueError(
-                f"TensorFlow cannot call an input {key!r}; use ASCII letters, digits and _ . / -, "
-                "start with a letter or a digit, and avoid 'self' and Python's keywords"
-            )
+        signatures.require_input_key(key)
         if name not in graph.inputs:
             raise GraphError(f"the input {name!r} is no placeholder")
         if [*sources.values()].count(name) > 1:

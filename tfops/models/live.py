@@ -121,7 +121,8 @@ def from_graph(graph: object, inputs: Side, outputs: Side, session: Any) -> Cont
         for key in side.keys() - (keys or side).keys():
             del side[key]
     for node in contents.graph.nodes:
-        if session is not None and describe(node.op_type).has(Trait.MUTABLE_TABLE):
+        op = describe(node.op_type)
+        if session and op.has(Trait.MUTABLE_TABLE) and not op.has(Trait.ANONYMOUS_RESOURCE):
             raise GraphError(
                 f"the entries of {node.name!r} would be lost; save the model and load it"
             )
@@ -138,9 +139,8 @@ def _takes(function: Callable[..., object], given: Mapping[str, object]) -> bool
         return False
     if [each.kind for each in parameters] == [inspect.Parameter.VAR_KEYWORD]:
         return True
-    return given.keys() <= {
-        each.name for each in parameters if each.kind is not each.POSITIONAL_ONLY
-    }
+    named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+    return given.keys() <= {each.name for each in parameters if each.kind in named}
 
 
 def _about(inputs: Mapping[str, str], outputs: Mapping[str, str]) -> MetaGraphDef:

@@ -14,14 +14,23 @@ from tfops.errors import ArgumentTypeError, DifferenceError, Error
 from tfops.graphs.graph_defs import GraphSource
 from tfops.ir import GraphIr
 from tfops.ir.rewriting.pipelines import Step
-from tfops.models import freezing, live, optimizing, porting, safety, signatures, transforming
+from tfops.models import (
+    exposing,
+    freezing,
+    live,
+    optimizing,
+    porting,
+    safety,
+    signatures,
+    transforming,
+)
 from tfops.models.comparing.feeds import Ranges, Shapes
 from tfops.models.comparing.planning import Options
 from tfops.models.contents import Contents
 from tfops.models.reading import loading
 from tfops.models.running import Runner, fetchable, loaded
 from tfops.models.signatures import Signature
-from tfops.models.writing import saving
+from tfops.models.writing import originals, saving
 from tfops.sessions.session import Session
 from tfops.types import Array, DTypeLike
 
@@ -139,7 +148,8 @@ class Model:
         """Runs a signature, and returns its outputs by key, as NumPy values.
 
         What a run writes is seen by the next with the same `device` and `jit`, and is not saved.
-        On the CPU, a model that was written for a GPU runs as `passes.for_cpu` translates it.
+        On the CPU, a model that was written for a GPU runs as `passes.for_cpu` translates it,
+        and a warning says so.
 
         Args:
             feeds: A value for each input, by key.
@@ -160,7 +170,10 @@ class Model:
             chosen = signatures.fetching(chosen, fetchable(self.graph, outputs))
         with self._lock:
             if (device, jit) not in self._runners:
-                model = loaded(porting.runnable(self._contents, device).contents)
+                contents, notes, _ = porting.runnable(self._contents, device)
+                for note in notes:
+                    warnings.warn(note, stacklevel=2)
+                model = loaded(contents)
                 session = Session(model.graph_def, device=device, jit=jit)
                 self._runners[device, jit] = Runner(model, session)
         return self._runners[device, jit].run(chosen, feeds)
@@ -188,9 +201,41 @@ class Model:
         """
         graph = f(self.graph)
         try:
-            return type(self)(transforming.with_graph(self._contents, graph))
+            contents = transforming.with_graph(self._contents, graph)
         except Error as error:
             raise error.within("transform") from None
+        known = {name for name, _ in self.graph.outputs}
+        if added := [name for name, _ in graph.outputs if name not in known]:
+            warnings.warn(
+                f"transform: the new output {added[0]!r} is in no signature, so `run` and a saved "
+                "model do not give it; expose it with model.with_signature(name, inputs={key: "
+                f"tensor_name}}, outputs={{key: {added[0]!r}}})",
+                stacklevel=2,
+            )
+        return type(self)(contents)
+
+    def with_signature(
+        self, name: str, *, inputs: Mapping[str, str], outputs: Mapping[str, str]
+    ) -> Self:
+        """Returns a copy with one more signature, or with another under this name.
+
+        Args:
+            name: The signature's, such as "serving_default".
+            inputs: From keys to the names of inputs of `graph`.
+            outputs: From keys to the names of any tensors in `graph`.
+
+        Raises:
+            GraphError: The graph has no such tensor, or the outputs need another input.
+
+        >>> model = Model.from_function(lambda x: tf.exp(x, name="inner") + 1, x=0.0)
+        >>> model = model.with_signature("early", inputs={"x": "x:0"}, outputs={"y": "inner:0"})
+        >>> float(model.run({"x": 0.0}, "early")["y"])
+        1.0
+        """
+        try:
+            return type(self)(exposing.with_signature(self._contents, name, inputs, outputs))
+        except Error as error:
+            raise error.within("with_signature") from None
 
     def optimize(
         self,
@@ -213,7 +258,7 @@ class Model:
         """Returns a frozen and simplified copy, in which a search has found no difference.
 
         It is all that `tfops optimize` does but print and write. Variables that cannot be frozen
-        stay, and outputs may be unproved; each is a warning.
+        stay, outputs may be unproved, and the search may have had limits; each is a warning.
 
         Args:
             passes: Passes, Rules or functions. Each runs once, after `simplify`.
@@ -251,6 +296,7 @@ class Model:
         for note in (
             *result.notes,
             *(f"{k} is unproved: {why}" for k, why in found.unproved.items()),
+            *found.notes,
         ):
             warnings.warn(note, stacklevel=2)
         return type(self)(result.contents)
@@ -260,11 +306,17 @@ class Model:
 
         Args:
             path: Its suffix chooses the format. If the save fails, what was there is left whole.
+                If the model was loaded from there, the original is first copied to a name beside
+                it, such as `net.orig`, and a warning says so.
 
         Raises:
             ModelError: The format cannot hold the model, or the folder holds other files.
         """
-        saving.save(self._contents, Path(path))
+        saving.require_place(place := Path(path))
+        with originals.keeping(place, self._contents.source.present()) as copy:
+            saving.save(self._contents, place)
+        if copy:
+            warnings.warn(f"The original of {path} is kept as {copy}", stacklevel=2)
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self._contents,)

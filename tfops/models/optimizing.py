@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
-from tfops.errors import ArgumentValueError
-from tfops.graphs import devices
+from tfops.errors import ArgumentValueError, FeedError, RunError
+from tfops.graphs import devices, lite_files
 from tfops.ir import GraphIr, Pipeline, PipelineResult, StepReport, passes
+from tfops.ir.convert import round_trip
 from tfops.ir.rewriting.pipelines import Step, run_once
 from tfops.models import freezing, narrowing, overflow, porting, transforming
 from tfops.models.comparing import comparison, lite, samples
@@ -68,9 +71,17 @@ def optimized(
     original = narrowing.with_constants(
         narrowing.with_shapes(contents, options.shapes), target.constants
     )
-    start, notes = freezing.frozen_if_possible(original)
+    start, notes = original, list[str]()
+    if target.tflite:
+        named = {*options.shapes, *options.feeds, *options.ranges}
+        start, notes = narrowing.without_defaults(original, named)
+        fed = {k: np.asarray(options.feeds[k]) for k in _without_rank(start) if k in options.feeds}
+        start = narrowing.with_shapes(start, {key: [None] * x.ndim for key, x in fed.items()})
+    start, more = freezing.frozen_if_possible(start)
+    notes += more
     start = porting.without_setup_devices(start) if is_for_cpu else start
-    stages, graph, reports = [("freeze", start.graph)], start.graph, list[StepReport]()
+    graph = round_trip.with_users_ops_lowered(start.graph)
+    stages, reports = [("freeze", start.graph), ("the lowerings", graph)], list[StepReport]()
     for step in _steps(target, is_for_cpu):
         if isinstance(step, Pipeline):
             done = step.run(graph, lambda *stage: stages.append(stage))
@@ -85,18 +96,23 @@ def optimized(
     conversion = lite.Conversion(target.quantize, listed, target.takes_select_ops)
     content = lite.converted(result, conversion) if target.tflite else b""
     is_lite_checked = target.is_lite_file
-    if select_ops := sorted(lite.select_ops(content)):
+    if select_ops := sorted(lite_files.select_ops(content) if content else ()):
         notes.append(f"It needs TensorFlow's own kernels for {', '.join(select_ops)}.")
         if is_lite_checked and not (is_lite_checked := lite.runs_select_ops()):
             notes.append("No interpreter here has those, so the graph was checked, not the file.")
     other: Backend = lite.LiteFile(content) if is_lite_checked else SessionBackend(result, plain)
     found, culprit = comparison.compared(reference, other, options, progress), None
+    if is_lite_checked and found.ok:
+        _require_scalars(_without_rank(result), reference, other, options)
     if target.dtype is not None and (feeds := found.feeds or options.feeds):
         shown = [feeds] if found.feeds else listed
         notes += overflow.notes(
             other, options._replace(signature=found.signature or options.signature), shown
         )
     del other  # and its session
+    if target.is_lite_file and not is_lite_checked:
+        reason = "no interpreter here can run the file"
+        found = dataclasses.replace(found, unproved=dict.fromkeys(found.outputs, reason))
     if not found.ok:
         again = options._replace(feeds=found.feeds or options.feeds, signature=found.signature)
         culprit = _first_wrong(original, start, stages, again, plain)
@@ -116,6 +132,24 @@ def _steps(target: Target, is_for_cpu: bool) -> list[Step]:
     if target.dtype is not None:
         steps.append(functools.partial(passes.cast_floats, dtype=target.dtype, keep=target.keep))
     return steps
+
+
+def _without_rank(contents: Contents) -> list[str]:
+    inputs = (each for own in contents.signatures.values() for each in sorted(own.inputs.items()))
+    keys = (key for key, info in inputs if info.name and info.tensor_shape.unknown_rank)
+    return list(dict.fromkeys(key.removesuffix(":0") for key in keys))
+
+
+def _require_scalars(keys: list[str], reference: Backend, file: Backend, options: Options) -> None:
+    """The converter takes an input of unknown rank for a scalar. Others must still be right."""
+    for key in keys:
+        with contextlib.suppress(RunError):  # the model itself takes no matrix there
+            matrix = options._replace(shapes={key: (2, 3)}, trials=2)
+            if not comparison.compared(reference, file, matrix).ok:
+                raise FeedError(
+                    f"the input {key!r} has no rank, and TensorFlow Lite would be right only for a "
+                    f"scalar; give its shape (--input {key}=n,3, or --input {key}= for a scalar)"
+                )
 
 
 def _first_wrong(

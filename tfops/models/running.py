@@ -50,7 +50,8 @@ def loaded(contents: Contents) -> Loaded:
         paths = {}
         if contents.files:
             folder = tempfile.TemporaryDirectory(prefix="tfops-")
-            saving.write_files(contents.files, folder.name)
+            with saving.reporting_writes(folder.name):
+                saving.write_files(contents.files, folder.name)
             paths = {
                 asset.tensor_info.name: f"{folder.name}/assets/{asset.filename}"
                 for asset in about.asset_file_def

@@ -91,7 +91,7 @@ def warn_of_io(contents: Contents, owner: object, allow_io: bool) -> None:
     if not allow_io and (names := harmful_nodes(contents)):
         warnings.warn(
             f"{owner} is run without {listed(names)}, which would write files, open sockets or "
-            "end the process; pass --allow-io if you trust the model",
+            f"end the process; pass {outside.ALLOW_IO} if you trust the model",
             stacklevel=3,
         )
     if names := outside_readers(contents):

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import keyword
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
 
 import tensorflow as tf
 
-from tfops.errors import ModelError
+from tfops.errors import ArgumentValueError, ModelError
 from tfops.ir import GraphIr
 from tfops.ir.attr_values import write_raw
 from tfops.runtime.calls.sources import DIM_NAMES_ATTR
@@ -19,6 +21,7 @@ from tfops.shapes.expr import SymExpr
 
 DEFAULT = "serving_default"
 PREDICT = "tensorflow/serving/predict"
+_INPUT_KEY = re.compile(r"[A-Za-z0-9][\w./-]*", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,14 @@ def choose(names: Mapping[str, object], name: str | None, owner: object) -> str:
         known = ", ".join(map(repr, sorted(names))) or "none"
         raise ModelError(f"{owner} has no signature {name or DEFAULT!r}; it has {known}")
     return name
+
+
+def require_input_key(key: str) -> None:
+    if not _INPUT_KEY.fullmatch(key) or keyword.iskeyword(key) or key == "self":
+        raise ArgumentValueError(
+            f"TensorFlow cannot call an input {key!r}; use ASCII letters, digits and _ . / -, "
+            "start with a letter or a digit, and avoid 'self' and Python's keywords"
+        )
 
 
 def is_sparse(info: TensorInfo) -> bool:

@@ -33,6 +33,7 @@ def _inspect(args: argparse.Namespace, prog: str) -> int:
     from tfops.cli.inspect import report
     from tfops.cli.inspect.survey import survey
     from tfops.graphs import dot
+    from tfops.graphs.files import replace
     from tfops.models.reading import files, loading
     from tfops.shapes import InferShapesError
 
@@ -48,7 +49,7 @@ def _inspect(args: argparse.Namespace, prog: str) -> int:
         print(f"{prog}: error: {printable(str(error))}", file=sys.stderr)
         return 1
     if args.dot:
-        args.dot.write_text("\n".join(dot.lines(found.steps)) + "\n", "utf-8")
+        replace(args.dot, (f"{line}\n".encode() for line in dot.lines(found.steps)))
     if found.unknown_ops:
         warnings.warn(f"{loading.about_unknown_ops(found.unknown_ops)}; see --ops", stacklevel=1)
     print("\n".join(report.lines(found)), end="")

@@ -23,8 +23,8 @@ from tfops.schema.protos import GraphDef, NodeDef
 from tfops.schema.traits import Trait
 from tfops.shapes.conditions import Condition
 from tfops.shapes.graph import GraphShapes, infer
+from tfops.shapes.records import recorded_shapes
 from tfops.shapes.tensor import MAX_VALUES
-from tfops.shapes.walker import recorded_shapes
 
 
 @dataclass(frozen=True)

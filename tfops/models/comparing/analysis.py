@@ -104,13 +104,15 @@ class Analysis:
     def rows(self, tensor: str) -> int | None:
         """Returns the length of the shortest table for which an integer input gives indices."""
         readers = self.readers(tensor, through_floats=False)
-        names, lengths = {node.name for node in readers}, []
+        names, lengths = {node.name for node in readers}, list[int | None]()
         for node in (each for each in readers if describe(each.op_type).has(Trait.GATHERS)):
-            table, _, *axis = node.inputs
+            table, indices, *axis = node.inputs
             shape = table.variable_shape or table.symbolic.static_shape
             at = self.graph.constant(axis[0]) if axis else np.zeros((), int)
             if shape and at is not None and self._producer(table) not in names:
-                lengths.append(shape[at.item()])
+                # Each index of a GatherNd has a coordinate for several axes.
+                sizes = indices.symbolic.static_shape if node.op_type.endswith("Nd") else None
+                lengths += shape[at.item() :][: (sizes and sizes[-1]) or 1]
         return min(filter(None, lengths), default=None)
 
     def decides_sizes(self, tensor: str) -> bool:

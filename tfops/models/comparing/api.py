@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tfops.errors import ArgumentTypeError, ArgumentValueError, ModelError
-from tfops.graphs.outside import HARMFUL
+from tfops.graphs import lite_files
+from tfops.graphs.outside import ALLOW_IO
+from tfops.models import safety
 from tfops.models.comparing import lite
 from tfops.models.comparing.backends import Backend, SessionBackend, Settings
 from tfops.models.comparing.comparison import against_record, compared
@@ -17,6 +19,7 @@ from tfops.models.comparing.report import Comparison
 from tfops.models.model import Model, contents_of
 from tfops.models.reading import formats
 from tfops.runtime.registry import describe
+from tfops.schema.traits import OUTSIDE
 
 
 def compare(
@@ -35,7 +38,7 @@ def compare(
     trials: int | None = None,
     gradients: bool = False,
     expect: Mapping[str, object] | None = None,
-    allow_io: bool = True,
+    allow_io: bool = False,
 ) -> Comparison:
     """Searches for inputs on which two models differ, and says what it proved and what it did not.
 
@@ -54,7 +57,8 @@ def compare(
         trials: How many sets of inputs to try. The default is 20, and fewer for a large model.
         gradients: Whether to compare the gradients of the float inputs too.
         expect: Results for `feeds` that were recorded elsewhere, by key, in place of `second`.
-        allow_io: If false, nodes that write files or open sockets are left out.
+        allow_io: Whether to run the nodes that write files or open sockets. By default they are
+            left out, and a warning names them.
 
     Returns:
         A Comparison, which is true if no difference was found.
@@ -68,6 +72,9 @@ def compare(
     options = Options(
         feeds or {}, shapes or {}, ranges or {}, signature, tolerance, seed, trials, gradients
     )
+    for label, model in (("the first model", first), ("the second model", second)):
+        if isinstance(model, Model):
+            safety.warn_of_io(contents_of(model), label, allow_io)
     reference = SessionBackend(contents_of(first), Settings(allow_io=allow_io))
     if expect is not None:
         if second is not None or device or jit or tflite:
@@ -91,10 +98,10 @@ def backend_for(model: Model | str | os.PathLike[str], settings: Settings, tflit
     if not formats.is_tflite(Path(model)):
         raise ArgumentTypeError(f"compare: {model} is no .tflite file; read it with Model.load")
     content = Path(model).read_bytes()
-    for op_type in () if settings.allow_io else sorted(lite.select_ops(content)):
-        if describe(op_type).has(*HARMFUL):
-            raise ModelError(f"{model} has a {op_type}, which runs only with --allow-io")
     try:
+        for op_type in () if settings.allow_io else sorted(lite_files.select_ops(content)):
+            if describe(op_type).has(*OUTSIDE):
+                raise ModelError(f"it has a {op_type}, which runs only with {ALLOW_IO}")
         return lite.LiteFile(content)
     except ModelError as error:
         raise error.within(str(model)) from None

@@ -73,7 +73,7 @@ class Backend:
 class Settings(NamedTuple):
     device: str | None = "cpu"
     jit: bool = False
-    allow_io: bool = True
+    allow_io: bool = False
     is_optimised: bool = False  # by TensorFlow's default optimiser, as in a server
 
 

@@ -6,7 +6,6 @@ import dataclasses
 import functools
 import importlib.util
 import itertools
-import re
 import tempfile
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +16,7 @@ import tensorflow as tf
 
 from tfops import judge
 from tfops.errors import FeedError, GraphError, ModelError, RunError
-from tfops.graphs import lite
+from tfops.graphs import lite, lite_files
 from tfops.ir import passes
 from tfops.models import porting, safety, signatures, transforming
 from tfops.models.comparing.analysis import Analysis
@@ -29,9 +28,6 @@ from tfops.schema.protos import SignatureDef
 from tfops.types import Array
 
 Details = Mapping[str, Any]  # of a tensor, as the interpreter gives them
-
-# TensorFlow's own kernels, which a file may bring, and for which there is no way to leave one out.
-_SELECT_OP = re.compile(rb"Flex([A-Z]\w+)\0")
 
 
 class ConversionError(GraphError):
@@ -64,11 +60,12 @@ def converted(contents: Contents, conversion: Conversion = Conversion()) -> byte
             converter.representative_dataset = (lambda: iter(calibration)) if calibration else None
             if conversion.takes_select_ops:
                 converter.target_spec.supported_ops.add(tf.lite.OpsSet.SELECT_TF_OPS)
-            return bytes(converter.convert())
+            content = bytes(converter.convert())
         except Exception as error:  # its own class has no public name
             nodes = ", ".join(lite.culprits(error))
             cause = f"it has no built-in op for {nodes}" if nodes else lite.summary(error)
             raise ConversionError(f"TensorFlow Lite cannot convert the model: {cause}") from None
+    return lite_files.in_signature_order(content)
 
 
 def _calibration(contents: Contents, samples: Sequence[Feeds]) -> list[tuple[str, Feeds]]:
@@ -80,11 +77,6 @@ def _calibration(contents: Contents, samples: Sequence[Feeds]) -> list[tuple[str
         dtypes = {key: tf.as_dtype(signature.inputs[key].dtype).as_numpy_dtype for key in own}
         found.append((name, {key: np.asarray(value, dtypes[key]) for key, value in own.items()}))
     return found
-
-
-def select_ops(content: bytes) -> set[str]:
-    """Names the ops for which the file calls TensorFlow's own kernels."""
-    return {name.decode() for name in _SELECT_OP.findall(content)}
 
 
 @functools.cache
@@ -109,7 +101,7 @@ class LiteFile(Backend):
     takes_defaults = False
 
     def __init__(self, content: bytes) -> None:
-        self._content, self._has_select_ops = content, bool(select_ops(content))
+        self._content, self._has_select_ops = content, bool(lite_files.select_ops(content))
         self._interpreter = interpreter = self._opened()
         self._sides: dict[str, tuple[dict[str, Details], dict[str, Details]]] = {}
         for name in (offered := interpreter.get_signature_list()):

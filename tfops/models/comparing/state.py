@@ -35,12 +35,16 @@ def add_readers(graph_def: GraphDef, names: set[str]) -> dict[str, list[str]]:
     taken, readers = {node.name for node in graph_def.node}, {}
     for node in [each for each in graph_def.node if each.name in names]:
         op, source = describe(node.op), [(node.name, 0)]
+        is_resource = Library().output_dtypes(node)[:1] == [tf.resource]
+        if op.has(Trait.ANONYMOUS_RESOURCE):
+            continue
         if op.has(Trait.MUTABLE_TABLE):
+            export = "LookupTableExportV2" if is_resource else "LookupTableExport"
             dtypes = {"Tkeys": node.attr["key_dtype"], "Tvalues": node.attr["value_dtype"]}
-            reader = graph_defs.new_node("LookupTableExportV2", source, [], **dtypes)
+            reader = graph_defs.new_node(export, source, [], **dtypes)
         elif not op.has(Trait.VARIABLE):
             continue
-        elif Library().output_dtypes(node) == [tf.resource]:
+        elif is_resource:
             reader = graph_defs.new_node("ReadVariableOp", source, dtype=node.attr["dtype"])
         else:
             reader = graph_defs.passing_on(source, [node.attr["dtype"].type])

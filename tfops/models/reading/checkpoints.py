@@ -15,6 +15,7 @@ import tensorflow as tf
 from tfops.errors import GraphError, ModelError
 from tfops.graphs import editing, graph_defs
 from tfops.graphs.graph_defs import Edge, Nodes
+from tfops.graphs.library import Library
 from tfops.ir.tensors import ConstantIr, constant_of
 from tfops.models.contents import Resource, resource_of
 from tfops.models.reading import formats, locating
@@ -51,8 +52,10 @@ def analyse(nodes: Nodes, wanted: Container[Resource | None]) -> Restoring:
     for name, node in nodes.items():
         op, sources = describe(node.proto.op), [editing.origin(nodes, edge) for edge in node.inputs]
         if op.has(Trait.RESTORES):
-            keys, parts = (_strings(nodes, edge, name) for edge in sources[1:])
-            listed = zip(keys, parts, node.proto.attr["dtypes"].list.type, strict=False)
+            # The oldest of these ops read one tensor, and may not name a slice.
+            keys, parts = [*(_strings(nodes, edge, name) for edge in sources[1:]), [b""]][:2]
+            dtypes = [dtype.as_datatype_enum for dtype in Library().output_dtypes(node.proto)]
+            listed = zip(keys, parts, dtypes, strict=False)
             entries.update(((name, index), Entry(*entry)) for index, entry in enumerate(listed))
         elif restored.isdisjoint(source for source, _ in sources):
             continue

@@ -17,6 +17,7 @@ from tfops.ir.convert import round_trip
 from tfops.models.reading import formats, locating
 from tfops.schema import limits
 from tfops.schema.protos import GraphDef, MetaGraphDef, SavedModel
+from tfops.schema.text import WIDE_TEXT, is_wide
 
 _KINDS = (GraphDef, SavedModel, MetaGraphDef)
 _FIRST_FIELD = re.compile(r"(?:\s|#[^\n]*\n)*+(\w*)")
@@ -106,6 +107,8 @@ def _parse(data: bytes, file: Path) -> message.Message | GraphIr:
             return GraphIr.from_json(data)
         except Error as error:
             raise error.within(str(file)) from None
+    if is_wide(data):
+        raise ModelError(f"{file} {WIDE_TEXT}")
     try:
         text = data.decode("utf-8-sig")
         first = _FIRST_FIELD.findall(text[:100_000])[0]

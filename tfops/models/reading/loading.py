@@ -8,13 +8,13 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 
 from tfops.errors import ArgumentValueError, DTypeError, GraphError, ModelError
-from tfops.graphs import editing, graph_defs
+from tfops.graphs import editing, graph_defs, lowering
 from tfops.graphs.library import Library
 from tfops.ir import GraphIr
 from tfops.ir.convert.capture import capture_whole
 from tfops.models import signatures
-from tfops.models.contents import Contents
-from tfops.models.reading import files, references, tables
+from tfops.models.contents import Contents, Source
+from tfops.models.reading import files, locating, references, tables
 from tfops.models.reading.serving import Names, declared, nodes_named, serving, unknown_ops
 from tfops.models.reading.state import state
 from tfops.schema.protos import GraphDef
@@ -39,6 +39,7 @@ def contents_of_file(
         tables.name_anonymous_tables(stored)
         references.mend_frozen_references(stored, path)
         served = serving(stored, inputs, outputs, signature, cuts)
+        lowering.lower_undefined_in_functions(served.graph_def, [*served.library.ops.values()])
         fetches = [*served.outputs, *(f"^{name}" for name in served.targets)]
         if stored.ir and (tuple(fetches), served.graph_def) == (stored.fetches, stored.graph_def):
             graph = stored.ir
@@ -46,7 +47,7 @@ def contents_of_file(
             graph = GraphIr(*capture_whole(served.graph_def, fetches))
         before = graph if served.is_declared else None
         offered = signatures.all_described(served.signatures, graph, before)
-        weights, untrained, setup, assets = state(stored, served)
+        weights, untrained, setup, assets, links = state(stored, served)
     unknown = {*unknown_ops(served.graph_def), *(unknown_ops(setup.graph_def) if setup else ())}
     if unknown:
         warnings.warn(f"{path}: {about_unknown_ops(unknown)}", stacklevel=4)
@@ -55,7 +56,9 @@ def contents_of_file(
     if "__saved_model_train_op" in stored.about.signature_def:
         warnings.warn(f"{path}: its training op is no signature, and is left out", stacklevel=4)
     has_keys = bool(declared(stored)) and inputs is None and outputs is None
-    return Contents(graph, offered, weights, untrained, setup, assets, tags, ops, has_keys)
+    own = [file.absolute() for file in locating.files_of(stored.path)] if stored.path.name else []
+    source = Source(tuple(own), Source.stamp_of(stored.path), links)
+    return Contents(graph, offered, weights, untrained, setup, assets, tags, ops, has_keys, source)
 
 
 def about_unknown_ops(names: Iterable[str]) -> str:

@@ -26,12 +26,13 @@ class State(NamedTuple):
     untrained: frozenset[str]
     setup: Setup | None
     files: dict[str, bytes]
+    links: tuple[tuple[Path, Path], ...]  # the assets that lie outside the model
 
 
 def state(stored: Stored, serving: Serving) -> State:
     whole, library = serving.whole, serving.library
     assets = assets_of(stored)
-    files = _files(stored, assets.values())
+    files, links = _files(stored, assets.values())
     fetches = initialisers(stored) or _table_fillers(stored, serving)
     nodes = inlining.inline(editing.needed(whole, nodes_named([*fetches, *assets], whole)), library)
 
@@ -60,7 +61,8 @@ def state(stored: Stored, serving: Serving) -> State:
         nodes[target] = graph_defs.new_node("NoOp", [], [*fetches, *restoring.fetches])
         setup = Setup(editing.assembled(nodes, library, stored.graph_def), target, assets)
         editing.name_functions_by_content(setup.graph_def)  # the graph's may be edited
-    return State(weights, checkpoints.untrained(stored.about, prefix, entries), setup, files)
+    untrained = checkpoints.untrained(stored.about, prefix, entries)
+    return State(weights, untrained, setup, files, links)
 
 
 def initialisers(stored: Stored) -> list[str]:
@@ -139,34 +141,31 @@ def assets_of(stored: Stored) -> Mapping[str, str]:
     return {asset.tensor_info.name: Path(asset.filename).as_posix() for asset in found}
 
 
-def _files(stored: Stored, assets: Iterable[str]) -> dict[str, bytes]:
-    """They are read now, so that the model outlives its folder."""
+def _files(
+    stored: Stored, assets: Iterable[str]
+) -> tuple[dict[str, bytes], tuple[tuple[Path, Path], ...]]:
+    """They are read now, so that the model outlives its folder. Also returns the needed links."""
     if not stored.is_saved_model:
-        return {}
-    folder = stored.path.parent
-    paths = dict.fromkeys(locating.asset_files(folder))
+        return {}, ()
+    folder, needed = stored.path.parent, []
     for name in assets:  # one may be in a linked folder, which the search does not enter
-        path = folder / "assets" / name
+        needed.append(path := folder / "assets" / name)
         if Path(name).is_absolute() or ".." in Path(name).parts or not path.is_file():
             raise ModelError(f"its asset {name!r} is missing from {folder / 'assets'}")
-        paths[path] = None
-    _warn_of_links(stored, [*paths, *locating.checkpoint_files(stored.checkpoint)])
+    paths = dict.fromkeys([*locating.asset_files(folder), *needed])
+    # In a cache, the graph's file is a link too, and all of them lead to one place.
+    homes = folder.resolve(), stored.path.resolve().parent
+    links = [p for p in paths if not any(map(p.resolve().is_relative_to, homes))]
+    for path in (link for link in links if link not in needed):
+        del paths[path]
+        warnings.warn(
+            f"{path} is a link to {path.resolve()}, outside the model, and is left out",
+            stacklevel=2,
+        )
     try:
         for path in paths:
             formats.refuse_pointer(path)
-        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+        files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
     except OSError as error:
         raise ModelError(f"cannot read {error.filename}: {error.strerror}") from None
-
-
-def _warn_of_links(stored: Stored, paths: list[Path]) -> None:
-    """A link could pull a private file into what is saved. In a cache, every file is a link."""
-    home = stored.path.parent.resolve()
-    linked = [path for path in [stored.path, *paths] if not path.resolve().is_relative_to(home)]
-    for path in linked if len(linked) <= len(paths) else ():
-        if path != stored.path:
-            warnings.warn(
-                f"{path} is a link to {path.resolve()}, outside the model; that file's content "
-                "becomes part of any copy",
-                stacklevel=2,
-            )
+    return files, tuple((path, path.resolve()) for path in links if path in needed)

@@ -206,7 +206,8 @@ class Body:
     def _attr(self, node: NodeIr, value: object) -> str:
         if isinstance(value, FunctionRefIr):
             function = self._module.function(self._graph, value)
-            if describe(node.op_type).has(Trait.BRANCH, Trait.LOOP):
+            op = describe(node.op_type)
+            if op.has(Trait.BRANCH, Trait.LOOP) and op.lowering:  # which takes plain callables
                 return function
             inputs = self._graph.function(value.name).graph.inputs.values()
             specs = (f"({literal(t.symbolic.static_shape)}, {literal(t.dtype)})" for t in inputs)

@@ -126,8 +126,10 @@ def write(contents: Contents, signature: str | None, folder: Path) -> list[str]:
     notes += [f"It imports {name}, which must be installed beside it." for name in module.imports]
     written = {"__init__.py": text.encode("ascii"), "py.typed": b""}
     written |= {"weights.npz": npz.to_bytes(module.arrays)} if module.arrays else {}
-    written |= contents.files if contents.setup else {}
-    with folders.replacing(folder) as draft:
+    if contents.setup:
+        contents.source.require_own_assets()
+        written |= contents.files
+    with saving.reporting_writes(folder), folders.replacing(folder) as draft:
         saving.write_files(written, draft)
     return notes
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import warnings
 from collections.abc import Iterator, Mapping
@@ -46,6 +47,8 @@ def require_place(path: Path) -> None:
     """Raises a ModelError if no model can be saved at this path."""
     if path.name in locating.SAVED_MODEL_FILES:
         raise ModelError(f"{path} is part of a SavedModel; give the folder instead")
+    if folder := locating.saved_model_around(path):
+        raise ModelError(f"{path} is part of the SavedModel {folder}; give a folder of its own")
     if path.is_dir():
         others = sorted(each.name for each in path.glob("[!.]*"))
         if others and not locating.holds_model(path):
@@ -62,6 +65,7 @@ def save_folder(
     contents: Contents, path: str | os.PathLike[str], keys: Mapping[str, str] | None = None
 ) -> None:
     """`keys` are those of the variables in the checkpoint, by default their names."""
+    contents.source.require_own_assets()
     keys = keys or {name: name for name in contents.weights}
     graph_def, about, _ = assembly.assemble(contents, keys)
     assembly.prepare_for_other_tools(graph_def, about, contents)
@@ -69,16 +73,22 @@ def save_folder(
     rest, size = about.SerializeToString(deterministic=True), _size(graph_def)
     inner = rest + _field(MetaGraphDef.GRAPH_DEF_FIELD_NUMBER, size)
     head += _field(SavedModel.META_GRAPHS_FIELD_NUMBER, len(inner) + size) + inner
+    with reporting_writes(path), folders.replacing(path) as folder:
+        tf.io.gfile.makedirs(f"{folder}/variables")
+        write_files(contents.files, folder)
+        _write_checkpoint(contents, keys, f"{folder}/variables/variables")
+        with tf.io.gfile.GFile(f"{folder}/saved_model.pb", "wb") as file:
+            file.write(head)
+            for chunk in _chunks(graph_def):
+                file.write(chunk)
+        fingerprints.write(folder)
+
+
+@contextlib.contextmanager
+def reporting_writes(path: object) -> Iterator[None]:
+    """Makes the errors of TensorFlow's file systems, such as a full disk, ours."""
     try:
-        with folders.replacing(path) as folder:
-            tf.io.gfile.makedirs(f"{folder}/variables")
-            write_files(contents.files, folder)
-            _write_checkpoint(contents, keys, f"{folder}/variables/variables")
-            with tf.io.gfile.GFile(f"{folder}/saved_model.pb", "wb") as file:
-                file.write(head)
-                for chunk in _chunks(graph_def):
-                    file.write(chunk)
-            fingerprints.write(folder)
+        yield
     except tf.errors.OpError as error:
         raise failures.run_error(error, f"cannot write {path}: {error.message}") from None
 
