@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import statistics
 import tempfile
+import textwrap
 import timeit
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,12 +24,25 @@ from tfops.verify.trial import Trial
 
 _ROUNDS, _ROUND_SECONDS = 15, 0.001
 _BLOCKED_SECONDS = 5  # an op that empties or fills a queue waits for ever when it is repeated
+_OURS, _THEIRS = "tfops raises", "tf.raw_ops raises"
+
+
+class _DoneError(Exception):
+    """Ends a case, whose rest is of no use here, with the ratio or the reason for none."""
 
 
 def results() -> Iterator[Result]:
     op_types = [op for op in sorted(set(registry.spellings().values())) if hasattr(tf.raw_ops, op)]
     found = workers.run_all(ratio, op_types, 1, _BLOCKED_SECONDS)
-    ratios = {op: value for op, value in found if isinstance(value, float)}
+    outcomes = dict(found)
+    ratios = {op: value for op, value in outcomes.items() if isinstance(value, float)}
+    untimed = {op: str(why) for op, why in sorted(outcomes.items()) if op not in ratios}
+    for cause in sorted(set(untimed.values())):
+        names = [op for op, why in untimed.items() if why == cause]
+        print(textwrap.fill(f"Not timed, since {cause} ({len(names)}): {' '.join(names)}", 120))
+    ours = [op for op, why in untimed.items() if why.startswith(_OURS)]
+    detail = f"{', '.join(ours) or 'none'}; {len(untimed)} of {len(op_types)} ops were not timed"
+    yield Result("eager ops that fail only through tfops", len(ours), "", 0, False, detail)
     if os.environ.get("VERBOSE"):
         print(
             *(f"{op} {ratios[op]:.2f}" for op in sorted(ratios, key=ratios.__getitem__)), sep="\n"
@@ -45,9 +58,8 @@ def results() -> Iterator[Result]:
     yield Result("the slowest eager op, time / raw_ops'", ratios[worst], "x", 1.5, False, detail)
 
 
-def ratio(op_type: str) -> float | None:
-    """None for an op that TensorFlow cannot run eagerly, many times, on verify's first case."""
-    found: list[float] = []
+def ratio(op_type: str) -> float | str:
+    """Or why the op cannot run eagerly, many times, on verify's first case."""
 
     def measure(
         op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any], name: str
@@ -58,23 +70,43 @@ def ratio(op_type: str) -> float | None:
         theirs = partial(raw, **reference.raw_arguments(op_def, named | dict(attrs)))
         passed = {signature.attrs[key].python_name: value for key, value in attrs.items()}
         ours = partial(registry.binding_of(op_type), *inputs, **passed)
-        theirs(), ours(), ours()
-        count = max(round(_ROUND_SECONDS * 3 / timeit.timeit(theirs, number=3)), 1)
-        pairs = [
-            {
-                work: timeit.timeit(work, number=count)
-                for work in [ours, theirs][:: 1 if turn % 2 else -1]
-            }
-            for turn in range(_ROUNDS)
-        ]
-        found.append(statistics.median(pair[ours] / pair[theirs] for pair in pairs))
-        raise StopIteration  # the rest of the case is of no use here
+        try:
+            theirs()
+            count = max(round(_ROUND_SECONDS * 3 / timeit.timeit(theirs, number=3)), 1)
+        except Exception as error:
+            raise _DoneError(f"{_THEIRS} {type(error).__name__}") from None
+        raise _DoneError(_timed(ours, theirs, count))
 
     if verdicts.reason_to_skip(op_type, Target()):
-        return None
-    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(Exception):
-        Trial(verdicts.stock_cases(op_type, 0)[0], measure, Path(folder), False)
-    return found[0] if found else None
+        return "verify skips it"
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            Trial(verdicts.stock_cases(op_type, 0)[0], measure, Path(folder), False)
+        except _DoneError as done:
+            return done.args[0]  # type: ignore[no-any-return]
+        except Exception as error:
+            return f"making its inputs eagerly raises {type(error).__name__}"
+    raise AssertionError(f"the case of {op_type} never called it")
+
+
+def _timed(ours: Callable[[], object], theirs: Callable[[], object], count: int) -> float | str:
+    pairs = []
+    try:
+        ours(), ours()
+        for turn in range(_ROUNDS):
+            order = [ours, theirs][:: 1 if turn % 2 else -1]
+            pairs.append({work: timeit.timeit(work, number=count) for work in order})
+    except Exception as error:
+        return f"{_OURS if _runs(theirs) else _THEIRS} {type(error).__name__}"
+    return statistics.median(pair[ours] / pair[theirs] for pair in pairs)
+
+
+def _runs(work: Callable[[], object]) -> bool:
+    try:
+        work()
+    except tf.errors.OpError:
+        return False
+    return True
 
 
 def _traces(op_type: str) -> bool:

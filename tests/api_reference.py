@@ -45,7 +45,7 @@ def entries(module_name):
         for key, item in sorted(members.items()):
             member = getattr(item, "__func__", item)
             is_property = isinstance(member, property | functools.cached_property)
-            if key[0] != "_" and (inspect.isfunction(member) or is_property):
+            if not key.startswith(("_", "ag_")) and (inspect.isfunction(member) or is_property):
                 yield f"{module_name}.{name}.{key}", member
 
 

@@ -13,6 +13,13 @@ from tfops.runtime import registry
 RECORD = Path(__file__).parent / "released/api/public_api.txt"
 MODULES = ["tfops", "tfops.ir", "tfops.ir.passes", "tfops.ir.v1", "tfops.layers",
            "tfops.runtime.v1", "tfops.shapes", "tfops.testing"]  # fmt: skip
+HIDDEN = ("_", "ag_")  # the second starts the names that only AutoGraph reads
+# Recorded signatures that the changelog has ended.
+BROKEN = {
+    "tfops.compare(first, second=None, feeds=None, *, device=None, jit=False, tflite=False, "
+    "signature=None, shapes=None, tolerance=None, seed=0, ranges=None, trials=None, "
+    "gradients=False, expect=None, allow_io=True)"
+}
 
 
 def parameters(function):
@@ -35,7 +42,7 @@ def describe(name, value):
         members = {key: item for base in reversed(ours) for key, item in vars(base).items()}
         for key in sorted({*members, *getattr(value, "__dataclass_fields__", ())}):
             member = getattr(members.get(key), "__func__", members.get(key))
-            if key[0] != "_" or (key == "__init__" and inspect.isfunction(member)):
+            if not key.startswith(HIDDEN) or (key == "__init__" and inspect.isfunction(member)):
                 yield f"{name}.{key}" + (parameters(member) if inspect.isfunction(member) else "")
 
 
@@ -68,7 +75,7 @@ def lines():
 
 
 def recorded():
-    return RECORD.read_text("utf-8").splitlines()
+    return [line for line in RECORD.read_text("utf-8").splitlines() if ".ag_" not in line]
 
 
 def _parts(line):

@@ -8,7 +8,7 @@ import importlib
 
 from tfops import autograph, dtypes
 
-__version__ = "0.1.0"
+__version__ = "0.4.0"
 
 _HOMES = {
     "tfops.dtypes": " ".join(dtypes.__all__),

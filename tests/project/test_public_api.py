@@ -6,7 +6,8 @@ from tests.public_api import extends
 
 def test_public_names_and_signatures_are_as_recorded():
     recorded, present = set(public_api.recorded()), set(public_api.lines())
-    gone = [old for old in recorded - present if not any(extends(new, old) for new in present)]
+    kept = recorded - present - public_api.BROKEN
+    gone = [old for old in kept if not any(extends(new, old) for new in present)]
     assert sorted(gone) == [], "gone or changed: a call that worked must still work"
     assert sorted(present - recorded) == [], "new: record it with `python -m tests.public_api`"
 
