@@ -73,15 +73,12 @@ def test_a_nodes_name_does_not_pass_for_a_select_op(tmp_path, converted):
     assert "own kernels" not in text and "tolerance of 0.1" in text
 
 
-def test_an_input_of_unknown_rank(tmp_path, converted, command):
+def test_an_input_of_unknown_rank(tmp_path, converted):
+    """The converter takes it for a scalar."""
     interpreter, _ = converted(graph_file(tmp_path / "m.pb", tf.tanh, None))
     np.testing.assert_allclose(result(interpreter, x=X), np.tanh(X), 1e-5)
     model = graph_file(tmp_path / "m.pb", lambda x: x * tf.cast(tf.rank(x), tf.float32), None)
-    status, text = command("optimize", model, "--tflite", "--out", tmp_path / "ranked.tflite")
-    if status == 0:
-        assert result(tf.lite.Interpreter(str(tmp_path / "ranked.tflite")), x=X)[0, 0] == -2
-    print("STATUS", status, text)
-    assert 0
+    assert result(converted(model)[0], x=X).tolist() == (X * 2).tolist()
 
 
 def test_mtcnn_at_a_fixed_size(outside, converted):

@@ -123,5 +123,5 @@ def test_run_says_that_it_translates():
             return tf.nn.max_pool2d(x, 2, 2, "VALID", "NCHW")
 
     model = Model.from_function(on_gpu, x=(x := np.ones((1, 3, 4, 4), "f")))
-    with pytest.warns(UserWarning, match="GPU"):
+    with pytest.warns(UserWarning, match="as for_cpu translates"):
         assert next(iter(model.run({"x": x}).values())).shape == (1, 3, 2, 2)

@@ -111,7 +111,7 @@ def test_a_node_has_no_value(graph):
 def test_equality_is_elementwise(mode, compare):
     def results(scores, labels):
         best, wanted = ops.arg_max(scores, 1), ops.cast(labels, DstT=tf.int64)
-        pairs = [(best, wanted), (best, wanted.y()), (best.output(), wanted), (best, best)]
+        pairs = [(best, wanted), (best, wanted.y()), (best, ops.zeros_like(best)), (best, best)]
         hits = [compare(*pair) for pair in pairs]
         return [tf.cast(each, tf.float32) for each in hits], ops.select_v2(hits[0], 1, 0), ~hits[0]
 

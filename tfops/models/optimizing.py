@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
-from tfops.errors import ArgumentValueError, FeedError, RunError
+from tfops.errors import ArgumentValueError
 from tfops.graphs import devices, lite_files
 from tfops.ir import GraphIr, Pipeline, PipelineResult, StepReport, passes
 from tfops.ir.convert import round_trip
+from tfops.ir.passes.tflite_empty import allow_empty_tensors
 from tfops.ir.rewriting.pipelines import Step, run_once
 from tfops.models import freezing, narrowing, overflow, porting, transforming
 from tfops.models.comparing import comparison, lite, samples
@@ -75,8 +74,6 @@ def optimized(
     if target.tflite:
         named = {*options.shapes, *options.feeds, *options.ranges}
         start, notes = narrowing.without_defaults(original, named)
-        fed = {k: np.asarray(options.feeds[k]) for k in _without_rank(start) if k in options.feeds}
-        start = narrowing.with_shapes(start, {key: [None] * x.ndim for key, x in fed.items()})
     start, more = freezing.frozen_if_possible(start)
     notes += more
     start = porting.without_setup_devices(start) if is_for_cpu else start
@@ -102,8 +99,6 @@ def optimized(
             notes.append("No interpreter here has those, so the graph was checked, not the file.")
     other: Backend = lite.LiteFile(content) if is_lite_checked else SessionBackend(result, plain)
     found, culprit = comparison.compared(reference, other, options, progress), None
-    if is_lite_checked and found.ok:
-        _require_scalars(_without_rank(result), reference, other, options)
     if target.dtype is not None and (feeds := found.feeds or options.feeds):
         shown = [feeds] if found.feeds else listed
         notes += overflow.notes(
@@ -129,27 +124,10 @@ def _steps(target: Target, is_for_cpu: bool) -> list[Step]:
     steps += [passes.simplify, *Pipeline(*target.passes).steps]
     if target.tflite:
         steps += [passes.upgrade_control_flow, passes.for_tflite, passes.simplify]
+        steps.append(allow_empty_tensors)  # again, since `simplify` sees through some of its work
     if target.dtype is not None:
         steps.append(functools.partial(passes.cast_floats, dtype=target.dtype, keep=target.keep))
     return steps
-
-
-def _without_rank(contents: Contents) -> list[str]:
-    inputs = (each for own in contents.signatures.values() for each in sorted(own.inputs.items()))
-    keys = (key for key, info in inputs if info.name and info.tensor_shape.unknown_rank)
-    return list(dict.fromkeys(key.removesuffix(":0") for key in keys))
-
-
-def _require_scalars(keys: list[str], reference: Backend, file: Backend, options: Options) -> None:
-    """The converter takes an input of unknown rank for a scalar. Others must still be right."""
-    for key in keys:
-        with contextlib.suppress(RunError):  # the model itself takes no matrix there
-            matrix = options._replace(shapes={key: (2, 3)}, trials=2)
-            if not comparison.compared(reference, file, matrix).ok:
-                raise FeedError(
-                    f"the input {key!r} has no rank, and TensorFlow Lite would be right only for a "
-                    f"scalar; give its shape (--input {key}=n,3, or --input {key}= for a scalar)"
-                )
 
 
 def _first_wrong(

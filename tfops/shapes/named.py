@@ -34,7 +34,7 @@ def _inferred(tensors: Sequence[tf.Tensor]) -> list[SymTensor | None]:
     graph = tensors[0].graph
     captures = [pair for pair in getattr(graph, "captures", ()) if tf.is_symbolic_tensor(pair[0])]
     given = {
-        inner: known
+        inner.name: known
         for outer, inner in captures
         for known in _inferred([outer])
         if known is not None

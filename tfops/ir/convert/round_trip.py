@@ -80,7 +80,7 @@ def with_users_ops_lowered(graph: G) -> G:
     def is_wanted(op_type: str) -> bool:
         return describe(op_type).has_user_lowering and not describe(op_type).must_lower
 
-    if not any(map(is_wanted, _op_types(graph))):
+    if not any(describe(op_type).has_user_lowering for op_type in _op_types(graph)):
         return graph
     graph_def = with_recorded_shapes(graph)
     known = lenient_shapes(

@@ -70,8 +70,9 @@ def _cosine_of_arcsine(x: Tensor) -> Tensor:
 
 
 def _log(x: Tensor) -> Tensor:
-    """On some CPUs, TensorFlow Lite's logarithm of infinity is 88."""
-    return ops.select_v2(x < math.inf, ops.log(x), x).output()
+    """On some CPUs, TensorFlow Lite's logarithm of 3e38 is infinite, and that of infinity is 88."""
+    finite = ops.select_v2(x > 1e30, ops.log(x / 4) + math.log(4), ops.log(x))
+    return ops.select_v2(x > tf.float32.max, x, finite).output()
 
 
 def _series_near_zero(x: Tensor, coefficients: tuple[float, float], elsewhere: Tensor) -> Tensor:
@@ -90,10 +91,10 @@ def _cosh(x: Tensor) -> Tensor:
 
 
 def _asinh(x: Tensor) -> Tensor:
-    """Divided through by a large x, whose square would overflow, and whose logarithm may there."""
+    """Divided through by a large x, whose square would overflow."""
     large, small = ops.maximum(abs(x), 1).output(), ops.minimum(abs(x), 1).output()
     rest = small + ops.sqrt(small * small + 1 / large / large)
-    return _series_near_zero(x, (0, -1 / 6), _with_sign_of(x, _log(large / 4) + ops.log(rest * 4)))
+    return _series_near_zero(x, (0, -1 / 6), _with_sign_of(x, _log(large) + ops.log(rest)))
 
 
 def _tan(x: Tensor) -> Tensor:
