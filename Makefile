@@ -6,11 +6,16 @@ OLDEST_TESTS := schema runtime sessions graphs ir models cli \
 	$(addprefix extensions/,test_control_flow.py test_eager_calls.py test_fusion.py test_risc.py test_vision.py)
 export TF_CPP_MIN_LOG_LEVEL ?= 3
 
-.PHONY: demo models test test-oldest test-package lint generate bench
+.PHONY: demo models quick test test-oldest test-package lint generate bench
 
 demo: generate
 	$(BIN)/python examples/transpose.py
 	$(BIN)/python examples/resnet50.py
+
+quick: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not slow"
 
 test: $(READY)
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal

@@ -15,6 +15,8 @@ from tests.ir.test_rewrite import op_types
 from tests.shapes.test_loops import control_flow
 from tfops import Model
 
+pytestmark = pytest.mark.slow
+
 v1 = tf.compat.v1
 X = normal(3, 4)
 

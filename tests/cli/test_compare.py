@@ -52,6 +52,7 @@ def test_a_fault_of_our_reader_shows(tmp_path, command, monkeypatch):
     assert command("optimize", net, "--out", tmp_path / "out")[0] == 1
 
 
+@pytest.mark.slow
 def test_the_reference_is_tensorflows_own_loading_of_every_model(zoo, command):
     for path in sorted(set(zoo.iterdir()) - {zoo / "composites"}):
         status, text = command("compare", path, path, "--trials", "2")
@@ -163,6 +164,7 @@ def test_a_long_run_shows_progress(tmp_path, capsys, monkeypatch):
     assert "Comparing" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_face_detector_differs_from_itself_with_no_weights(outside):
     model = Model.load(next((outside / "mtcnn").glob("*.pb")), outputs=["box", "prob", "landmarks"])
 

@@ -10,6 +10,8 @@ from tests.support import ROOT, complaints
 from tfops import cli
 from tfops.cli import show
 
+pytestmark = pytest.mark.slow
+
 MODEL = ROOT / "tests/released/tagged_v1.pb"
 
 

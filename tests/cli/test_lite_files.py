@@ -7,7 +7,7 @@ import tensorflow as tf
 from tests.models.small import X, graph_file, v1
 from tfops import Model
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*Interpreter is deprecated")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*Interpreter is deprecated")]
 
 
 @pytest.fixture

@@ -23,6 +23,8 @@ from tfops.models.comparing.comparison import run_once
 from tfops.models.comparing.planning import Options
 from tfops.models.model import contents_of
 
+pytestmark = pytest.mark.slow
+
 
 def saved(path, build, **options):
     captured(build, **options).save(path)

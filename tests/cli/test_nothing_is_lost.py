@@ -156,6 +156,7 @@ def test_old_warmup_requests_go_with_the_old_model(net, tmp_path, monkeypatch, i
 @pytest.mark.parametrize(
     "arguments", [["source", "--out"], ["optimize", "--out"], ["inspect", "--dot"]]
 )
+@pytest.mark.slow
 def test_a_full_disk_is_one_message(tmp_path, arguments):
     """A limit on the size of files stands for it."""
     model = graph_file(tmp_path / "m.pb", lambda x: x @ np.arange(3000, dtype="f").reshape(3, -1))

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import ROOT, python
 
+pytestmark = pytest.mark.slow
+
 NOISY = {"TF_CPP_MIN_LOG_LEVEL": None, "TF_ENABLE_ONEDNN_OPTS": "1"}
 RELEASED = ROOT / "tests/released"
 

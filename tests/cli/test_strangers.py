@@ -54,6 +54,7 @@ def in_saver(path, file):
 
 
 @pytest.mark.parametrize("make", [at_top, in_branch, in_setup, in_saver])
+@pytest.mark.slow
 def test_a_node_that_writes_runs_only_when_allowed(tmp_path, command, make):
     file = tmp_path / "written.txt"
     model, out = make(tmp_path / "m", str(file)), tmp_path / "out"

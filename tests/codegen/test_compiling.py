@@ -7,7 +7,10 @@ import pytest
 
 from tfops import cli
 
-pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="there is no g++ to compile with")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("g++"), reason="there is no g++ to compile with"),
+]
 
 OP = """
 #include "tensorflow/core/framework/op.h"

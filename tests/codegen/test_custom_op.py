@@ -11,7 +11,10 @@ from tests.support import ROOT, build_wheel, python
 from tfops import cli
 
 EXAMPLE = ROOT / "examples/custom_op"
-pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="there is no g++ to compile with")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("g++"), reason="there is no g++ to compile with"),
+]
 
 PROGRAM = """
 import numpy as np

@@ -67,6 +67,7 @@ def test_registry_gives_reasons_and_no_prose():
 
 
 @same_release
+@pytest.mark.slow
 def test_command_writes_the_committed_package_with_none_at_hand(tmp_path):
     # A copy with only the schema of tfops, in a new process, whose registry has another order.
     for folder in ("codegen", "templates", "tfops/schema"):
@@ -204,6 +205,7 @@ def test_an_op_that_tensorflow_lacks_says_so(lab):
         lab.lab_absent()
 
 
+@pytest.mark.slow
 def test_generated_text_is_lint_clean_and_type_checks(fresh_package):
     lint = python(
         "-m", "ruff", "check", "--config", ROOT / "pyproject.toml", "--ignore", "I", fresh_package

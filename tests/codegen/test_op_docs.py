@@ -109,6 +109,7 @@ def test_an_op_with_a_newer_form_is_an_ordinary_function():
         ("tfops.placeh", "placeholder"),
     ],
 )
+@pytest.mark.slow
 def test_jedi_completes(typed, offered, tmp_path, monkeypatch):
     monkeypatch.setattr(jedi.settings, "cache_directory", str(tmp_path))
     script = jedi.Script(

@@ -290,6 +290,7 @@ def op_defs(draw, name):
 
 @settings(max_examples=150, suppress_health_check=list(HealthCheck))
 @given(st.lists(OP_NAMES, min_size=1, max_size=3, unique=True), st.data())
+@pytest.mark.slow
 def test_any_valid_definitions_give_a_package_that_imports(generate, op_names, data):
     op_list = OpList(op=[data.draw(op_defs(name)) for name in op_names])
     assert generate(op_list.SerializeToString(), name="a.pb") == 0, generate.said

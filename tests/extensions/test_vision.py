@@ -15,6 +15,8 @@ from tfops.extensions.vision import deform, grid_sample, unfold, upsample
 from tfops.runtime.tf.execution import eager_mode
 from tfops.verify import differences
 
+pytestmark = pytest.mark.slow
+
 EAGER = MODES["eager"]
 SQUARE = np.float32([[[[1, 2], [3, 4]]]])
 ONE = np.ones((1, 1, 1, 1), np.float32)

@@ -15,6 +15,8 @@ import tensorflow as tf
 from tests.support import MODES, UNKNOWN_SIZES
 from tfops import ops
 
+pytestmark = pytest.mark.slow
+
 FOLDER = os.environ.get("TFOPS_VECTORS")
 INPUTS = ["x", "input", "grid", "offset", "weight", "mask", "bias"]
 

@@ -67,6 +67,7 @@ def test_tags_survive_freezing():
     assert_tagged(convert_variables_to_constants_v2(function).graph)
 
 
+@pytest.mark.slow
 def test_saved_model_runs_without_tfops(tmp_path):
     module = tf.Module()
     module.run = tf.function(model, [SPEC])

@@ -114,6 +114,7 @@ JUNK = [
 
 @settings(max_examples=1500)
 @given(st.sampled_from(paths(json.loads(TEXT))), st.sampled_from(JUNK))
+@pytest.mark.slow
 def test_any_damage_is_a_tfops_error_or_a_graph(path, value):
     try:
         graph = GraphIr.from_json(edited(path, value))

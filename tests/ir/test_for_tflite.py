@@ -150,6 +150,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("is_known", [True, False], ids=["known sizes", "open sizes"])
+@pytest.mark.slow
 def test_within_1e_5_in_tensorflow_lite(is_known, tmp_path):
     feeds = {}
     with tf.Graph().as_default() as graph:

@@ -147,6 +147,7 @@ def test_calls_that_are_marked_stay():
     assert len(passes.inline(traced(lambda x: compiled(x) + fused(x))).functions) == 2
 
 
+@pytest.mark.slow
 def test_a_stored_graph_with_functions_builds_in_a_new_process(tmp_path):
     graph = traced(looping)
     graph.save(tmp_path / "loop.json")

@@ -23,6 +23,8 @@ from tfops.verify import tensorflow_builder as reference, verdicts
 from tfops.verify.running import Target
 from tfops.verify.trial import GraphTrial
 
+pytestmark = pytest.mark.slow
+
 DATA = np.float32([[1, -2, 3], [4, 5, -6]])
 
 

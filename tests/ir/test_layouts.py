@@ -98,6 +98,7 @@ ELEMENTWISE = [
     op_type
     for op_type in packages.op_types()
     if ir.Trait.ELEMENTWISE in stock_traits(op_type) and hasattr(raw, op_type)
+    if op_type != "AccumulateNV2"  # it has no kernel, since graphs rewrite it
 ]
 WORDS = np.array([["12", "7", " 3"], ["40", "5", "68"]], object)
 OPERANDS = {
@@ -230,6 +231,7 @@ sys.exit(cli.main(["optimize", "a.json", "--out", "b.json"]))
 BIAS = lambda x, f: tf.nn.bias_add(x, normal(4), f)  # noqa: E731
 
 
+@pytest.mark.slow
 def test_without_onednn_the_nodes_without_a_kernel_are_those_that_fail(tmp_path):
     process = python("-c", WITHOUT_ONEDNN, cwd=tmp_path, TF_ENABLE_ONEDNN_OPTS="0")
     assert process.returncode == 0, process.stderr[-2000:]

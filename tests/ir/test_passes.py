@@ -17,6 +17,8 @@ from tests.support import python
 from tfops import ir, judge, ops
 from tfops.ir import GraphIr, Rule, passes
 
+pytestmark = pytest.mark.slow
+
 
 def floats(*shape):
     return np.random.default_rng(sum(shape)).uniform(0.5, 1.5, shape).astype("f")

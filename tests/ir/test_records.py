@@ -177,6 +177,7 @@ def test_a_repeated_element_is_not_spelled_out():
     assert len(constant.data) == 4 and proto.ByteSize() < 40 and constant.numpy()[5, 5] == 1.5
 
 
+@pytest.mark.slow
 def test_the_ops_do_not_load_the_ir():
     code = (
         "import sys, tfops.ops as o; [getattr(o, name) for name in o.__all__]; o.add_v2(1, 2); "

@@ -90,6 +90,7 @@ def test_the_upgraded_graph_computes_the_same(name):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_it_then_runs_in_tensorflow_lite(name):
     model = Model.from_graph(captured(CASES[name], is_old=True))
     lite = model.transform(passes.upgrade_control_flow).transform(passes.for_tflite)

@@ -182,6 +182,7 @@ REWRITES = {
 
 
 @pytest.mark.parametrize("name", REWRITES)
+@pytest.mark.slow
 def test_a_right_rewrite_agrees(name):
     first, second = models(*REWRITES[name])
     for seed in range(5):

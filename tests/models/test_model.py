@@ -330,6 +330,7 @@ def test_a_move_that_fails_is_undone(zoo, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("ending", ["SIG_IGN", "SIG_DFL"], ids=["the disk is full", "it is killed"])
+@pytest.mark.slow
 def test_a_save_that_cannot_finish_leaves_the_old_model(zoo, tmp_path, ending):
     """The weights fit in the limit on a file's size, and the graph does not."""
     folder = shutil.copytree(zoo / "tag_sets", tmp_path / "copy")
@@ -382,6 +383,7 @@ def test_an_export_keeps_named_sizes_and_set_shapes(graph, tmp_path):
     assert serve.structured_outputs["y"].shape.as_list() == [None, 3]
 
 
+@pytest.mark.slow
 def test_an_export_of_an_old_loop_and_branch(graph, tmp_path, tensorflow_alone):
     x, weight = tfops.placeholder(tf.float32, [None]), tf.Variable(3.0)
     with control_flow(is_old=True):

@@ -36,6 +36,7 @@ def meta_graph(folder):
     return SavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs[0]
 
 
+@pytest.mark.slow
 def test_every_kind_of_table_keeps_its_entries(tmp_path, command, tensorflow_alone):
     jobs, spec = {}, tf.TensorSpec([None], tf.int64, "x")
     for make in (static, mutable, dense):
@@ -157,6 +158,7 @@ def weighted():
     return {"x": x, "weights": weights}, {"y": x * weights}, None
 
 
+@pytest.mark.slow
 def test_a_default_may_be_computed_from_other_inputs(tmp_path, command, tensorflow_alone):
     path, out = session_folder(tmp_path / "m", weighted), tmp_path / "out"
     assert command("optimize", path, "--out", out, "--signature", "serving_default")[0] == 0
@@ -180,6 +182,7 @@ def test_a_constant_default_of_a_bare_graph_joins_its_signature(tmp_path, comman
     assert tf.make_ndarray(defaults["rate:0"]) == np.float32(0.9)
 
 
+@pytest.mark.slow
 def test_source_takes_any_name_for_a_weight(tmp_path, command):
     def build(x):
         first, second = (

@@ -12,6 +12,8 @@ import tfops
 from tests.support import ROOT, needs_private_network, python
 from tfops import ops
 
+pytestmark = pytest.mark.slow
+
 
 def run_example(name):
     process = python(ROOT / "examples" / name)

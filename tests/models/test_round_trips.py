@@ -10,6 +10,8 @@ from tfops import Model
 from tfops.models.reading import files
 from tfops.shapes import infer
 
+pytestmark = pytest.mark.slow
+
 DEFAULT = "serving_default"
 v1 = tf.compat.v1
 

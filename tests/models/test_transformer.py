@@ -66,6 +66,7 @@ def test_greedy_decoding(run):
     assert run(lambda prompt: model.generate(weights(), prompt, 10), PROMPT).tolist() == expected
 
 
+@pytest.mark.slow
 def test_as_a_program():
     assert python(PATH).stdout == f"{np.array([reference_text(row, 10) for row in PROMPT])}\n"
     source = PATH.read_text()

@@ -10,6 +10,8 @@ from tfops.schema.protos import GraphDef
 from tfops.shapes.calls import MAX_WALKS
 from tfops.shapes.walker import MAX_PROVISOS, Walker
 
+pytestmark = pytest.mark.slow
+
 HUGE = [10**5, 10**5]
 
 

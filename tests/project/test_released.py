@@ -14,6 +14,8 @@ from tests.support import ROOT, python
 from tfops import Model, ir, layers, ops
 from tfops.shapes import infer
 
+pytestmark = pytest.mark.slow
+
 RELEASED = ROOT / "tests" / "released"
 # For `tagged_v1.pb`: a feed, the result that the release gave, and each lowered op by its name.
 FEED = {"x": [[[[1, 2], [4, 3]]]]}

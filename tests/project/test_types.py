@@ -5,8 +5,12 @@ import json
 import re
 import sys
 
+import pytest
+
 import tfops
 from tests.support import ROOT, python
+
+pytestmark = pytest.mark.slow
 
 USAGE = ROOT / "tests" / "typing" / "usage.py"
 REFUSED = {

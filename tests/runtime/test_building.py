@@ -199,6 +199,7 @@ def test_threads_build_in_their_own_graphs():
     assert results == [(f"thread{i}/AddV2_199", i + 200) for i in range(8)]
 
 
+@pytest.mark.slow
 def test_imports_are_lazy():
     script = """
 import sys, tfops

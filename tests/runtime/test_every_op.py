@@ -124,6 +124,7 @@ def test_all_usable_ops_are_bound():
     assert not {"A", "None", "Foo1", "ConstructionFails", "TopK", "_Arg"} & set(OP_TYPES)
 
 
+@pytest.mark.slow
 def test_each_binding_builds_tensorflows_node():
     refused = []
     stock = [n for n in OP_TYPES if not n.startswith("Risc") and op_def_registry.get(n)]

@@ -48,6 +48,7 @@ def test_const_when_functions_run_eagerly():
         tf.config.run_functions_eagerly(False)
 
 
+@pytest.mark.slow
 def test_after_disable_v2_behavior():
     script = """
 import tensorflow as tf

@@ -106,6 +106,7 @@ def test_an_op_with_only_a_lowering_is_verified_at_ranks_that_it_takes(own):
         testing.assert_op_matches("LeakyGate")
 
 
+@pytest.mark.slow
 def test_a_package_in_a_users_project_survives_a_wheel_build(tmp_path):
     (tmp_path / "ops.pbtxt").write_text(DEFINITIONS)
     project = tmp_path / "project"

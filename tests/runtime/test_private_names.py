@@ -2,7 +2,11 @@
 
 import json
 
+import pytest
+
 from tests.support import python
+
+pytestmark = pytest.mark.slow
 
 # Any other name costs none of the features that are tried.
 COSTS = {

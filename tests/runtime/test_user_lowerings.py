@@ -13,6 +13,7 @@ from tfops.schema.protos import AttrValue, GraphDef
 X = np.float32([1, -2])
 
 
+@pytest.mark.slow
 def test_a_lowering_from_before_the_first_call_replaces_ours():
     script = """
 import tfops

@@ -86,6 +86,7 @@ with tfops.Session(graph, target=server.target) as session:
 """
 
 
+@pytest.mark.slow
 def test_on_a_server(tmp_path):
     needs_private_network()
     (tmp_path / "serve.py").write_text(ON_A_SERVER)

@@ -25,6 +25,8 @@ from tfops.shapes import (
     VariadicOp,
 )
 
+pytestmark = pytest.mark.slow
+
 n, m = SymExpr("n"), SymExpr("m")
 # These need more than one node to run; `test_ops_that_need_company` has them.
 IN_COMPANY = {

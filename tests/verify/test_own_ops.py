@@ -13,7 +13,10 @@ import tfops
 from tests.support import python
 from tfops import cli, ops, testing
 
-pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="there is no g++ to compile with")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("g++"), reason="there is no g++ to compile with"),
+]
 
 GRADIENTS = """
 import tensorflow as tf

@@ -10,6 +10,8 @@ from tfops.runtime import registry
 from tfops.schema import requirements
 from tfops.verify import workers
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("one_dnn", ["0", "1"])
 def test_no_mistake_ends_the_process(one_dnn):

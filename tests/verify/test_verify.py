@@ -18,6 +18,8 @@ from tfops.verify import compare, verdicts, workers
 from tfops.verify.proof import Mode
 from tfops.verify.running import Target
 
+pytestmark = pytest.mark.slow
+
 
 def test_full_run(tmp_path):
     report_file = tmp_path / "report.json"

@@ -94,12 +94,15 @@ class ExportGuard:
 
 def _finds(table: tf.Tensor, keys: tf.DType, values: tf.DType) -> bool:
     """Whether a lookup of no keys passes the table's own check of its dtypes."""
+    if getattr(table, "_tfops_dtypes", None) == (keys, values):  # a lookup takes ten exports' time
+        return True
     try:
         with tf.init_scope():
             nothing, default = tf.zeros([0], keys), tf.zeros([], values)
             tf.raw_ops.LookupTableFindV2(table_handle=table, keys=nothing, default_value=default)
     except tf.errors.OpError as error:
         return "Signature mismatch" not in error.message
+    table._tfops_dtypes = keys, values
     return True
 
 
