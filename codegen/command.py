@@ -1,4 +1,4 @@
-"""The command line of `tfops generate` and `python -m codegen`."""
+"""Generate a typed package of functions, Insts and IR records."""
 
 import argparse
 import fnmatch
@@ -37,9 +37,11 @@ def _project_name(text: str) -> str:
 
 def main(argv: Sequence[str], prog: str) -> int:
     """Runs the generator and returns the exit status."""
-    parser = argparse.ArgumentParser(
-        prog=prog, description="Generate a typed package of functions, Insts and IR records."
-    )
+    add_arguments(parser := argparse.ArgumentParser(prog=prog, description=__doc__))
+    return run(parser.parse_intermixed_args(argv, argparse.Namespace(parser=parser)))
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "sources",
         nargs="*",
@@ -64,7 +66,10 @@ def main(argv: Sequence[str], prog: str) -> int:
         "--check", action="store_true", help="write nothing; exit 1 if DIR is out of date"
     )
     parser.add_argument("--verbose", action="store_true", help="name the ops that are left out")
-    args = parser.parse_intermixed_args(argv)
+
+
+def run(args: argparse.Namespace) -> int:
+    parser, prog = args.parser, args.parser.prog
     if args.out is None:
         # Only the plain run in a checkout may rewrite the committed bindings.
         if (

@@ -70,7 +70,8 @@ def _is_ours(value):
 
 def _parameters(value):
     if inspect.isclass(value):
-        value = value.__init__ if _is_ours(value.__init__) else None
+        is_made_by_users = _is_ours(value.__init__) and value is not tfops.Model
+        value = value.__init__ if is_made_by_users else None
     if not callable(value):
         return ""
     listed = re.sub(r"^\((self|cls)(, /)?(, )?", "(", public_api.parameters(value))

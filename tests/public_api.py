@@ -1,6 +1,7 @@
 """The public names and signatures, one to a line. `python -m tests.public_api` adds new ones."""
 
 import contextlib
+import dataclasses
 import importlib
 import inspect
 import io
@@ -8,17 +9,23 @@ import re
 from pathlib import Path
 
 from tfops import cli, ir, ops
+from tfops.models.data import ModelData
 from tfops.runtime import registry
 
 RECORD = Path(__file__).parent / "released/api/public_api.txt"
 MODULES = ["tfops", "tfops.ir", "tfops.ir.passes", "tfops.ir.v1", "tfops.layers",
            "tfops.runtime.v1", "tfops.shapes", "tfops.testing"]  # fmt: skip
 HIDDEN = ("_", "ag_")  # the second starts the names that only AutoGraph reads
+# What a Model holds for the packages of tfops. The manual shows none of these.
+INTERNAL = {f"tfops.Model.{field.name}" for field in dataclasses.fields(ModelData)[2:]} | {
+    "tfops.Model.__init__"
+}
 # Recorded signatures that the changelog has ended.
 BROKEN = {
     "tfops.compare(first, second=None, feeds=None, *, device=None, jit=False, tflite=False, "
     "signature=None, shapes=None, tolerance=None, seed=0, ranges=None, trials=None, "
-    "gradients=False, expect=None, allow_io=True)"
+    "gradients=False, expect=None, allow_io=True)",
+    "tfops.Model.__init__(self, contents)",
 }
 
 
@@ -42,6 +49,8 @@ def describe(name, value):
         members = {key: item for base in reversed(ours) for key, item in vars(base).items()}
         for key in sorted({*members, *getattr(value, "__dataclass_fields__", ())}):
             member = getattr(members.get(key), "__func__", members.get(key))
+            if f"{name}.{key}" in INTERNAL:
+                continue
             if not key.startswith(HIDDEN) or (key == "__init__" and inspect.isfunction(member)):
                 yield f"{name}.{key}" + (parameters(member) if inspect.isfunction(member) else "")
 

@@ -7,22 +7,21 @@ Names load on first use, so that importing this package does not load TensorFlow
 import importlib
 
 from tfops import autograph, dtypes
-
-__version__ = "0.4.0"
+from tfops.version import __version__ as __version__
 
 _HOMES = {
     "tfops.dtypes": " ".join(dtypes.__all__),
     "tfops.errors": """
-        ArgumentTypeError ArgumentValueError DeviceError DifferenceError DTypeError Error
-        FeedError GraphError ModelError NoNodeError RunError SessionError ShapeError
-        UnavailableFeatureError UnavailableOpError
+        ArgumentTypeError ArgumentValueError ConversionError DeviceError DifferenceError DTypeError
+        Error FeedError GraphError ModelError NoNodeError NotFiniteError RunError SessionError
+        ShapeError UnavailableFeatureError UnavailableOpError
     """,
     "tfops.graphs.kernels": "nodes_without_kernel",
     "tfops.graphs.lowering": "lower",
-    "tfops.models.traced": "freeze",
-    "tfops.models.comparing.api": "compare",
-    "tfops.models.comparing.report": "Comparison Difference",
-    "tfops.models.model": "Model",
+    "tfops.models.concrete_functions": "freeze",
+    "tfops.comparison.api": "compare",
+    "tfops.comparison.report": "Comparison Difference",
+    "tfops.model": "Model",
     "tfops.models.reading.loading": "load_graph_def",
     "tfops.models.signatures": "Signature",
     "tfops.runtime.gradients": "gradient",
@@ -35,6 +34,17 @@ _HOMES = {
     "tfops.runtime.insts.wrapping": "wrap",
     "tfops.models.exporting": "export_saved_model",
     "tfops.extensions.vision.upsample_pair": "UpsampleNearest2dOp",
+    "tfops.models.writing.places": "ReportFile",
+    "tfops.progress": "show_progress",
+    "tfops.schema.text": "printable",
+    "tfops.tools.inspection.summary": "Summary",
+    "tfops.tools.inspection.surveying": "inspect",
+    "tfops.tools.op_help": "describe_op find_ops",
+    "tfops.tools.optimization": "Optimization",
+    "tfops.tools.optimizing": "optimize",
+    "tfops.tools.profiling": "NodeTime Profile",
+    "tfops.tools.recording": "Recording",
+    "tfops.user_ops": "load_ops",
     "tfops.types": "DType DTypeLike Output",
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}

@@ -79,6 +79,16 @@ class DifferenceError(GraphError):
     comparison: Any = None
 
 
+class ConversionError(GraphError):
+    """TensorFlow Lite cannot take the model with its built-in ops."""
+
+
+class NotFiniteError(Error, ArithmeticError):
+    """A node makes a NaN or an infinity. Its `node` is that one's name."""
+
+    node = ""
+
+
 class DeviceError(Error, ValueError):
     """The device asked for is not there."""
 

@@ -1,4 +1,4 @@
-"""Assertions for your own test suite. They run in the calling process."""
+"""Assertions for your own test suite, which run in the calling process; and `verify`."""
 
 from __future__ import annotations
 
@@ -12,24 +12,33 @@ import numpy as np
 import tensorflow as tf
 
 from tfops import autograph
+from tfops.comparison import all_signatures
 from tfops.errors import ArgumentValueError
+from tfops.execution.gradients import is_gradient
+from tfops.execution.options import Options
+from tfops.execution.python_function import PythonFunction
+from tfops.execution.session_backend import SessionBackend, Settings
 from tfops.extensions.reference import NumpyCase
-from tfops.models import live
-from tfops.models.comparing import comparison
-from tfops.models.comparing.backends import SessionBackend, Settings
-from tfops.models.comparing.eager import EagerFunction
-from tfops.models.comparing.gradients import is_gradient
-from tfops.models.comparing.planning import Options
+from tfops.models import from_tensorflow
+from tfops.models.data import ModelData
 from tfops.runtime import packages, registry
 from tfops.runtime.insts.inst import Input, Inst, signature_of
 from tfops.types import Array
 from tfops.verify import lowered, stock, verdicts
+from tfops.verify.all_ops import Verification, verify
 from tfops.verify.compare import MismatchError
 from tfops.verify.proof import Mode
 from tfops.verify.running import RefusedError, Target
 from tfops.verify.trial import Case
 
-__all__ = ["MismatchError", "assert_call_matches", "assert_function_matches", "assert_op_matches"]
+__all__ = [
+    "MismatchError",
+    "Verification",
+    "assert_call_matches",
+    "assert_function_matches",
+    "assert_op_matches",
+    "verify",
+]
 
 
 @autograph.leave_alone
@@ -128,12 +137,12 @@ def assert_function_matches(
     >>> testing.assert_function_matches(ops.relu, tf.TensorSpec([None]), reference=reference)
     """
     given = {f"input_{index}": value for index, value in enumerate(inputs)}
-    contents = live.from_function(lambda *tensors: function(*tensors), given)
+    model = from_tensorflow.from_function(ModelData, lambda *tensors: function(*tensors), given)
     feeds = {key: x for key, x in given.items() if not isinstance(x, tf.TensorSpec)}
-    found = comparison.compared(
-        EagerFunction(reference, list(given), contents.signatures),
-        SessionBackend(contents, Settings()),
-        Options(feeds, tolerance=tolerance, gradients=gradients),
+    found = all_signatures.compared(
+        PythonFunction(reference, list(given), model.signatures),
+        SessionBackend(model, Settings()),
+        Options.of(feeds, None, None, tolerance=tolerance, gradients=gradients),
     )
     if not found.ok:
         shown = (

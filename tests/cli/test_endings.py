@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
+import tfops
 from tests.support import ROOT, complaints
 from tfops import cli
-from tfops.cli import show
 
 pytestmark = pytest.mark.slow
 
@@ -19,7 +19,7 @@ def test_ctrl_c(monkeypatch, capsys):
     def interrupted(op_type):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(show, "_show", interrupted)
+    monkeypatch.setattr(tfops, "describe_op", interrupted)
     assert cli.main(["show", "Add"]) == 130
     assert capsys.readouterr().err == "tfops show: interrupted\n"
 

@@ -44,7 +44,7 @@ def test_a_graph_def_however_it_was_saved(graph_def, tmp_path, inspect):
             0,
             "Shapes: x Placeholder float32[n, k] sum RiscAdd float32[n, k] dense MatMul "
             "float32[n, 2] rest Mod float32[n, 2] Parameters: 1,536 in 1 constant "
-            "6,144 bytes Inputs: x float32[n, k] Outputs: rest "
+            "6,144 bytes Multiply-adds: 1536*n Inputs: x float32[n, k] Outputs: rest "
             "float32[n, 2] Conditions: k must equal 768 for dense Nodes with no GPU kernel: rest",
         )
 

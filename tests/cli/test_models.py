@@ -18,10 +18,6 @@ from tests.support import ROOT
 from tfops import Model, ir, ops
 from tfops.graphs import kernels
 from tfops.ir import passes
-from tfops.models.comparing.backends import SessionBackend, Settings
-from tfops.models.comparing.comparison import run_once
-from tfops.models.comparing.planning import Options
-from tfops.models.model import contents_of
 
 pytestmark = pytest.mark.slow
 
@@ -214,8 +210,7 @@ def check_sources(cases, folder, command):
         status, text = command("source", path, "--out", folder / f"model{index}", *options)
         assert status == 0, text
         model, build = Model.load(path), imported(folder / f"model{index}").build
-        backend = SessionBackend(contents_of(model), Settings())
-        feeds = run_once(backend, Options(signature=signature or "serving_default"))[0]
+        feeds = model.record(signature=signature).feeds
         call = functools.partial(build, **feeds)
         for way in (call, tf.function(lambda call=call: call(), autograph=False)):
             found = way()

@@ -7,8 +7,8 @@ import tensorflow as tf
 import tfops
 from tests.support import RISC_CASES, VISION_CASES, first_output
 from tfops import cli, ops, testing
-from tfops.cli.inspect.survey import large_in_host_memory
 from tfops.shapes import infer
+from tfops.tools.inspection.surveying import large_in_host_memory
 
 HAS_GPU = bool(tf.config.list_physical_devices("GPU"))
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="there is no GPU")

@@ -99,6 +99,6 @@ def test_optimize_names_the_nodes_that_overflow():
         return tf.matmul(x, np.full((2, 2), 300, "f"), name="large") + x @ np.eye(2, dtype="f")
 
     model, feeds = Model.from_graph(captured(build)), {"x": np.float32([[255, 200], [1, 2]])}
-    with pytest.raises(tfops.DifferenceError, match=r"overflow float16: large\. --keep"):
+    with pytest.raises(tfops.DifferenceError, match=r"overflow float16: large\. `keep`"):
         model.optimize(dtype=tf.float16, feeds=feeds)
     assert short(model.optimize(dtype=tf.float16, feeds=feeds, keep=["large"]).graph)

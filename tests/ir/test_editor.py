@@ -190,7 +190,7 @@ def test_a_pattern_of_an_op_that_is_missing_says_so():
     def missing(x):
         raise tfops.UnavailableOpError("this TensorFlow lacks LabNeg")
 
-    with pytest.raises(tfops.UnavailableOpError, match=r"lacks LabNeg.*--ops"):
+    with pytest.raises(tfops.UnavailableOpError, match=r"lacks LabNeg.*load_ops"):
         captured(tf.exp).rewrite(ir.Rule(missing, lambda x: x))
 
 
@@ -216,7 +216,7 @@ def test_optimize_with_constants_shapes_and_a_dtype():
     assert list(result.signatures["serving_default"].inputs) == ["x"]
     assert not result.graph.functions and result.graph.tensor("x").shape == (2, 2)
     assert result.run({"x": X})["output_0"] == pytest.approx(X @ A, abs=1e-2)
-    with pytest.raises(tfops.FeedError, match="'train' is no plain input"):
+    with pytest.raises(tfops.FeedError, match="'train' is no input"):
         model.optimize(constants={"train": False})
     empty = Model.from_function(lambda x: x[:0], x=X)
     with pytest.warns(UserWarning, match="unproved"):
@@ -236,3 +236,32 @@ def test_optimize_prints_its_passes_and_converts_once(tmp_path, command, monkeyp
     status, text = command("optimize", model, "--out", tmp_path / "m.tflite", "--tflite")
     assert status == 0 and len(converted) == 1
     assert "fold_constants 1 " in text and "for_tflite 1 " in text
+
+
+def test_a_tensor_from_an_earlier_replacement_is_still_that_tensor():
+    first = []
+
+    @ir.Pass
+    def reusing(editor):
+        for node in editor.nodes(ir.NegOpIr):
+            editor.replace(node, lambda node=node: remembered(node) + node.inputs[0])
+
+    def remembered(node):
+        first.append(tf.convert_to_tensor(node.inputs[0]))
+        return first[0]
+
+    after = reusing(captured(lambda x: -(-x * 10)))
+    assert run(after, np.ones((1, 2))).tolist() == [[21, 21]]
+
+
+def test_an_exclusive_rule_leaves_an_inner_result_that_others_read():
+    rule = ir.Rule(lambda x: ops.log(ops.exp(x)), lambda x: x, exclusive=True)
+    shared = captured(lambda x: tf.math.log(inner := tf.exp(x)) + inner)
+    assert "has other readers" in rule.explain(shared, "Log") and shared.rewrite(rule) == shared
+    assert "Exp" not in op_types(captured(lambda x: tf.math.log(tf.exp(x))).rewrite(rule))
+
+
+def test_when_is_asked_about_both_orders_of_the_operands():
+    rule = ir.Rule(lambda x, c: x * c, lambda x, c: x + x, when=lambda x, c: ir.value_of(c) == 2)
+    for build in (lambda x: x * 2, lambda x: 2 * x):
+        assert "Mul" not in op_types(captured(build).rewrite(rule))

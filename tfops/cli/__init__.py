@@ -1,20 +1,21 @@
-"""The `tfops` command. It only picks a subcommand, so `--help` does not wait for TensorFlow."""
+"""The `tfops` command. Names load on first use, so `--help` does not wait for TensorFlow."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import sys
 from collections.abc import Sequence
 
 import tfops
-from tfops import autograph
-from tfops.cli import quiet
+from tfops.cli import printing, quiet
 
-# Each module has `main(argv, prog) -> exit status`.
+# Each module has a docstring for its help, `add_arguments(parser)`, and `run(args) -> exit status`.
 _COMMANDS = {
     "compare": ("tfops.cli.compare", "search for inputs on which two models differ"),
     "generate": ("tfops.codegen.command", "write typed bindings for TensorFlow's ops, or your own"),
-    "inspect": ("tfops.cli.inspect.command", "show a model's inputs, outputs and symbolic shapes"),
+    "inspect": ("tfops.cli.inspect", "show a model's inputs, outputs and symbolic shapes"),
     "optimize": ("tfops.cli.optimize", "freeze and simplify a model, and check the result"),
     "run": ("tfops.cli.run", "run a model once, and record its results"),
     "show": ("tfops.cli.show", "describe an op and its binding, or search for one"),
@@ -23,7 +24,6 @@ _COMMANDS = {
 }
 
 
-@autograph.leave_alone
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0 done, 1 a check failed, 2 bad usage or input, 130 Ctrl-C."""
     argv = sys.argv[1:] if argv is None else argv
@@ -36,9 +36,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         commands.add_parser(name, help=summary)
     command = parser.parse_args(argv[:1]).command
     prog = f"tfops {command}"
+    atexit.register(gc.freeze)  # or Python would search all of TensorFlow for garbage as it exits
     try:
         with quiet.log_held_back():
-            status = int(importlib.import_module(_COMMANDS[command][0]).main(argv[1:], prog=prog))
+            status = _run(command, argv)
         if sys.stdout is not None:
             sys.stdout.flush()
     except KeyboardInterrupt:
@@ -50,3 +51,23 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 2
     return status
+
+
+def parser_of(command: str) -> argparse.ArgumentParser:
+    module = importlib.import_module(_COMMANDS[command][0])
+    parser = argparse.ArgumentParser(prog=f"tfops {command}", description=module.__doc__)
+    module.add_arguments(parser)
+    return parser
+
+
+def _run(command: str, argv: Sequence[str]) -> int:
+    parser = parser_of(command)
+    args = parser.parse_intermixed_args(argv[1:], argparse.Namespace(argv=argv, parser=parser))
+    try:
+        with printing.warnings_as(parser.prog):
+            return int(importlib.import_module(_COMMANDS[command][0]).run(args))
+    except BrokenPipeError:
+        raise
+    except (tfops.Error, OSError) as error:
+        printing.show_error(parser.prog, error)
+        return 1 if isinstance(error, tfops.ConversionError) else 2

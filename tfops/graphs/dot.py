@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from tfops.graphs.graph_defs import Edge
+from tfops.graphs.tensor_names import Edge
 from tfops.schema.text import printable
 
 

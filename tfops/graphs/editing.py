@@ -8,9 +8,10 @@ import itertools
 import re
 from collections.abc import Container, Iterable, Mapping
 
-from tfops.graphs import graph_defs
-from tfops.graphs.graph_defs import Edge, Nodes
+from tfops.graphs import graph_defs, tensor_names
+from tfops.graphs.graph_defs import Nodes
 from tfops.graphs.library import Library, called_functions
+from tfops.graphs.tensor_names import Edge
 from tfops.runtime.registry import describe
 from tfops.schema.protos import AttrValue, FunctionDef, GraphDef, NodeDef
 from tfops.schema.traits import Trait
@@ -50,7 +51,7 @@ def assembled(nodes: Nodes, library: Library, like: GraphDef) -> GraphDef:
     """These nodes and the functions that they need, with the versions of `like`."""
     result = GraphDef(versions=like.versions)
     for name, node in nodes.items():
-        node.write(name, result.node.add(), nodes, graph_defs.reference)
+        node.write(name, result.node.add(), nodes, tensor_names.reference)
     library.write(library.used_by(called_functions(result.node)), result.library)
     return result
 
@@ -89,3 +90,8 @@ def _rename_callees(node: NodeDef, names: Mapping[str, str]) -> None:
         for function in [value.func] if value.HasField("func") else value.list.func:
             function.name = names.get(function.name, function.name)
             pending += function.attr.values()
+
+
+def add_nodes(graph_def: GraphDef, nodes: Nodes) -> None:
+    for name, node in nodes.items():
+        node.write(name, graph_def.node.add(), nodes, tensor_names.reference)

@@ -9,8 +9,9 @@ import tensorflow as tf
 
 from tfops.errors import GraphError
 from tfops.graphs import editing
-from tfops.graphs.graph_defs import Edge, Node, Nodes, new_node
+from tfops.graphs.graph_defs import Node, Nodes, new_node
 from tfops.graphs.library import GROUP_ATTR, Library
+from tfops.graphs.tensor_names import Edge
 from tfops.runtime.registry import describe
 from tfops.schema.protos import AttrValue, FunctionDef, NodeDef, OpDef, TensorProto
 from tfops.schema.traits import Trait

@@ -8,11 +8,11 @@ from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 import tensorflow as tf
 
 from tfops.errors import ArgumentTypeError, GraphError
+from tfops.graphs import tensor_names
+from tfops.graphs.tensor_names import Edge
 from tfops.runtime.registry import describe
 from tfops.schema.protos import AttrValue, GraphDef, NodeDef
 from tfops.schema.traits import Trait
-
-Edge: TypeAlias = tuple[str, int]  # a node's name, and the index of one of its outputs
 
 
 @runtime_checkable
@@ -104,23 +104,9 @@ def imported(graph_def: GraphDef) -> tf.Graph:
     return graph
 
 
-def edge(tensor_name: str) -> Edge:
-    """A node's name alone is its first output."""
-    name, _, index = tensor_name.rpartition(":")
-    return (name, int(index)) if name and index.isdecimal() else (tensor_name, 0)
-
-
-def reference(edge: Edge) -> str:
-    """As a node of a graph names its input."""
-    return f"{edge[0]}:{edge[1]}" if edge[1] else edge[0]
-
-
-def source_of(reference: str) -> str:
-    """The node in `^node`, `node:1` or `node:output:0`."""
-    return reference.removeprefix("^").partition(":")[0]
-
-
-def read_nodes(protos: Iterable[NodeDef], resolve: Callable[[str], Edge] = edge) -> Nodes:
+def read_nodes(
+    protos: Iterable[NodeDef], resolve: Callable[[str], Edge] = tensor_names.edge
+) -> Nodes:
     nodes: Nodes = {}
     for proto in protos:
         node = Node(proto, [], [])

@@ -10,8 +10,9 @@ import tensorflow as tf
 from tfops.errors import GraphError
 from tfops.graphs import editing, graph_defs
 from tfops.graphs.effects import has_effect
-from tfops.graphs.graph_defs import Edge, Node, Nodes
+from tfops.graphs.graph_defs import Node, Nodes
 from tfops.graphs.library import GROUP_ATTR, Body, Library, called_functions, is_marked_stateful
+from tfops.graphs.tensor_names import Edge
 from tfops.runtime.registry import describe
 from tfops.schema import limits
 from tfops.schema.protos import NodeDef

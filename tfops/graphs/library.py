@@ -9,7 +9,8 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfops.errors import GraphError
-from tfops.graphs.graph_defs import Edge, Node, Nodes, reachable, read_nodes
+from tfops.graphs.graph_defs import Node, Nodes, reachable, read_nodes
+from tfops.graphs.tensor_names import Edge
 from tfops.runtime.registry import describe
 from tfops.schema.protos import FunctionDef, FunctionDefLibrary, NodeDef, OpDef
 from tfops.schema.signature import Signature

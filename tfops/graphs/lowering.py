@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, MutableSequence, Sequence
 import tensorflow as tf
 
 from tfops.errors import ArgumentTypeError, Error, GraphError
-from tfops.graphs import graph_defs, kernels, undefined_ops
+from tfops.graphs import graph_defs, kernels, tensor_names, undefined_ops
 from tfops.graphs.library import Library
 from tfops.runtime.calls.build import build
 from tfops.runtime.calls.sources import placeholder
@@ -171,7 +171,7 @@ class _Body:
 
     def _dtype_of(self, reference: str) -> tf.DType:
         """From the node that yields the tensor, for a reader whose op has no definition."""
-        if (tensor := self._lowered.get(reference.removesuffix(":0"))) is not None:
+        if (tensor := self._lowered.get(tensor_names.short(reference))) is not None:
             return tensor.dtype
         name, _, output = reference.partition(":")
         source = self._by_name.get(name)
@@ -185,7 +185,7 @@ class _Body:
 
     def _placeholder(self, reference: str, dtype: tf.DType) -> tf.Tensor:
         """With the shape that is at hand without importing the graph."""
-        name = reference.removesuffix(":0")
+        name = tensor_names.short(reference)
         shape: tf.TensorShape | TensorShapeProto | None = None
         if name in self._lowered:
             shape = self._lowered[name].shape
@@ -206,7 +206,7 @@ class _Body:
         new.input.extend(f"^{self._name_of(control)}" for control in op.control_inputs)
         new.input.extend(name for name in old.input if name.startswith("^"))
         if self._has_old_loop and old.input and not op.inputs:  # a constant must join its loop
-            new.input.append("^" + graph_defs.source_of(old.input[0]))
+            new.input.append("^" + tensor_names.source_of(old.input[0]))
         if new.name == old.name:
             for key, value in old.attr.items():
                 if key.startswith("_") and key != "_output_shapes":
@@ -223,7 +223,7 @@ class _Body:
         return [str(index) for index in range(signature.outputs.flat_length(read))]
 
     def _reference(self, tensor: tf.Tensor) -> str:
-        return f"{self._name_of(tensor.op)}:{tensor.value_index}".removesuffix(":0")
+        return tensor_names.reference((self._name_of(tensor.op), tensor.value_index))
 
     def _note_outputs(self, node: NodeDef, signature: Signature | None, outputs: Tensors) -> None:
         self._lowered.update((self._reference(tensor), tensor) for tensor in outputs)
@@ -281,14 +281,14 @@ class _FunctionBody(_Body):
             )
         for name, tensor in old.items():
             self._moved[name] = self._reference(tensor)
-            self._lowered[name.removesuffix(":0")] = tensor
+            self._lowered[tensor_names.short(name)] = tensor
 
 
 def _sources_first(nodes: Sequence[NodeDef]) -> list[NodeDef]:
     """So that the dtypes and shapes of one lowered node are known to the next."""
     by_name = {node.name: node for node in nodes}
     needs = {
-        node.name: [name for name in map(graph_defs.source_of, node.input) if name in by_name]
+        node.name: [name for name in map(tensor_names.source_of, node.input) if name in by_name]
         for node in nodes
     }
     return [by_name[name] for name in graph_defs.in_order(needs, set())]

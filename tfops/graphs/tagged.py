@@ -6,7 +6,8 @@ import itertools
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tfops.graphs.graph_defs import Edge, Node
+from tfops.graphs.graph_defs import Node
+from tfops.graphs.tensor_names import Edge
 from tfops.runtime.lowering.tags import ATTR, INPUTS, OP, OUTPUTS, SPLIT_ATTRS, scope_of
 from tfops.schema.protos import AttrValue
 

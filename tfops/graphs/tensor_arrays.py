@@ -10,7 +10,9 @@ import functools
 import operator
 from collections.abc import Iterable, Mapping
 
-from tfops.graphs.graph_defs import Edge, Node
+from tfops.graphs.frames import Frames
+from tfops.graphs.graph_defs import Node
+from tfops.graphs.tensor_names import Edge
 from tfops.runtime.registry import describe
 from tfops.schema.traits import Trait
 
@@ -28,12 +30,10 @@ def off_flow(nodes: Mapping[str, Node]) -> dict[str, str]:
     bits: dict[str, int] = {}
     writes = dict.fromkeys(arrays.values(), 0)
     users: dict[str, str] = {}
-    depths: dict[str, int] = {}
+    loops = Frames.of(nodes).loops
     found = {}
     for name, node in nodes.items():
         op = describe(node.proto.op)
-        depth = max((depths.get(need, 0) for need in node.needs), default=0)
-        depths[name] = depth + op.has(Trait.ENTER) - op.has(Trait.EXIT)
         for slot, sources in _passed(node).items():
             arrays.update(((name, slot), arrays[edge]) for edge in sources if edge in arrays)
         used = [arrays[edge] for edge in node.inputs if edge in arrays]
@@ -47,7 +47,7 @@ def off_flow(nodes: Mapping[str, Node]) -> dict[str, str]:
 
     # A back edge keeps the writes to the arrays that were made before its loop.
     lasting = {
-        name: sum(each for array, each in writes.items() if depths[array] < depths[name])
+        name: sum(each for array, each in writes.items() if len(loops(array)) < len(loops(name)))
         for name, node in nodes.items()
         if describe(node.proto.op).has(Trait.BACK_EDGE)
     }

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from google.protobuf import text_format
 
 from tfops.errors import ArgumentValueError
-from tfops.ir.tensors import ConstantIr
+from tfops.ir.constants import ConstantIr
 from tfops.schema import kinds
 from tfops.schema.attrs import Attr
 from tfops.schema.protos import AttrValue, NameAttrList

@@ -3,23 +3,32 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import html
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 from tfops.graphs.graph_defs import GraphSource
 from tfops.ir import listing
 from tfops.ir.convert import bodies, building, capture, export, round_trip
-from tfops.ir.nodes import FunctionIr, GraphData, NodeIr
+from tfops.ir.nodes import FunctionData, GraphData, NodeIr
 from tfops.ir.records import OpIr
-from tfops.ir.rewriting import cleanup, edits, everywhere, extracting
+from tfops.ir.rewriting import cleanup, edits, extracting, function_bodies
 from tfops.ir.rewriting.rules import Rule, rewrite
-from tfops.ir.serde import graphs as serde, operations
+from tfops.ir.serde import graphs as serde
 from tfops.ir.tensors import TensorIr
 from tfops.schema.protos import GraphDef
 from tfops.types import Output
+
+
+class FunctionIr(FunctionData):
+    """A function of a graph's library: a loop's body, a branch, or one that is called."""
+
+    @cached_property
+    def graph(self) -> GraphIr:
+        """Its body, whose inputs are its arguments and whose outputs are its results, in order."""
+        return bodies.as_graph(GraphIr, self.name, *self._context())
 
 
 class GraphIr(GraphData):
@@ -37,6 +46,13 @@ class GraphIr(GraphData):
     >>> [node.op_type for node in ir.GraphIr.from_graph(function).nodes]
     ['Placeholder', 'Exp', 'Identity']
     """
+
+    functions: tuple[FunctionIr, ...]
+    _function_class = FunctionIr
+
+    if TYPE_CHECKING:
+
+        def function(self, name: str) -> FunctionIr: ...
 
     @classmethod
     def from_graph(cls, graph: GraphSource, outputs: Iterable[Any] | None = None) -> Self:
@@ -151,7 +167,7 @@ class GraphIr(GraphData):
             name: Its name. Its arguments are the graph's placeholders, in order, whose names must
                 be lowercase identifiers. Its results are the graph's outputs.
         """
-        return bodies.as_function(self, name)
+        return tuple(map(FunctionIr._like, bodies.as_function(self, name)))
 
     def redirect(self, uses: Mapping[TensorIr, TensorIr]) -> Self:
         """Returns a copy in which whatever read a key of `uses` reads its value instead.
@@ -200,7 +216,7 @@ class GraphIr(GraphData):
             in_functions: Whether to do so in each function's body too, and remove dead nodes.
         """
         if in_functions:
-            return everywhere.apply(self, lambda each, _: cleanup.merge_equal(each))
+            return function_bodies.apply(self, lambda each, _: cleanup.merge_equal(each))
         return cleanup.merge_equal(self)
 
     def infer_shapes(self) -> Self:
@@ -213,8 +229,3 @@ class GraphIr(GraphData):
     def inline_calls(self) -> Self:
         """Returns a copy whose calls are replaced by their nodes, as `passes.inline` describes."""
         return round_trip.with_calls_inlined(self)
-
-
-# These two are lower in the order of imports than what their methods need.
-FunctionIr._read_body = functools.partial(bodies.as_graph, GraphIr)
-OpIr._codec = operations

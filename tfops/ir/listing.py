@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from tfops.graphs import dot
+from tfops.graphs import dot, tensor_names
 from tfops.ir import attr_values, records
+from tfops.ir.constants import MESSAGE_FIELDS, ConstantIr
 from tfops.ir.nodes import GraphData, NodeIr, index_of
-from tfops.ir.tensors import MESSAGE_FIELDS, ConstantIr, TensorIr
+from tfops.ir.tensors import TensorIr
 from tfops.runtime.registry import describe
 from tfops.schema.text import printable
 from tfops.schema.traits import Trait
@@ -76,7 +77,7 @@ def _attrs(node: NodeIr) -> Iterator[str]:
 
 def _name(graph: GraphData, tensor: TensorIr) -> str:
     node, slot = index_of(graph).producers[tensor.id]
-    return f"{node.name}:{slot}" if slot else node.name
+    return tensor_names.reference((node.name, slot))
 
 
 def _type(tensor: TensorIr) -> str:

@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import tensorflow as tf
 
 from tfops.errors import ArgumentTypeError, GraphError
-from tfops.graphs import graph_defs
+from tfops.graphs import graph_defs, tensor_names
+from tfops.graphs.frames import Frames
 from tfops.graphs.library import Library
 from tfops.ir import records
 from tfops.ir.attr_values import RawAttrs
@@ -23,9 +24,6 @@ from tfops.runtime.registry import describe
 from tfops.schema.protos import FunctionDef
 from tfops.schema.traits import Trait
 from tfops.types import Array
-
-if TYPE_CHECKING:
-    from tfops.ir.graph import GraphIr
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,19 +66,17 @@ class OutputIr(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class FunctionIr:
-    """A function of the graph's library."""
+class FunctionData:
+    """The base of FunctionIr, as GraphData is that of GraphIr."""
 
     name: str
     data: bytes  # the FunctionDef
     gradient: str = ""  # the function that is registered as its gradient
     gradient_of: tuple[str, ...] = ()  # the custom gradients that it computes, by their names
-    # GraphIr builds on this module, and so its own module gives this its value.
-    _read_body: ClassVar[Callable[[str, Library, int], GraphIr]]
     _scope: _Scope | None = field(default=None, init=False, compare=False)
 
     @classmethod
-    def of(cls, function: FunctionDef, gradient: str = "") -> FunctionIr:
+    def of(cls, function: FunctionDef, gradient: str = "") -> Self:
         """Makes one from a FunctionDef, and the name of its gradient function if it has one."""
         return cls(
             function.signature.name, function.SerializeToString(deterministic=True), gradient
@@ -90,11 +86,18 @@ class FunctionIr:
         """Returns a copy of its FunctionDef."""
         return FunctionDef.FromString(self.data)
 
-    @cached_property
-    def graph(self) -> GraphIr:
-        """Its body, whose inputs are its arguments and whose outputs are its results, in order."""
-        scope = self._scope or _Scope((self,), tf.version.GRAPH_DEF_VERSION)
-        return FunctionIr._read_body(self.name, scope.library, scope.version)
+    @classmethod
+    def _like(cls, other: FunctionData) -> Self:
+        return cls(other.name, other.data, other.gradient, other.gradient_of)
+
+    @property
+    def graph(self) -> GraphData:
+        raise NotImplementedError
+
+    def _context(self) -> tuple[Library, int]:
+        """Returns the functions that it may call, and the version of its graph."""
+        scope = self._scope or _Scope(type(self), (self,), tf.version.GRAPH_DEF_VERSION)
+        return scope.library, scope.version
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.name, self.data, self.gradient, self.gradient_of)
@@ -106,38 +109,42 @@ class FunctionIr:
 class _Scope:
     """What a function needs of its graph: the functions that it may call, and the version."""
 
-    def __init__(self, functions: tuple[FunctionIr, ...], version: int) -> None:
+    def __init__(
+        self, kind: type[FunctionData], functions: tuple[FunctionData, ...], version: int
+    ) -> None:
         self.version = version
-        self.functions = tuple(map(dataclasses.replace, functions))
+        self.functions = tuple(map(kind._like, functions))
         for function in self.functions:
             object.__setattr__(function, "_scope", self)
 
     @classmethod
-    def of(cls, functions: tuple[FunctionIr, ...], version: int) -> _Scope:
+    def of(
+        cls, kind: type[FunctionData], functions: tuple[FunctionData, ...], version: int
+    ) -> _Scope:
         """The one that they have, if it still fits, so that a rewrite reads none of them again."""
-        scope = functions[0]._scope if functions else None
+        scope = functions[0]._scope if functions and type(functions[0]) is kind else None
         fits = scope is not None and (scope.functions, scope.version) == (functions, version)
-        return scope if scope and fits else cls(functions, version)
+        return scope if scope and fits else cls(kind, functions, version)
 
     @cached_property
     def library(self) -> Library:
         return library_of(self.functions)
 
 
-def library_of(functions: Sequence[FunctionIr]) -> Library:
+def library_of(functions: Sequence[FunctionData]) -> Library:
     library = Library(function.definition() for function in functions)
     library.gradients = {f.name: f.gradient for f in functions if f.gradient}
     library.custom_gradients = {name: f.name for f in functions for name in f.gradient_of}
     return library
 
 
-def functions_of(library: Library) -> list[FunctionIr]:
+def functions_of(library: Library) -> list[FunctionData]:
     computed: dict[str, list[str]] = {}
     for gradient, name in sorted(library.custom_gradients.items()):
         computed.setdefault(name, []).append(gradient)
     return [
         dataclasses.replace(
-            FunctionIr.of(function, library.gradients.get(name, "")),
+            FunctionData.of(function, library.gradients.get(name, "")),
             gradient_of=tuple(computed.get(name, ())),
         )
         for name, function in sorted(library.functions.items())
@@ -151,10 +158,12 @@ class GraphData:
     nodes: tuple[NodeIr, ...]
     outputs: tuple[OutputIr, ...] = ()
     targets: tuple[str, ...] = ()  # nodes that are run for their effect
-    functions: tuple[FunctionIr, ...] = ()
+    functions: tuple[FunctionData, ...] = ()
     version: int = tf.version.GRAPH_DEF_VERSION  # of the TensorFlow that wrote the nodes
     min_consumer: int = 0  # the oldest such version that may run them
     bad_consumers: tuple[int, ...] = ()  # and any later ones that may not
+
+    _function_class: ClassVar[type[FunctionData]] = FunctionData
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "outputs", tuple(OutputIr(*output) for output in self.outputs))
@@ -179,7 +188,7 @@ class GraphData:
     def inputs(self) -> Mapping[str, TensorIr]:
         """The placeholders' tensors, by name."""
         found = (node for node in self.nodes if describe(node.op_type).has(Trait.PLACEHOLDER))
-        return MappingProxyType({f"{node.name}:0": node.outputs[0] for node in found})
+        return MappingProxyType({tensor_names.of(node.name): node.outputs[0] for node in found})
 
     def node(self, name: str) -> NodeIr:
         """Returns the node of this name, or raises a GraphError."""
@@ -187,7 +196,7 @@ class GraphData:
             raise GraphError(f"the graph has no node {name!r}")
         return self._index.by_name[name]
 
-    def function(self, name: str) -> FunctionIr:
+    def function(self, name: str) -> FunctionData:
         """Returns the function of this name, or raises a GraphError."""
         for function in self.functions:
             if function.name == name:
@@ -196,7 +205,7 @@ class GraphData:
 
     def tensor(self, name: str) -> TensorIr:
         """Returns a tensor by an output's name or as "node:index", or raises a GraphError."""
-        node, index = edge = graph_defs.edge(name)
+        node, index = edge = tensor_names.edge(name)
         if edge in self._index.named_outputs:
             return self._index.named_outputs[edge]
         if index >= len(self.node(node).outputs):
@@ -256,8 +265,18 @@ class GraphIndex:
     def __init__(self, graph: GraphData) -> None:
         self.by_name = by_name(graph.nodes)
         self.producers = producers(graph.nodes)
-        self.named_outputs = {graph_defs.edge(name): tensor for name, tensor in graph.outputs}
-        self.scope = _Scope.of(graph.functions, graph.version)
+        self.named_outputs = {tensor_names.edge(name): tensor for name, tensor in graph.outputs}
+        self.scope = _Scope.of(graph._function_class, graph.functions, graph.version)
+        self.is_pruned = False  # whether it is known to have no unused node or function
+        self.annotated = b""  # its GraphDef with shapes, once `round_trip` has worked that out
+
+    @cached_property
+    def frames(self) -> Frames:
+        frames = Frames()
+        for node in in_order(self.by_name, self.producers):
+            sources = [self.producers[tensor.id][0].name for tensor in node.inputs]
+            frames.note(node.name, node.op_type, sources, node.control_inputs)
+        return frames
 
     @property
     def library(self) -> Library:
@@ -312,3 +331,9 @@ def in_order(
     late = {name for name, node in nodes.items() if describe(node.op_type).has(Trait.BACK_EDGE)}
     order = graph_defs.in_order({name: needs(node, sources) for name, node in nodes.items()}, late)
     return tuple(nodes[name] for name in order)
+
+
+def op_types(graph: GraphData) -> set[str]:
+    """Returns the ops of its nodes, and of those in its functions."""
+    functions = index_of(graph).library.functions.values()
+    return {node.op_type for node in graph.nodes} | {n.op for f in functions for n in f.node_def}

@@ -14,10 +14,14 @@ from tfops.errors import DTypeError, Error
 from tfops.graphs.library import Library
 from tfops.ir import attr_values
 from tfops.ir.attr_values import RawAttrs
+from tfops.ir.constants import ConstantIr
 from tfops.ir.fields import FieldMap
 from tfops.ir.frozen import Frozen, Options
-from tfops.ir.tensors import ConstantIr, TensorIr
+from tfops.ir.serde import operations, values as serde_values
+from tfops.ir.serde.document import Place
+from tfops.ir.tensors import TensorIr
 from tfops.runtime import packages
+from tfops.runtime.registry import describe
 from tfops.schema import kinds
 from tfops.schema.dtypes import names
 from tfops.schema.protos import AttrValue, NodeDef
@@ -38,16 +42,17 @@ class OpIr(Frozen):
     _inputs: ClassVar[tuple[TensorIr, ...]]
     _outputs: ClassVar[tuple[TensorIr, ...]]
 
-    _codec: ClassVar[Any]  # the module `serde.operations`, which builds on this one
-
     def to_json(self) -> str:
         """Returns this record, with its tensors, as a JSON document."""
-        return self._codec.to_json(self)  # type: ignore[no-any-return]
+        return operations.to_json((*self._inputs, *self._outputs), operation_data(self))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         """Reads what `to_json` wrote. Raises a ModelError that says where the text is wrong."""
-        return cls._codec.from_json(cls, text)  # type: ignore[no-any-return]
+        place, tensors = operations.from_json(text)
+        if not isinstance(operation := read_operation(place, tensors), cls):
+            place.fail(f"expected {cls.__name__}, got {type(operation).__name__}")
+        return operation
 
 
 class OpaqueOpIr(OpIr):
@@ -205,3 +210,25 @@ def rewired(operation: OpIr, inputs: Tensors, outputs: Tensors) -> OpIr:
         _outputs=tuple(outputs),
     )
     return record
+
+
+def operation_data(operation: OpIr) -> dict[str, object]:
+    """Returns it as JSON data."""
+    if isinstance(operation, Record):
+        return operations.record_data(operation, field_map_of(type(operation)), operation._attrs)
+    assert isinstance(operation, OpaqueOpIr)
+    return operations.opaque_data(
+        operation.op_type, operation.inputs, operation.outputs, operation.attrs
+    )
+
+
+def read_operation(place: Place, tensors: dict[int, TensorIr]) -> OpIr:
+    fields = place.fields(["op", "inputs", "outputs", "attrs"])
+    op_type = fields["op"].name()
+    if type(fields["inputs"].value) is list:
+        inputs, outputs = (operations.read_ids(fields[k], tensors) for k in ("inputs", "outputs"))
+        return OpaqueOpIr(op_type, inputs, outputs, serde_values.read_raw_attrs(fields["attrs"]))
+    if (cls := describe(op_type).record) is None:
+        fields["op"].fail(f"there is no record for {op_type!r}; import the package that has it")
+    with place.locating_errors():
+        return cls(**operations.read_members(fields, field_map_of(cls), tensors))

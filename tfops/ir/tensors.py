@@ -1,8 +1,7 @@
-"""Tensors as data: those that flow between ops, and those that are constants."""
+"""The tensors that flow between the nodes of a graph, as data."""
 
 from __future__ import annotations
 
-import math
 import numbers
 from collections.abc import Iterable
 from contextvars import ContextVar
@@ -10,28 +9,23 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
-import numpy.typing as npt
 import tensorflow as tf
 
 from tfops.errors import ArgumentTypeError, ArgumentValueError, Error
-from tfops.runtime.calls import sources
 from tfops.runtime.insts.operators import Operators
-from tfops.runtime.tf import execution
-from tfops.schema import kinds, limits, literals, text
-from tfops.schema.protos import TensorProto
+from tfops.schema import kinds
 from tfops.shapes.conditions import Condition
 from tfops.shapes.expr import Size, product
 from tfops.shapes.inside import Floats, Inside
 from tfops.shapes.tensor import StaticShape, SymShape, SymTensor
 from tfops.types import Array, DType, DTypeLike
 
-# The dtypes whose elements are no numbers, and where a TensorProto keeps them.
-MESSAGE_FIELDS = {tf.variant: "variant_val", tf.resource: "resource_handle_val"}
-
 
 class RuleScope(Protocol):
     def stand_in(self, tensor: TensorIr) -> tf.Tensor: ...
     def value_of(self, tensor: TensorIr | tf.Tensor) -> Array | None: ...
+
+    def symbolic(self, tensor: tf.Tensor) -> SymTensor: ...
 
 
 rule_scope: ContextVar[RuleScope] = ContextVar("rule_scope")
@@ -125,120 +119,3 @@ class TensorIr(Operators[Any]):
 
     def __repr__(self) -> str:
         return f"%{self.id}:{self.dtype.name}{self.symbolic}"
-
-
-@dataclass(frozen=True, repr=False)
-class ConstantIr:
-    """The value of a tensor attr. Its bytes are shared by every copy, and hashed once."""
-
-    dtype: DType[Any]
-    shape: tuple[int, ...]
-    # Numbers in row-major order, or one number that all elements equal; else an item per element.
-    data: bytes | tuple[bytes, ...]
-
-    def __post_init__(self) -> None:
-        count, data = math.prod(self.shape), self.data
-        has_items = self.dtype == tf.string or self.dtype in MESSAGE_FIELDS
-        width = 1 if has_items else np.dtype(self.dtype.as_numpy_dtype).itemsize
-        fitting = (count * width, min(count, 1) * width)
-        if (
-            has_items != isinstance(data, tuple)
-            or len(data) not in fitting
-            or min(self.shape, default=0) < 0
-        ):
-            raise ArgumentValueError(f"the data does not fit {self.dtype.name}{list(self.shape)}")
-        first = data[:width]
-        if data[-width:] == first == data[width : 2 * width] and data == first * count:
-            object.__setattr__(self, "data", first)
-
-    @classmethod
-    def of(cls, value: object, dtype: DTypeLike[Any] | None = None) -> ConstantIr:
-        """Makes one from a NumPy value, an eager tensor, a Python literal or a TensorProto."""
-        if isinstance(value, ConstantIr):
-            return value
-        if isinstance(value, TensorProto):
-            return cls._of_proto(value)
-        array, found = sources.to_array(value, dtype)
-        if found == tf.string:
-            return cls(found, array.shape, tuple(map(text.to_bytes, array.flat)))
-        return cls(found, array.shape, array.tobytes())
-
-    @classmethod
-    def _of_proto(cls, proto: TensorProto) -> ConstantIr:
-        dtype, shape = tf.as_dtype(proto.dtype), tuple(dim.size for dim in proto.tensor_shape.dim)
-        if dtype in MESSAGE_FIELDS:
-            messages = getattr(proto, MESSAGE_FIELDS[dtype])
-            return cls(
-                dtype, shape, tuple(m.SerializeToString(deterministic=True) for m in messages)
-            )
-        if proto.tensor_content and dtype == tf.string:  # their lengths, and then their bytes
-            with execution.eager_mode():
-                try:
-                    return cls.of(tf.io.parse_tensor(proto.SerializeToString(), dtype))
-                except tf.errors.OpError:
-                    raise ArgumentValueError(f"the data does not fit string{list(shape)}") from None
-        if content := proto.tensor_content:
-            return cls(dtype, shape, content)
-        # A proto may list just the first elements, the last of which repeats: perhaps 10**9 times.
-        listed = sum(len(value) for key, value in proto.ListFields() if key.name.endswith("_val"))
-        if listed <= 1 + dtype.is_complex and 0 not in shape:
-            proto = TensorProto.FromString(proto.SerializeToString())
-            proto.ClearField("tensor_shape")
-        most = max(limits.SPELT_OUT_BYTES, limits.SPELT_OUT_FACTOR * proto.ByteSize())
-        if literals.full_size(proto) > most:
-            raise ArgumentValueError(
-                f"{listed} listed values stand for all of {dtype.name}{list(shape)}, "
-                f"which is more than {most:,} bytes"
-            )
-        array = tf.make_ndarray(proto)
-        return cls(dtype, shape, tuple(array.flat) if dtype == tf.string else array.tobytes())
-
-    def numpy(self) -> Array:
-        """Returns the value as a read-only array, without copying its numbers."""
-        data = self.data
-        kind = self.dtype.as_numpy_dtype if isinstance(data, bytes) else object
-        flat = np.frombuffer(data, kind) if isinstance(data, bytes) else np.array(data, kind)
-        return np.broadcast_to(flat.reshape(() if flat.size == 1 else self.shape), self.shape)
-
-    def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
-
-    def write(self, proto: TensorProto, with_data: bool = True) -> None:
-        """Fills a TensorProto with the dtype, the shape and, if `with_data`, the elements."""
-        proto.dtype = self.dtype.as_datatype_enum
-        proto.tensor_shape.CopyFrom(tf.TensorShape(self.shape).as_proto())
-        if not with_data:
-            return
-        if self.dtype in MESSAGE_FIELDS:
-            for message in self.data:
-                getattr(proto, MESSAGE_FIELDS[self.dtype]).add().ParseFromString(message)
-        elif isinstance(self.data, tuple):
-            proto.string_val.extend(self.data)
-        elif (array := self.numpy()).nbytes == len(self.data):
-            limits.require_constant_size(array.nbytes)
-            proto.tensor_content = self.data
-        elif single := _as_one_element(array.flat[:1], self.dtype):
-            single.tensor_shape.CopyFrom(proto.tensor_shape)
-            proto.CopyFrom(single)
-        else:
-            limits.require_constant_size(array.nbytes)
-            proto.tensor_content = array.tobytes()
-
-    def __repr__(self) -> str:
-        head = f"{self.dtype.name}[{', '.join(map(str, self.shape))}]"
-        is_short = math.prod(self.shape) <= 8 and self.dtype not in MESSAGE_FIELDS
-        return f"<{head} {self.numpy().tolist()}>" if is_short else f"<{head}>"
-
-
-def _as_one_element(element: Array, dtype: tf.DType) -> TensorProto | None:
-    """A proto that lists the element, unless that would change its bits, as for some NaNs."""
-    proto = tf.make_tensor_proto(element, dtype)
-    is_exact = not proto.tensor_content and tf.make_ndarray(proto).tobytes() == element.tobytes()
-    return proto if is_exact else None
-
-
-def constant_of(tensor: tf.Tensor) -> ConstantIr:
-    """With one copy of an eager tensor's data."""
-    if tensor.dtype in (tf.string, tf.variant):
-        return ConstantIr.of(TensorProto.FromString(tf.io.serialize_tensor(tensor).numpy()))
-    return ConstantIr(tensor.dtype, tuple(tensor.shape), np.asarray(tensor).tobytes())

@@ -1,1 +1,1 @@
-"""Whole models: `model.Model` and its `contents`, which `reading` and `writing` keep in files."""
+"""What a model is (`data`), the changes to one, and `reading` and `writing` its files."""

@@ -4,23 +4,29 @@ from __future__ import annotations
 
 import keyword
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
+from typing import TypeVar
 
 import tensorflow as tf
 
-from tfops.errors import ArgumentValueError, ModelError
+from tfops.errors import ArgumentTypeError, ArgumentValueError, FeedError, GraphError, ModelError
+from tfops.graphs import graph_defs, tensor_names
 from tfops.ir import GraphIr
 from tfops.ir.attr_values import write_raw
+from tfops.ir.nodes import index_of, needs
+from tfops.models import signature_defs
 from tfops.runtime.calls.sources import DIM_NAMES_ATTR
+from tfops.runtime.registry import describe
 from tfops.schema import text
-from tfops.schema.protos import NodeDef, SignatureDef, TensorInfo
+from tfops.schema.protos import NodeDef, SignatureDef
+from tfops.schema.traits import Trait
 from tfops.shapes import size_text
 from tfops.shapes.expr import SymExpr
 
+T = TypeVar("T")
 DEFAULT = "serving_default"
-PREDICT = "tensorflow/serving/predict"
 _INPUT_KEY = re.compile(r"[A-Za-z0-9][\w./-]*", re.ASCII)
 
 
@@ -36,22 +42,50 @@ class Signature:
     outputs: Mapping[str, str]
     input_parts: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
     output_parts: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
+    definition: SignatureDef = field(default_factory=SignatureDef, compare=False, kw_only=True)
+
+    @classmethod
+    def of(cls, definition: SignatureDef) -> Signature:
+        """Makes one from a SignatureDef, which becomes its `definition` and must not change."""
+        sides = [sorted(side.items()) for side in (definition.inputs, definition.outputs)]
+        names = [
+            {key: signature_defs.names_in(i)[signature_defs.is_sparse(i)] for key, i in side}
+            for side in sides
+        ]
+        parts = [
+            {key: tuple(signature_defs.names_in(i)) for key, i in side if not i.name}
+            for side in sides
+        ]
+        inputs, outputs = map(MappingProxyType, names)
+        return cls(inputs, outputs, *map(MappingProxyType, parts), definition=definition)
+
+    def input_key(self, name: str) -> str | None:
+        """Returns the key that a name stands for, or None. It is a key, or a tensor's name."""
+        if name in self.inputs or not isinstance(name, str):
+            return name if name in self.inputs else None
+        if (tensor := tensor_names.full(name)) in self.inputs:
+            return tensor
+        return next((key for key, own in self.inputs.items() if own == tensor), None)
+
+    def input_tensors(self) -> list[str]:
+        """Returns the names of all the tensors that it is fed, with each part of a composite."""
+        return [x for key, own in self.inputs.items() for x in self.input_parts.get(key, [own])]
+
+    def output_tensors(self, keys: Iterable[str] | None = None) -> list[str]:
+        """Returns the same for the outputs with these keys, or for all."""
+        listed = self.outputs if keys is None else keys
+        return [x for key in listed for x in self.output_parts.get(key, [self.outputs[key]])]
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Signature.of, (self.definition,)
 
     def __repr__(self) -> str:
         return f"Signature(inputs={dict(self.inputs)}, outputs={dict(self.outputs)})"
 
 
-def view(definition: SignatureDef) -> Signature:
-    sides = [sorted(side.items()) for side in (definition.inputs, definition.outputs)]
-    inputs, outputs = (
-        MappingProxyType({key: names_in(info)[is_sparse(info)] for key, info in side})
-        for side in sides
-    )
-    input_parts, output_parts = (
-        MappingProxyType({key: tuple(names_in(info)) for key, info in side if not info.name})
-        for side in sides
-    )
-    return Signature(inputs, outputs, input_parts, output_parts)
+def in_order(names: Iterable[str]) -> list[str]:
+    """Sorts the names of signatures, with the default one first."""
+    return sorted(names, key=lambda name: (name != DEFAULT, name))
 
 
 def choose(names: Mapping[str, object], name: str | None, owner: object) -> str:
@@ -64,7 +98,82 @@ def choose(names: Mapping[str, object], name: str | None, owner: object) -> str:
     return name
 
 
-def require_input_key(key: str) -> None:
+def by_key(values: Mapping[str, T], signature: Signature) -> dict[str, T]:
+    """Keeps the values that are for the signature's inputs, under their keys."""
+    return {key: x for name, x in values.items() if (key := signature.input_key(name)) is not None}
+
+
+def inputs_called(name: str, offered: Iterable[Signature]) -> list[tuple[Signature, str]]:
+    """Returns each signature that has such an input, with its key; or raises a FeedError."""
+    listed = list(offered)
+    if found := [(each, key) for each in listed if (key := each.input_key(name)) is not None]:
+        return found
+    keys = sorted({key for each in listed for key in each.inputs})
+    raise FeedError(f"{name!r} is no input; the inputs are {keys}")
+
+
+def is_required(graph: GraphIr, signature: Signature, key: str) -> bool:
+    """Whether an input has no default, not even one that is computed from the other inputs."""
+    own = signature.input_parts.get(key, [signature.inputs[key]])
+    others = [name for name in signature.input_tensors() if name not in own]
+    return key not in signature.definition.defaults and bool(missing_inputs(graph, own, others))
+
+
+def missing_inputs(graph: GraphIr, tensors: Iterable[str], fed: Iterable[str]) -> list[str]:
+    """Names the inputs with no default that these tensors need, beyond those that are fed."""
+    cuts = {graph.producer(graph.tensor(name)).name for name in fed}
+    found = graph_defs.reachable(
+        (graph.producer(graph.tensor(name)).name for name in tensors),
+        lambda name: () if name in cuts else needs(graph.node(name), index_of(graph).producers),
+    )
+    ops = ((name, describe(graph.node(name).op_type)) for name in sorted(found - cuts))
+    return [
+        tensor_names.of(name)
+        for name, op in ops
+        if op.has(Trait.PLACEHOLDER) and not op.has(Trait.HAS_DEFAULT)
+    ]
+
+
+def fetchable(graph: GraphIr, names: Iterable[str]) -> dict[str, str]:
+    """Returns the full name of each tensor, under the name that was given."""
+    listed = [names] if isinstance(names, str) else list(names)
+    for name in listed:
+        if not isinstance(name, str):
+            raise ArgumentTypeError(f"outputs: expected names, got {type(name).__name__}")
+        tensor = graph.tensor(name)
+        if tensor.dtype in (tf.resource, tf.variant):
+            raise GraphError(f"{name!r} is a {tensor.dtype.name} handle, which has no NumPy value")
+        if index_of(graph).frames.loops(graph.producer(tensor).name):
+            raise GraphError(f"{name!r} is inside a TensorFlow 1 loop, so it has no one value")
+    return {name: tensor_names.full(name) for name in listed}
+
+
+def between(graph: GraphIr, inputs: Mapping[str, str], outputs: Mapping[str, str]) -> Signature:
+    """Returns the signature of these tensors, if a SavedModel could serve it."""
+    if not outputs:
+        raise GraphError("there are no outputs")
+    for key, name in inputs.items():
+        _require_input_key(key)
+        if name not in graph.inputs:
+            raise GraphError(
+                f"the input {name!r} is no placeholder; it must be one of {list(graph.inputs)}"
+            )
+        if [*inputs.values()].count(name) > 1:
+            raise GraphError(f"the input {name!r} is given twice")
+    for name in missing_inputs(graph, outputs.values(), inputs.values()):
+        raise GraphError(f"the outputs need {name!r} among the inputs")
+    return described({"": signature_defs.of_names(inputs, outputs)}, graph)[""]
+
+
+def without_inputs(signature: Signature, keys: Iterable[str]) -> Signature:
+    (definition := SignatureDef()).CopyFrom(signature.definition)
+    for key in keys:
+        del definition.inputs[key]
+        definition.defaults.pop(key, None)
+    return Signature.of(definition)
+
+
+def _require_input_key(key: str) -> None:
     if not _INPUT_KEY.fullmatch(key) or keyword.iskeyword(key) or key == "self":
         raise ArgumentValueError(
             f"TensorFlow cannot call an input {key!r}; use ASCII letters, digits and _ . / -, "
@@ -72,55 +181,15 @@ def require_input_key(key: str) -> None:
         )
 
 
-def is_sparse(info: TensorInfo) -> bool:
-    spec = info.composite_tensor.type_spec
-    return bool(info.HasField("coo_sparse") or spec.type_spec_class == spec.SPARSE_TENSOR_SPEC)
-
-
-def is_ragged(info: TensorInfo) -> bool:
-    spec = info.composite_tensor.type_spec
-    return bool(spec.type_spec_class == spec.RAGGED_TENSOR_SPEC)
-
-
-def places_in(info: TensorInfo) -> Iterator[tuple[object, str]]:
-    """The message and the field of each tensor name."""
-    if info.HasField("coo_sparse"):
-        for part in ("indices", "values", "dense_shape"):
-            yield info.coo_sparse, f"{part}_tensor_name"
-    elif info.composite_tensor.components:
-        for component in info.composite_tensor.components:
-            yield from places_in(component)
-    else:
-        yield info, "name"
-
-
-def names_in(info: TensorInfo) -> list[str]:
-    return [getattr(*place) for place in places_in(info)]
-
-
-def names_of(side: Mapping[str, TensorInfo]) -> list[str]:
-    return [name for _, info in sorted(side.items()) for name in names_in(info)]
-
-
-def of_names(inputs: Mapping[str, str], outputs: Mapping[str, str]) -> SignatureDef:
-    """It still needs `described`."""
-    return SignatureDef(
-        inputs={key: TensorInfo(name=name) for key, name in inputs.items()},
-        outputs={key: TensorInfo(name=name) for key, name in outputs.items()},
-        method_name=PREDICT,
-    )
-
-
-def described(definition: SignatureDef, graph: GraphIr, before: GraphIr | None) -> SignatureDef:
-    """Returns a copy with the dtype and the shape of each tensor that is not as it was `before`."""
-    return all_described({"": definition}, graph, before)[""]
-
-
-def all_described(
-    definitions: Mapping[str, SignatureDef], graph: GraphIr, before: GraphIr | None
-) -> dict[str, SignatureDef]:
+def described(
+    definitions: Mapping[str, SignatureDef], graph: GraphIr, before: GraphIr | None = None
+) -> dict[str, Signature]:
+    """Notes in copies the dtype and the shape of each tensor that is not as it was `before`."""
     named = _named_sizes(graph)
-    return {name: _described(each, graph, before, named) for name, each in definitions.items()}
+    return {
+        name: Signature.of(_described(each, graph, before, named))
+        for name, each in definitions.items()
+    }
 
 
 def _described(
@@ -129,7 +198,7 @@ def _described(
     result = SignatureDef()
     result.CopyFrom(definition)
     for info in (*result.inputs.values(), *result.outputs.values()):
-        for name in names_in(info):
+        for name in signature_defs.names_in(info):
             new, old = graph.tensor(name), before and before.tensor(name)
             static = new.symbolic.static_shape
             if old and (old.dtype, old.symbolic.static_shape) == (new.dtype, static):
@@ -157,8 +226,8 @@ def _named_sizes(graph: GraphIr) -> set[str]:
     return found
 
 
-def fetching(signature: SignatureDef, tensors: Mapping[str, str]) -> SignatureDef:
+def fetching(signature: Signature, tensors: Mapping[str, str]) -> Signature:
     """Returns one with the same inputs, whose outputs are these tensors, by key."""
-    other = of_names({}, tensors)
-    other.MergeFrom(SignatureDef(inputs=signature.inputs, defaults=signature.defaults))
-    return other
+    own, other = signature.definition, signature_defs.of_names({}, tensors)
+    other.MergeFrom(SignatureDef(inputs=own.inputs, defaults=own.defaults))
+    return Signature.of(other)

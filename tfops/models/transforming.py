@@ -3,63 +3,79 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
 
 import tensorflow as tf
 
 from tfops.errors import ArgumentTypeError, GraphError
-from tfops.graphs import graph_defs
+from tfops.graphs import tensor_names
 from tfops.ir import ConstantIr, GraphIr, OutputIr
 from tfops.ir.rewriting.rebuilding import light_node_def
 from tfops.models import signatures
-from tfops.models.contents import Contents, resources_in, variables_in
+from tfops.models.data import M, ModelData
+from tfops.models.resources import resources_in, variables_in
 from tfops.runtime.registry import describe
 from tfops.schema.traits import Trait
 
 
-def with_graph(contents: Contents, graph: GraphIr) -> Contents:
+def with_graph(model: M, graph: GraphIr) -> M:
     if not isinstance(graph, GraphIr):
         raise ArgumentTypeError(f"the function must return a GraphIr, got {type(graph).__name__}")
-    before, fetches = contents.graph, dict(graph.outputs)
-    for name, signature in contents.signatures.items():
-        for tensor in signatures.names_of(signature.inputs):
-            key = "{}:{}".format(*graph_defs.edge(tensor))
+    before, fetches = model.graph, dict(graph.outputs)
+    for name, signature in model.signatures.items():
+        for tensor in signature.input_tensors():
+            key = tensor_names.full(tensor)
             if key in before.inputs and key not in graph.inputs:
                 raise GraphError(f"the signature {name!r} has lost its input {tensor!r}")
-        for tensor in signatures.names_of(signature.outputs):
+        for tensor in signature.output_tensors():
             try:
-                fetches.setdefault("{}:{}".format(*graph_defs.edge(tensor)), graph.tensor(tensor))
+                fetches.setdefault(tensor_names.full(tensor), graph.tensor(tensor))
             except GraphError:
                 raise GraphError(f"the signature {name!r} has lost its output {tensor!r}") from None
     for key in sorted(graph.inputs.keys() - before.inputs.keys()):
-        if not describe(graph.node(key[:-2]).op_type).has(Trait.HAS_DEFAULT):
+        if not describe(graph.node(tensor_names.node_of(key)).op_type).has(Trait.HAS_DEFAULT):
             raise GraphError(f"no signature feeds the new input {key!r}")
     if len(fetches) > len(graph.outputs):
         graph = dataclasses.replace(graph, outputs=tuple(map(OutputIr._make, fetches.items())))
-    sources = _sources(contents, graph)
+    sources = _sources(model, graph)
+    definitions = {name: each.definition for name, each in model.signatures.items()}
     return dataclasses.replace(
-        contents,
+        model,
         graph=graph,
-        signatures=signatures.all_described(contents.signatures, graph, before),
-        weights={name: contents.weights[source] for name, source in sources.items()},
-        untrained=frozenset(n for n, source in sources.items() if source in contents.untrained),
+        signatures=signatures.described(definitions, graph, before),
+        weights={name: model.weights[source] for name, source in sources.items()},
+        untrained=frozenset(n for n, source in sources.items() if source in model.untrained),
     )
 
 
-def _sources(contents: Contents, graph: GraphIr) -> dict[str, str]:
+def with_signature(model: M, name: str, inputs: Mapping[str, str], outputs: Mapping[str, str]) -> M:
+    if not isinstance(name, str) or not name or name.startswith("__"):
+        raise ArgumentTypeError(f"expected a name that does not start with '__', got {name!r}")
+    sides = []
+    for role, side in (("inputs", inputs), ("outputs", outputs)):
+        if not isinstance(side, Mapping) or not all(isinstance(key, str) for key in side):
+            raise ArgumentTypeError(f"the {role} must be a dict from keys to names of tensors")
+        names = signatures.fetchable(model.graph, side.values())
+        sides.append({key: names[tensor] for key, tensor in side.items()})
+    offered = {**model.signatures, name: signatures.between(model.graph, *sides)}
+    return with_graph(dataclasses.replace(model, signatures=offered, is_declared=True), model.graph)
+
+
+def _sources(model: ModelData, graph: GraphIr) -> dict[str, str]:
     """For each variable with a value, its earlier name: a node may be renamed, or dropped."""
-    old, new = variables_in(contents.graph), variables_in(graph)
+    old, new = variables_in(model.graph), variables_in(graph)
     by_resource = {resource: name for name, resource in old.items()}
     sources = {}
     for name, resource in new.items():
         source = by_resource.get(resource, name)
         if source not in old:
             raise GraphError(f"the model has no value for the new variable {name!r}")
-        if source in contents.weights:
-            _require_fit(graph, name, contents.weights[source])
+        if source in model.weights:
+            _require_fit(graph, name, model.weights[source])
             sources[name] = source
-    setup = resources_in(contents.setup.graph_def.node if contents.setup else ())
+    setup = resources_in(model.setup.graph_def.node if model.setup else ())
     left = {name: name for resource, name in setup.items() if resource not in new.values()}
-    return {name: name for name in left if name in contents.weights} | sources
+    return {name: name for name in left if name in model.weights} | sources
 
 
 def _require_fit(graph: GraphIr, name: str, value: ConstantIr) -> None:

@@ -21,7 +21,7 @@ def to_bytes(text: str | bytes) -> bytes:
 
 
 def printable(text: str) -> str:
-    """Escapes the characters that a terminal would obey, or an editor would hide."""
+    """Returns text with the characters escaped that a terminal would obey, or an editor hide."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

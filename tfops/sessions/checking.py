@@ -118,5 +118,5 @@ class CheckingSession(Session):
                 thread.join(1)
                 raise BlockedError(
                     f"the model cannot run alone: {' or '.join(self._blockers[:3])} blocks, and "
-                    "nothing in the run releases it; cut the model after that node with --input"
+                    "nothing in the run releases it; cut the model after that node with `cuts`"
                 )

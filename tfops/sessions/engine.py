@@ -1,7 +1,7 @@
 """Keeps a session of TensorFlow's in step with a graph that grows.
 
 It runs the user's graph itself while it can. A `mirror` takes that one's place for a device, for
-XLA, and to leave `stranded` nodes out. State cannot move to another session, so a graph that has
+XLA, and to leave `unplaceable` nodes out. State cannot move to another session, so a graph that has
 state and may still grow gets its mirror from the start.
 """
 
@@ -20,7 +20,7 @@ from tfops.runtime.registry import describe
 from tfops.schema.traits import Trait
 from tfops.sessions import feeds
 from tfops.sessions.mirror import Mirror, TooLargeError
-from tfops.sessions.stranded import Stranded
+from tfops.sessions.unplaceable import Unplaceable
 from tfops.types import Array
 
 Element: TypeAlias = tf.Tensor | tf.Operation
@@ -54,7 +54,7 @@ class Engine:
         self._config.allow_soft_placement = is_accelerator
         self._session = self._open(graph)
         self._devices: list[str] = []
-        self._stranded = Stranded(graph, self._devices, self._open)
+        self._unplaceable = Unplaceable(graph, self._devices, self._open)
         if self._device is not None:
             try:
                 self._list_devices()
@@ -112,8 +112,8 @@ class Engine:
         for element in wanted:
             if not self._graph.is_fetchable(element):
                 raise GraphError(f"{element.name!r} is inside a branch or a loop")
-        if self._stranded.ops:
-            self._stranded.require_unneeded(wanted, [tensor for tensor, _ in fed])
+        if self._unplaceable.ops:
+            self._unplaceable.require_unneeded(wanted, [tensor for tensor, _ in fed])
 
     def _catch_up(self) -> None:
         """Takes in the nodes that were added since the last run."""
@@ -124,12 +124,12 @@ class Engine:
             if self._config.allow_soft_placement:  # it would also accept a device that is not there
                 for device in {op.device for op in added} - {""}:
                     devices.require_device(devices.parse_device(device), self._devices)
-            self._stranded.screen(added)
+            self._unplaceable.screen(added)
             is_outdated = self._has_outdated_node()
             has_state = self._has_state or any(op.op_def.is_stateful for op in added)
             needs_mirror = bool(
                 self._is_directed()
-                or self._stranded.ops
+                or self._unplaceable.ops
                 or (has_state and self.may_grow and not self._graph.finalized)
             )
             mirror = None
@@ -140,7 +140,7 @@ class Engine:
                 self._session = self._open(mirror.graph if mirror else self._graph)
                 self.mirror = mirror
             elif self.mirror is not None and added:
-                self.mirror.extend(self._graph, added, self._stranded.ops)
+                self.mirror.extend(self._graph, added, self._unplaceable.ops)
             self._has_state = has_state
             # TensorFlow may use a fed array's memory, which these ops would write to.
             self._copy_feeds |= any(describe(op.type).has(Trait.IN_PLACE) for op in added)
@@ -155,7 +155,7 @@ class Engine:
     def _new_mirror(self, everything: Sequence[tf.Operation]) -> Mirror | None:
         mirror = Mirror(self._device, self._jit)
         try:
-            mirror.extend(self._graph, everything, self._stranded.ops)
+            mirror.extend(self._graph, everything, self._unplaceable.ops)
         except TooLargeError:
             if self._is_directed():
                 raise

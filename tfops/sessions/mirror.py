@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 
 from tfops.errors import GraphError
 from tfops.schema.protos import AttrValue, GraphDef, NodeDef
-from tfops.sessions.stranded import source_like
+from tfops.sessions.unplaceable import source_like
 
 
 class TooLargeError(GraphError):
@@ -17,7 +17,7 @@ class TooLargeError(GraphError):
 
 
 class Mirror:
-    """It has a device on the nodes that have none, marks for XLA, and no stranded nodes.
+    """It has a device on the nodes that have none, marks for XLA, and no unplaceable nodes.
 
     It follows the original as that grows, so that one session keeps its state throughout.
     """
@@ -34,7 +34,10 @@ class Mirror:
         return self._copies[element.op.name].outputs[element.value_index]
 
     def extend(
-        self, original: tf.Graph, added: Sequence[tf.Operation], stranded: Collection[tf.Operation]
+        self,
+        original: tf.Graph,
+        added: Sequence[tf.Operation],
+        unplaceable: Collection[tf.Operation],
     ) -> None:
         names = {op.name for op in added}
         try:
@@ -44,11 +47,11 @@ class Mirror:
                 "a graph of 2 GB or more cannot be copied for this session"
             ) from error
         part = GraphDef(library=whole.library, versions=whole.versions)
-        kept = names - {op.name for op in stranded}
+        kept = names - {op.name for op in unplaceable}
         part.node.extend(self._adapt(node, names) for node in whole.node if node.name in kept)
-        part.node.extend(node for op in added if op in stranded for node in _stand_in(op))
+        part.node.extend(node for op in added if op in unplaceable for node in _stand_in(op))
         earlier: dict[str, tf.Tensor] = {}
-        for op in (op for op in added if op not in stranded):
+        for op in (op for op in added if op not in unplaceable):
             for tensor in op.inputs:
                 if tensor.op.name not in names:
                     earlier[tensor.name] = self.counterpart(tensor)

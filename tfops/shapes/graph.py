@@ -10,9 +10,10 @@ import tensorflow as tf
 
 from tfops import autograph
 from tfops.errors import ArgumentTypeError, ArgumentValueError, Error
-from tfops.graphs import elements, graph_defs
-from tfops.graphs.graph_defs import Edge, GraphSource, Node
+from tfops.graphs import elements, graph_defs, tensor_names
+from tfops.graphs.graph_defs import GraphSource, Node
 from tfops.graphs.library import Library
+from tfops.graphs.tensor_names import Edge
 from tfops.runtime.calls.sources import DIM_NAMES_ATTR
 from tfops.runtime.registry import describe
 from tfops.schema import kinds, text
@@ -50,7 +51,11 @@ class GraphShapes(Mapping[str, SymTensor]):
         return tuple(self._outputs[node])
 
     def __iter__(self) -> Iterator[str]:
-        return (f"{name}:{i}" for name, found in self._outputs.items() for i in range(len(found)))
+        return (
+            tensor_names.of(name, i)
+            for name, found in self._outputs.items()
+            for i in range(len(found))
+        )
 
     def __len__(self) -> int:
         return sum(map(len, self._outputs.values()))
@@ -143,7 +148,7 @@ def _edge(key: object) -> Edge:
         raise ArgumentTypeError(
             f"{key!r} has {1 + len(others)} outputs; use one of them as the key"
         )
-    return graph_defs.edge(name)
+    return tensor_names.edge(name)
 
 
 def _declared(node: Node, producer: int) -> SymTensor:

@@ -11,9 +11,10 @@ import tensorflow as tf
 
 from tfops.errors import DTypeError, Error, GraphError
 from tfops.graphs import frames, tensor_arrays
-from tfops.graphs.graph_defs import Edge, Node
+from tfops.graphs.graph_defs import Node
 from tfops.graphs.library import Library
 from tfops.graphs.tagged import Tag, lowered_parts
+from tfops.graphs.tensor_names import Edge
 from tfops.runtime.registry import describe
 from tfops.schema import kinds
 from tfops.schema.protos import AttrValue, TensorProto

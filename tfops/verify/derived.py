@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
+from tfops.graphs import tensor_names
 from tfops.graphs.graph_defs import GraphSource
 from tfops.ir.graph import GraphIr
 from tfops.ir.records import OpaqueOpIr
@@ -66,6 +67,6 @@ def _facts(node: NodeDef) -> list[object]:
         name: read(name).tolist() if attr.kind is kinds.TENSOR else read(name)
         for name, attr in signature.attrs.items()
     }
-    inputs = [name.removesuffix(":0") for name in node.input if name[0] != "^"]
+    inputs = [tensor_names.short(name) for name in node.input if name[0] != "^"]
     waits = sorted(name for name in node.input if name[0] == "^")
     return [node.op, inputs, waits, repr(attrs)]

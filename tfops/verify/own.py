@@ -185,7 +185,7 @@ class _Subject:
             return
         for label, y in _labelled(results).items():
             if is_continuous(y) and np.isnan(y).any():
-                hint = "" if is_given else "; if it takes only some values, give those by --feeds"
+                hint = "" if is_given else "; if it takes only some values, give those as `feeds`"
                 at = np.argwhere(np.isnan(y))[0].tolist()
                 raise MismatchError(f"{label} is NaN at {at}, though all inputs are finite{hint}")
 

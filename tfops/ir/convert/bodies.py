@@ -9,11 +9,12 @@ from typing import TypeVar
 import tensorflow as tf
 
 from tfops.errors import ArgumentTypeError, DTypeError, Error, GraphError
-from tfops.graphs import editing, graph_defs
+from tfops.graphs import editing, graph_defs, tensor_names
 from tfops.graphs.graph_defs import Node
 from tfops.graphs.library import Body, Library, is_marked_stateful
+from tfops.ir import constants
 from tfops.ir.convert import capture, round_trip
-from tfops.ir.nodes import FunctionIr, GraphData, OutputIr, functions_of, index_of
+from tfops.ir.nodes import FunctionData, GraphData, OutputIr, functions_of, index_of
 from tfops.runtime.registry import describe
 from tfops.schema.dtypes import names
 from tfops.schema.protos import FunctionDef, GraphDef
@@ -33,10 +34,12 @@ def as_graph(cls: type[G], name: str, library: Library, version: int) -> G:
             "Placeholder", [], dtype={"type": arg.type}, shape={"shape": shape.as_proto()}
         )
     graph_def = editing.assembled(nodes, library, GraphDef(versions={"producer": version}))
-    results = [f"{source}:{index}" for source, index in body.results]
+    results = [tensor_names.of(source, index) for source, index in body.results]
     graph = cls(*capture.capture_whole(graph_def, results + [f"^{n}" for n in body.effects]))
     pairs = zip(function.signature.output_arg, results, strict=True)
-    outputs = tuple(OutputIr(f"{arg.name}:0", graph.tensor(result)) for arg, result in pairs)
+    outputs = tuple(
+        OutputIr(tensor_names.of(arg.name), graph.tensor(result)) for arg, result in pairs
+    )
     return dataclasses.replace(graph, outputs=outputs)
 
 
@@ -45,7 +48,7 @@ def _argument_shape(function: FunctionDef, slot: int) -> tf.TensorShape:
     return tf.TensorShape(None if is_handle else argument_shape(function, slot))
 
 
-def with_bodies(graph: GraphData, bodies: Mapping[str, GraphData]) -> tuple[FunctionIr, ...]:
+def with_bodies(graph: GraphData, bodies: Mapping[str, GraphData]) -> tuple[FunctionData, ...]:
     """The graph's functions after the change, with those that the new bodies bring along."""
     old = {function.name: function for function in graph.functions}
     result = dict(old)
@@ -68,7 +71,7 @@ def with_bodies(graph: GraphData, bodies: Mapping[str, GraphData]) -> tuple[Func
     return tuple(result[name] for name in sorted(result))
 
 
-def as_function(graph: GraphData, name: str) -> tuple[FunctionIr, ...]:
+def as_function(graph: GraphData, name: str) -> tuple[FunctionData, ...]:
     like, names = (
         FunctionDef(signature={"name": name, "is_stateful": True}),
         index_of(graph).by_name,
@@ -79,7 +82,9 @@ def as_function(graph: GraphData, name: str) -> tuple[FunctionIr, ...]:
                 len(like.signature.input_arg),
                 tf.TensorShape(tensor.symbolic.static_shape),
             )
-            like.signature.input_arg.add(name=key[:-2], type=tensor.dtype.as_datatype_enum)
+            like.signature.input_arg.add(
+                name=tensor_names.node_of(key), type=tensor.dtype.as_datatype_enum
+            )
             if tensor.dtype != tf.resource:
                 like.arg_attr[slot].attr["_output_shapes"].list.shape.append(shape.as_proto())
     for slot, (_, tensor) in enumerate(graph.outputs):
@@ -88,14 +93,14 @@ def as_function(graph: GraphData, name: str) -> tuple[FunctionIr, ...]:
     definition, library = _definition(like, graph)
     inner = (Node(proto, [], []) for proto in definition.node_def)
     definition.signature.is_stateful = is_marked_stateful(inner, library)
-    return FunctionIr.of(definition), *functions_of(library)
+    return FunctionData.of(definition), *functions_of(library)
 
 
 def _definition(like: FunctionDef, graph: GraphData) -> tuple[FunctionDef, Library]:
     arguments = {arg.name: tf.as_dtype(arg.type) for arg in like.signature.input_arg}
     for key, tensor in graph.inputs.items():
         is_optional = describe(graph.producer(tensor).op_type).has(Trait.HAS_DEFAULT)
-        if not is_optional and arguments.get(key[:-2]) != tensor.dtype:
+        if not is_optional and arguments.get(tensor_names.node_of(key)) != tensor.dtype:
             listed = ", ".join(f"{name!r} ({dtype.name})" for name, dtype in arguments.items())
             raise GraphError(f"it has no {tensor.dtype.name} argument {key!r}; it has {listed}")
     got = [tensor.dtype for _, tensor in graph.outputs]
@@ -104,15 +109,20 @@ def _definition(like: FunctionDef, graph: GraphData) -> tuple[FunctionDef, Libra
         raise DTypeError(f"it must return ({names(wanted)}), got ({names(got)})")
 
     fetches = [(index_of(graph).producers[tensor.id], tensor) for _, tensor in graph.outputs]
-    outputs = [OutputIr(f"{node.name}:{slot}", tensor) for (node, slot), tensor in fetches]
+    outputs = [
+        OutputIr(tensor_names.of(node.name, slot), tensor) for (node, slot), tensor in fetches
+    ]
     graph_def = round_trip.with_recorded_shapes(dataclasses.replace(graph, outputs=tuple(outputs)))
+    constants.put_weights_back(graph_def)  # a function holds its own
     library, nodes = Library.of(graph_def.library), graph_defs.read_nodes(graph_def.node)
-    if taken := [name for name in arguments if name in nodes and f"{name}:0" not in graph.inputs]:
+    if taken := [
+        name for name in arguments if name in nodes and tensor_names.of(name) not in graph.inputs
+    ]:
         raise GraphError(f"the node {taken[0]!r} has the name of an argument")
     inner = [node for name, node in nodes.items() if name not in arguments]
     if not like.signature.is_stateful and is_marked_stateful(inner, library):
         raise GraphError("it had no side effects, which its callers rely on; the new body has some")
-    results = [graph_defs.edge(name) for name, _ in outputs]
+    results = [tensor_names.edge(name) for name, _ in outputs]
     return library.definition(
         like, Body(nodes, list(arguments), results, [*graph.targets])
     ), library

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfops.errors import ArgumentValueError, Error
-from tfops.graphs import graph_defs, importing
+from tfops.graphs import importing, tensor_names
 from tfops.ir.convert.export import to_graph_def
 from tfops.ir.nodes import GraphData
 from tfops.ir.tensors import TensorIr
@@ -20,8 +20,8 @@ from tfops.schema.traits import Trait
 
 
 def build(graph: GraphData, inputs: Mapping[str, Any], name: str) -> dict[str, tf.Tensor]:
-    given = {graph_defs.edge(key)[0]: value for key, value in inputs.items()}
-    placeholders = {key[:-2]: tensor for key, tensor in graph.inputs.items()}
+    given = {tensor_names.node_of(key): value for key, value in inputs.items()}
+    placeholders = {tensor_names.node_of(key): tensor for key, tensor in graph.inputs.items()}
     required = {
         key for key in placeholders if not describe(graph.node(key).op_type).has(Trait.HAS_DEFAULT)
     }

@@ -9,15 +9,17 @@ from typing import Any
 import tensorflow as tf
 
 from tfops.errors import ArgumentTypeError, Error, GraphError
-from tfops.graphs import elements, graph_defs
-from tfops.graphs.graph_defs import Edge, GraphSource, Node
+from tfops.graphs import elements, graph_defs, tensor_names
+from tfops.graphs.graph_defs import GraphSource, Node
 from tfops.graphs.library import Library
 from tfops.graphs.tagged import Tag, lowered_parts
+from tfops.graphs.tensor_names import Edge
 from tfops.ir import attr_values, records
+from tfops.ir.constants import ConstantIr
 from tfops.ir.convert.functions import with_own_functions
 from tfops.ir.nodes import NodeIr, OutputIr, functions_of
 from tfops.ir.records import OpaqueOpIr, OpIr, Record
-from tfops.ir.tensors import ConstantIr, TensorIr
+from tfops.ir.tensors import TensorIr
 from tfops.runtime.lowering import tags
 from tfops.runtime.registry import describe
 from tfops.schema.protos import AttrValue, GraphDef, NodeDef
@@ -111,7 +113,8 @@ class _Capture:
             targets = [name for name in last if not self._slots(name)]
         captured = [self._node(name, node) for name, node in nodes.items()]
         outputs = [
-            OutputIr(f"{n}:{i}", self._tensors[self._logical_edge((n, i))]) for n, i in edges
+            OutputIr(tensor_names.of(n, i), self._tensors[self._logical_edge((n, i))])
+            for n, i in edges
         ]
         versions = self._graph_def.versions
         accepted = versions.producer, versions.min_consumer, versions.bad_consumers
@@ -121,7 +124,7 @@ class _Capture:
         """A node with no outputs, or one written as `^name`, is a target."""
         edges, targets = [], []
         for text in wanted:
-            name, index = graph_defs.edge(text.removeprefix("^"))
+            name, index = tensor_names.edge(text.removeprefix("^"))
             if name in self._nodes and (
                 text[0] == "^" or (text == name and not self._shapes[name])
             ):
@@ -228,13 +231,13 @@ class _Capture:
         extra = [key for key in proto.attr if key != "_output_shapes"]
         operation: OpIr | None
         if tag is not None:
-            operation = _record(describe(tag.op_type).record, tag.attrs, inputs, outputs)
+            operation = record_of(describe(tag.op_type).record, tag.attrs, inputs, outputs)
             if operation is None:
                 raise GraphError(f"node {name!r}: its tag does not fit the op {tag.op_type}")
             extra = [key for key in extra if key[0] == "_" and not tags.is_tag_attr(key)]
         else:
             cls = None if proto.op in self.library.functions else describe(proto.op).record
-            operation = _record(cls, _declaring(proto, outputs), inputs, outputs)
+            operation = record_of(cls, _declaring(proto, outputs), inputs, outputs)
             if isinstance(operation, Record):
                 extra = [key for key in extra if key not in records.attrs_of(operation)]
             else:
@@ -254,7 +257,7 @@ def _declaring(node: NodeDef, outputs: Sequence[TensorIr]) -> Mapping[str, AttrV
     return {**node.attr, "shape": AttrValue(shape=outputs[0].get_shape().as_proto())}
 
 
-def _record(
+def record_of(
     cls: type[Record] | None,
     protos: Mapping[str, AttrValue],
     inputs: Sequence[TensorIr],

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import itertools
 
-from tfops.graphs import graph_defs, kernels, lowering
-from tfops.ir import attr_values, records
+from tfops.graphs import graph_defs, kernels, lowering, tensor_names
+from tfops.ir import attr_values, constants, records
 from tfops.ir.nodes import GraphData, index_of, library_of
 from tfops.ir.tensors import TensorIr
 from tfops.runtime.registry import describe
 from tfops.schema.attrs import Attr
 from tfops.schema.protos import GraphDef
+from tfops.schema.traits import Trait
 from tfops.shapes.static import known_of, stand_in
 
 
-def to_graph_def(graph: GraphData, strip_defaults: bool) -> GraphDef:
+def to_graph_def(graph: GraphData, strip_defaults: bool = False) -> GraphDef:
+    return constants.put_weights_back(outline(graph, strip_defaults))
+
+
+def outline(graph: GraphData, strip_defaults: bool = False) -> GraphDef:
+    """Returns a GraphDef that only refers to the weights, and so is not for TensorFlow."""
     aliases = _aliases(graph)
     names = {name: name for name in index_of(graph).by_name}
     for name in aliases.keys() & names.keys():
@@ -26,7 +32,7 @@ def to_graph_def(graph: GraphData, strip_defaults: bool) -> GraphDef:
 
     def reference(tensor: TensorIr) -> str:
         node, index = index_of(graph).producers[tensor.id]
-        return f"{names[node.name]}:{index}" if index else names[node.name]
+        return tensor_names.reference((names[node.name], index))
 
     result = GraphDef(versions={"producer": graph.version, "min_consumer": graph.min_consumer})
     result.versions.bad_consumers.extend(graph.bad_consumers)
@@ -36,7 +42,12 @@ def to_graph_def(graph: GraphData, strip_defaults: bool) -> GraphDef:
         proto = result.node.add(name=names[node.name], op=node.op_type, device=node.device)
         proto.input.extend([*map(reference, node.inputs), *control_inputs])
         attr_values.write_raw(node.extra_attrs, proto.attr)
-        records.write_attrs(node.operation, proto.attr)
+        is_constant = describe(node.op_type).has(Trait.CONSTANT)
+        value = getattr(node.operation, "value", None) if is_constant else None
+        is_weight = value is not None and constants.is_weight(value)
+        records.write_attrs(node.operation, proto.attr, large_data=not is_weight)
+        if value and is_weight:
+            constants.write_by_reference(value, proto.attr["value"].tensor)
         graph_defs.move_colocations(proto, names.get)
         if describe(node.op_type).must_lower:
             lowered_inputs.update({reference(t): known_of(t.symbolic) for t in node.inputs})

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from tfops.graphs import graph_defs
-from tfops.graphs.graph_defs import Node, source_of
+from tfops.graphs import graph_defs, tensor_names
+from tfops.graphs.graph_defs import Node
 from tfops.graphs.library import Library
 from tfops.graphs.tagged import Tag
 from tfops.runtime.registry import describe
@@ -57,8 +57,10 @@ def _cut(
     cut.ret.update({arg.name: function.ret[arg.name] for arg in new.output_arg})
 
     inputs = {node.name: node.input for node in function.node_def}
-    roots = map(source_of, [*cut.ret.values(), *cut.control_ret.values()])
-    needed = graph_defs.reachable(roots, lambda name: map(source_of, inputs.get(name, ())))
+    roots = map(tensor_names.source_of, [*cut.ret.values(), *cut.control_ret.values()])
+    needed = graph_defs.reachable(
+        roots, lambda name: map(tensor_names.source_of, inputs.get(name, ()))
+    )
     if not needed - inputs.keys() <= {arg.name for arg in new.input_arg}:
         return None
     cut.node_def.extend(node for node in function.node_def if node.name in needed)

@@ -7,12 +7,12 @@ from typing import TypeVar
 
 import tensorflow as tf
 
-from tfops.graphs import editing, graph_defs, inlining, lowering
+from tfops.graphs import editing, graph_defs, inlining, lowering, tensor_names
 from tfops.graphs.graph_defs import Nodes
 from tfops.graphs.library import Library
 from tfops.ir import attr_values
 from tfops.ir.convert import capture, export
-from tfops.ir.nodes import GraphData, index_of
+from tfops.ir.nodes import GraphData, index_of, op_types
 from tfops.runtime.calls.sources import DIM_NAMES_ATTR
 from tfops.runtime.registry import describe
 from tfops.schema.protos import GraphDef, NodeDef
@@ -57,7 +57,7 @@ def with_separate_sizes(graph: G, change: Callable[[G], G]) -> G:
                     kept[axis], is_tied = b"", True
                 seen.add(size)
         if is_tied:
-            names[key[:-2]], apart[key[:-2]] = own, kept
+            names[tensor_names.node_of(key)], apart[tensor_names.node_of(key)] = own, kept
     if not apart:
         return change(graph)
     start = _with_size_names(graph, apart)
@@ -80,7 +80,7 @@ def with_users_ops_lowered(graph: G) -> G:
     def is_wanted(op_type: str) -> bool:
         return describe(op_type).has_user_lowering and not describe(op_type).must_lower
 
-    if not any(describe(op_type).has_user_lowering for op_type in _op_types(graph)):
+    if not any(describe(op_type).has_user_lowering for op_type in op_types(graph)):
         return graph
     graph_def = with_recorded_shapes(graph)
     known = lenient_shapes(
@@ -88,16 +88,11 @@ def with_users_ops_lowered(graph: G) -> G:
     )
 
     def like(name: str, dtype: tf.DType) -> tf.Tensor:
-        node, index = graph_defs.edge(name)
+        node, index = tensor_names.edge(name)
         return stand_in(dtype, known_of(known[node][index]))
 
     lowering.lower_in_place(graph_def, like, is_wanted)
     return _captured_like(graph, graph_def)
-
-
-def _op_types(graph: GraphData) -> set[str]:
-    functions = index_of(graph).library.functions.values()
-    return {node.op_type for node in graph.nodes} | {n.op for f in functions for n in f.node_def}
 
 
 def _captured_like(graph: G, graph_def: GraphDef) -> G:
@@ -106,10 +101,11 @@ def _captured_like(graph: G, graph_def: GraphDef) -> G:
 
 
 def with_recorded_shapes(graph: GraphData) -> GraphDef:
-    """Its GraphDef, with each shape that the nodes alone do not tell, as from `set_shape`."""
-    graph_def = export.to_graph_def(graph, False)
+    """Its `export.outline`, with each shape that the nodes do not tell, as from `set_shape`."""
+    if (index := index_of(graph)).annotated:
+        return GraphDef.FromString(index.annotated)
+    graph_def = export.outline(graph)
     nodes = graph_defs.read_nodes(graph_def.node)
-    index = index_of(graph)
     for name, found in lenient_shapes(graph_def, nodes, Library.of(graph_def.library)).items():
         node = index.by_name.get(name)
         # A node that yields more than its record does is the last of a lowered op.
@@ -122,12 +118,14 @@ def with_recorded_shapes(graph: GraphData) -> GraphDef:
         if shapes != inferred:
             protos = (tf.TensorShape(shape).as_proto() for shape in shapes)
             nodes[name].proto.attr["_output_shapes"].list.shape.extend(protos)
+    if not any(describe(op_type).must_lower for op_type in op_types(graph)):  # that can change
+        index.annotated = graph_def.SerializeToString()
     return graph_def
 
 
 def with_calls_inlined(graph: G) -> G:
     functions = index_of(graph).library.functions
-    if not any(op in functions or describe(op).has(Trait.CALL) for op in _op_types(graph)):
+    if not any(op in functions or describe(op).has(Trait.CALL) for op in op_types(graph)):
         return graph
     is_changed = False
 

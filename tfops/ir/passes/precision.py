@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import math
 from collections.abc import Callable, Iterable
+from typing import cast
 
 import ml_dtypes
 import numpy as np
@@ -12,7 +13,7 @@ import tensorflow as tf
 
 from tfops.errors import ArgumentTypeError, ArgumentValueError, Error
 from tfops.ir import ConstantIr, Editor, GraphIr, NodeIr, Pass, TensorIr, Trait
-from tfops.ir.passes import sharing
+from tfops.ir.passes import shared_weights
 from tfops.types import DTypeLike
 
 _SMALL = 128  # elements of a constant that is not worth storing in 16 bits for its own sake
@@ -64,7 +65,9 @@ def _cast(editor: Editor, dtype: tf.DType, is_kept: Callable[[NodeIr], bool]) ->
         if tensor not in twins:
             if value is not None and is_free:
                 twins[tensor] = editor.add("Const", value=_narrowed(value, dtype), dtype=dtype)
-                copied.extend([tensor] * (sharing.stored_size(value) > sharing.SMALL_BYTES))
+                copied.extend(
+                    [tensor] * (shared_weights.stored_size(value) > shared_weights.SMALL_BYTES)
+                )
             else:
                 twins[tensor] = editor.add("Cast", tensor, DstT=dtype)
         return twins[tensor]
@@ -146,7 +149,9 @@ def _is_weight(
                 called = (
                     editor.attr(node, key) for key in ("body", "cond", "then_branch", "else_branch")
                 )
-                bodies = [editor.whole.function(each.name).graph for each in called if each]
+                bodies = [
+                    cast(GraphIr, editor.whole).function(each.name).graph for each in called if each
+                ]
                 onward = [(body, [*body.inputs.values()][place]) for body in bodies]
                 uses += [False] * (not bodies)
             else:

@@ -38,6 +38,8 @@ def prune(graph: G) -> G:
 
 def without_unused(graph: G, inputs: Iterable[TensorIr] | None = None) -> G:
     """Keeps these `inputs`, by default all, and what outputs and targets need."""
+    if inputs is None and index_of(graph).is_pruned:
+        return graph
     fetches = [
         *(graph.inputs.values() if inputs is None else inputs),
         *(t for _, t in graph.outputs),
@@ -52,6 +54,7 @@ def without_unused(graph: G, inputs: Iterable[TensorIr] | None = None) -> G:
     )
     functions = tuple(function for function in graph.functions if function.name in called)
     if (len(remaining), len(functions)) == (len(graph.nodes), len(graph.functions)):
+        index_of(graph).is_pruned = True
         return graph
     return dataclasses.replace(graph, nodes=remaining, functions=functions)
 

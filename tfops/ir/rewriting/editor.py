@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 import tensorflow as tf
 
 from tfops.errors import ArgumentTypeError, Error, GraphError
-from tfops.graphs import editing, graph_defs, kernels, tensor_arrays
-from tfops.graphs.library import Library
+from tfops.graphs import graph_defs, kernels, tensor_arrays
 from tfops.ir import records
-from tfops.ir.convert import capture
-from tfops.ir.nodes import GraphData, NodeIr
+from tfops.ir.constants import ConstantIr, constant_of
+from tfops.ir.nodes import NodeIr
 from tfops.ir.records import Record
-from tfops.ir.rewriting.mutable import MutableGraph, create, passing_on, require_fit
-from tfops.ir.rewriting.rebuilding import light_node_def
+from tfops.ir.rewriting.changes import RecordChanges, create, passing_on, require_fit
 from tfops.ir.rewriting.scratch import Scratch
-from tfops.ir.tensors import ConstantIr, TensorIr, constant_of
+from tfops.ir.tensors import TensorIr
 from tfops.runtime.calls.build import build as run_op
 from tfops.runtime.insts.inst import outputs_of
 from tfops.runtime.registry import describe
@@ -29,7 +29,7 @@ from tfops.shapes.inside import Floats
 from tfops.types import Array
 
 
-class Editor(MutableGraph):
+class Editor(RecordChanges):
     """A mutable view of one graph or function body. A `Pass` is given one for each.
 
     It keeps control dependencies, the order of side effects, TensorFlow 1 frames, names and
@@ -152,6 +152,14 @@ class Editor(MutableGraph):
         numbers = [ratio.numerator / ratio.denominator for ratio in ratios]  # type: ignore[union-attr, operator]
         return np.array(numbers, tensor.dtype.as_numpy_dtype).reshape(tensor.symbolic.static_shape)
 
+    @cached_property
+    def _scratch(self) -> Scratch:
+        own = weakref.proxy(self)  # so that an editor, and its graph's weights, are freed at once
+        libraries = self._library, self._added_functions
+        return Scratch(
+            lambda x: own.known_value(x), lambda x: own._current(x), self._new_id, libraries
+        )
+
     def _replace(
         self, nodes: list[NodeIr], build: Callable[[], object], only: TensorIr | None = None
     ) -> list[str] | None:
@@ -162,15 +170,10 @@ class Editor(MutableGraph):
             raise GraphError("a node is given twice")
         if not self._may_replace(nodes):
             return None
-        olds, scratch = (
-            [only] if only else [x for n in nodes for x in n.outputs],
-            Scratch(self.known_value),
-        )
-        with scratch.active():
-            if (returned := build()) is None:
-                return None
-            results = scratch.results(returned, olds)
-        made, news = self._captured(scratch, results)
+        olds = [only] if only else [tensor for node in nodes for tensor in node.outputs]
+        if (built := self._scratch.build(build, olds)) is None:
+            return None
+        made, news = built
         require_fit(olds, news)
         own = {tensor.id for helper in made for tensor in helper.outputs}
         read = [
@@ -187,46 +190,18 @@ class Editor(MutableGraph):
 
     def _may_replace(self, nodes: list[NodeIr]) -> bool:
         if len(nodes) > 1:
-            places = {
-                (self._effects.loop_depth(n.name), n.name in self._effects.conditional)
-                for n in nodes
-            }
+            frames = self._effects.frames
+            places = {(frames.loops(n.name), frames.is_conditional(n.name)) for n in nodes}
             return len(places) == 1 and all(map(self.may_change, nodes))
         [node] = nodes
         return not (
             self.is_pinned(node) or any(map(self._is_reference, node.inputs + node.outputs))
         )
 
-    def _captured(
-        self, scratch: Scratch, results: Sequence[tf.Tensor]
-    ) -> tuple[list[NodeIr], list[TensorIr]]:
-        """The new nodes and results, with ids of this graph and shapes that follow from its own."""
-        graph_def = scratch.graph.as_graph_def()
-        editing.name_functions_by_content(graph_def)
-        built = GraphData(*capture.capture(graph_def, [tensor.name for tensor in results]))
-        for library in (self._library, self._added_functions):
-            library.functions.update(Library.of(graph_def.library).functions)
-        now: dict[int, TensorIr] = {}
-        made = []
-        for node in built.nodes:
-            if node.name in scratch.originals:
-                now[node.outputs[0].id] = self._current(scratch.originals[node.name])
-                continue
-            inputs, ids = [now[x.id] for x in node.inputs], [self._new_id() for _ in node.outputs]
-            attrs = light_node_def(node).attr
-            found = records.infer_outputs(self._library, node.op_type, attrs, inputs, ids)
-            outputs = list(map(TensorIr.of, ids, found, (x.dtype for x in node.outputs)))
-            now.update(zip((x.id for x in node.outputs), outputs, strict=True))
-            controls = tuple(name for name in node.control_inputs if name not in scratch.originals)
-            made.append(
-                NodeIr(node.name, "", controls, records.rewired(node.operation, inputs, outputs))
-            )
-        return made, [now[built.tensor(tensor.name).id] for tensor in results]
-
     def _obstacle(self, nodes: list[NodeIr], read: list[TensorIr], only: TensorIr | None) -> str:
         """Describes a tensor that the replacement cannot read. Otherwise it is empty."""
-        sources, depth = [self.producer(tensor) for tensor in read], self._effects.loop_depth
-        if other := [each for each in sources if depth(each.name) != depth(nodes[0].name)]:
+        sources, loops = [self.producer(tensor) for tensor in read], self._effects.frames.loops
+        if other := [each for each in sources if loops(each.name) != loops(nodes[0].name)]:
             return f"{other[0].name!r}, which is not in the same TensorFlow 1 loop"
         rank = min(self._ranks[node.name] for node in nodes)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from tfops.graphs import graph_defs
 from tfops.graphs.effects import has_state
+from tfops.graphs.frames import Frames
 from tfops.graphs.library import called_functions
 from tfops.ir.nodes import GraphData, NodeIr, index_of, needs
 from tfops.ir.rewriting.rebuilding import light_node_def
@@ -21,10 +22,8 @@ class Effects:
     def __init__(self, graph: GraphData) -> None:
         self._library = index_of(graph).library
         self._calls: dict[frozenset[str], bool] = {}
-        self.conditional: set[str] = set()  # in a TensorFlow 1 loop, or in or after such a branch
+        self.frames = Frames()
         self.guarded: set[str] = set()  # a control dependency on one of these has an effect
-        self._depths: dict[str, int] = {}  # in TensorFlow 1 loops, of a node's outputs
-        self._after_branch: set[str] = set()
         acting = [node for node in graph.nodes if self.has_effect(node)]
         self._has_effects = bool(acting)
         # Where state is written, it also matters when it is read.
@@ -59,28 +58,17 @@ class Effects:
             or describe(node.op_type).has(Trait.PLACEHOLDER, Trait.OLD_CONTROL_FLOW)
         )
 
-    def loop_depth(self, name: str) -> int:
-        """In how many TensorFlow 1 loops the node's outputs are."""
-        return self._depths.get(name, 0)
-
     def note(self, node: NodeIr, sources: Iterable[NodeIr]) -> None:
         """`sources` yield its inputs."""
-        op, name, listed = describe(node.op_type), node.name, list(sources)
-        needed = [*(source.name for source in listed), *node.control_inputs]
-        depth = max((self._depths.get(other, 0) for other in needed), default=0)
-        if depth := depth + op.has(Trait.ENTER) - (depth > 0 and op.has(Trait.EXIT)):
-            self._depths[name] = depth
-        is_branch = op.has(Trait.SWITCH) and not describe(listed[-1].op_type).has(Trait.LOOP_TEST)
-        if is_branch or not self._after_branch.isdisjoint(needed):
-            self._after_branch.add(name)
-        if depth or name in self._after_branch:
-            self.conditional.add(name)
+        op, name, read = describe(node.op_type), node.name, [source.name for source in sources]
+        needed = [*read, *node.control_inputs]
+        self.frames.note(name, node.op_type, read, node.control_inputs)
         if op.has(Trait.EXIT):  # whatever its loop does comes before it
             is_guarded = self._has_effects
         else:
             is_own = self.is_stateful(node) if self._has_writer else self.has_effect(node)
             is_guarded = is_own or not self.guarded.isdisjoint(needed)
-        if is_guarded or name in self.conditional:
+        if is_guarded or self.frames.is_conditional(name):
             self.guarded.add(name)
         else:
             self.guarded.discard(name)

@@ -6,12 +6,11 @@ import dataclasses
 from collections.abc import Iterable
 
 from tfops.errors import ArgumentTypeError, GraphError
-from tfops.graphs import editing, graph_defs
+from tfops.graphs import editing, graph_defs, tensor_names
 from tfops.ir import attr_values, records
 from tfops.ir.nodes import NodeIr, OutputIr, index_of
 from tfops.ir.rewriting import cleanup
-from tfops.ir.rewriting.effects import Effects
-from tfops.ir.rewriting.mutable import create
+from tfops.ir.rewriting.changes import create
 from tfops.ir.rewriting.rebuilding import G, rebuild
 from tfops.ir.tensors import TensorIr
 from tfops.runtime.calls.sources import DIM_NAMES_ATTR
@@ -25,9 +24,9 @@ from tfops.shapes.expr import SymExpr
 def extract(graph: G, inputs: Iterable[str] | None, outputs: Iterable[str] | None) -> G:
     given = dict(_named(graph, inputs or (), "inputs"))
     fetches = graph.outputs if outputs is None else _named(graph, outputs, "outputs")
-    effects, index = Effects(graph), index_of(graph)
+    index = index_of(graph)
     for name, tensor in (*given.items(), *fetches):
-        if effects.loop_depth(graph.producer(tensor).name):
+        if index.frames.loops(graph.producer(tensor).name):
             raise GraphError(f"extract: {name!r} is inside a TensorFlow 1 loop")
     cut = {tensor.id for tensor in given.values()}
 
@@ -54,7 +53,7 @@ def extract(graph: G, inputs: Iterable[str] | None, outputs: Iterable[str] | Non
     }
     moved, new_id = {}, graph.new_ids()
     for key, tensor in given.items():
-        name, slot = graph_defs.edge(key)
+        name, slot = tensor_names.edge(key)
         is_own = len(graph.producer(tensor).outputs) == 1 or name not in nodes
         name = name if is_own and not slot else editing.free_name(f"{name}_{slot}", nodes)
         nodes[name] = _placeholder(name, graph.producer(tensor), tensor, new_id())
@@ -67,7 +66,7 @@ def extract(graph: G, inputs: Iterable[str] | None, outputs: Iterable[str] | Non
 def _named(graph: G, names: Iterable[str], role: str) -> tuple[OutputIr, ...]:
     if isinstance(names, str):
         raise ArgumentTypeError(f"extract: {role!r} must be a list of names, got {names!r}")
-    return tuple(OutputIr("{}:{}".format(*graph_defs.edge(n)), graph.tensor(n)) for n in names)
+    return tuple(OutputIr(tensor_names.full(n), graph.tensor(n)) for n in names)
 
 
 def _placeholder(name: str, source: NodeIr, tensor: TensorIr, id: int) -> NodeIr:

@@ -57,7 +57,7 @@ def trace(function: Callable[..., object], dtype: tf.DType) -> Pattern:
             try:
                 result = sources.to_tensor(function(*given))
             except UnavailableOpError as error:
-                advice = "load its library first, as the commands do with --ops"
+                advice = "load its library first, with `tfops.load_ops`"
                 raise UnavailableOpError(
                     f"the pattern cannot be built: {error}; {advice}"
                 ) from None
@@ -86,17 +86,20 @@ def _has_batches(node: NodeIr) -> bool:
 class Matcher:
     """After a failure, `reason` is that of the attempt that got furthest."""
 
-    def __init__(self, pattern: Pattern, editor: Editor) -> None:
+    def __init__(self, pattern: Pattern, editor: Editor, is_exclusive: bool) -> None:
         self._pattern = pattern
+        self._is_exclusive = is_exclusive
         self._editor = editor
         self._depth = -1
         self.reason = ""
 
-    def match(self, node: NodeIr) -> list[TensorIr] | None:
-        """The tensors that the parameters stand for."""
-        wanted = self._pattern.graph.producer(self._pattern.result)
-        bound = next(self._node(wanted, node, {}, 0), None)
-        return None if bound is None else [bound[p.id] for p in self._pattern.parameters]
+    def matches(self, node: NodeIr) -> Iterator[list[TensorIr]]:
+        """Yields each distinct choice of the tensors that the parameters stand for."""
+        wanted, seen = self._pattern.graph.producer(self._pattern.result), []
+        for bound in self._node(wanted, node, {}, 0):
+            if bound not in seen:
+                seen.append(bound)
+                yield [bound[parameter.id] for parameter in self._pattern.parameters]
 
     def _fail(self, depth: int, reason: str) -> Iterator[Bound]:
         if depth > self._depth:
@@ -155,6 +158,8 @@ class Matcher:
             source.outputs.index(wanted) != node.outputs.index(origin)
         ):
             return self._fail(depth + 1, f"another output of {node.name!r} is read")
+        if self._is_exclusive and not all(map(editor.sole_consumer, (tensor, origin))):
+            return self._fail(depth, f"{node.name!r} has other readers")
         return self._node(source, node, bound, depth)
 
 

@@ -9,11 +9,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from tfops import progress
 from tfops.errors import ArgumentTypeError, Error, GraphError
 from tfops.ir.convert import round_trip
 from tfops.ir.graph import GraphIr
 from tfops.ir.nodes import index_of
-from tfops.ir.rewriting import everywhere, rules
+from tfops.ir.rewriting import function_bodies, rules
 from tfops.ir.rewriting.editor import Editor
 from tfops.ir.rewriting.rules import Rule
 from tfops.schema.text import printable
@@ -67,7 +68,7 @@ class Pass:
     def _run(self, graph: GraphIr) -> tuple[GraphIr, int]:
         _require_graph(graph, self.name)
         try:
-            return everywhere.edit(graph, self._function)
+            return function_bodies.edit(graph, self._function)
         except Error as error:
             raise error.within(f"pass {self.name}") from None
         except Exception as error:
@@ -151,7 +152,11 @@ class Pipeline:
         _require_graph(graph, self.name)
         reports: dict[int, StepReport] = {}
         repeat = functools.partial(self._repeat, reports=reports, observer=observer)
-        graph = round_trip.with_separate_sizes(graph, repeat)
+        token = function_bodies.idle_editors.set({})
+        try:
+            graph = round_trip.with_separate_sizes(graph, repeat)
+        finally:
+            function_bodies.idle_editors.reset(token)
         return PipelineResult(graph, tuple(reports.values()))
 
     def _repeat(
@@ -178,13 +183,16 @@ class Pipeline:
 
 def run_once(step: Step, graph: GraphIr, observer: Observer | None) -> tuple[GraphIr, StepReport]:
     name, start = name_of(step), time.perf_counter()
+    progress.report(f"Running {name}")
     if isinstance(step, Pipeline):
         found = step.run(graph, observer)
         result, changes, observer = found.graph, sum(each.changes for each in found.steps), None
     elif isinstance(step, Pass):
         result, changes = step._run(graph)
     elif isinstance(step, Rule):
-        result, changes = everywhere.edit(graph, functools.partial(rules.apply_all, rules=[step]))
+        result, changes = function_bodies.edit(
+            graph, functools.partial(rules.apply_all, rules=[step])
+        )
     else:
         _require_graph(result := step(graph), f"the result of {name}")
         changes = int(result is not graph and result != graph)

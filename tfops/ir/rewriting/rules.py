@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from tfops.errors import ArgumentTypeError, Error, GraphError
 from tfops.ir import tensors
 from tfops.ir.nodes import GraphData, NodeIr
 from tfops.ir.records import OpIr, Record
-from tfops.ir.rewriting import everywhere, patterns
+from tfops.ir.rewriting import function_bodies, patterns
 from tfops.ir.rewriting.editor import Editor
 from tfops.ir.rewriting.patterns import Matcher
 from tfops.ir.rewriting.rebuilding import G
@@ -36,6 +36,7 @@ class Rule:
         replacement: It gets the matched tensors, or the record. It may return None to refuse.
         when: It gets the same, and says whether to replace this match.
         name: For reports and errors.
+        exclusive: Whether it matches only where nothing else reads the pattern's inner results.
 
     >>> graph = Model.from_function(lambda x: x * x, x=[1.0]).graph
     >>> graph.rewrite(ir.Rule(lambda x: x * x, lambda x: ops.square(x))).node("mul").op_type
@@ -49,6 +50,7 @@ class Rule:
         *,
         when: Callable[..., object] | None = None,
         name: str | None = None,
+        exclusive: bool = False,
     ) -> None:
         for label, value in [("pattern", pattern), ("replacement", replacement)]:
             if not callable(value):
@@ -57,12 +59,22 @@ class Rule:
         is_record = isinstance(pattern, type) and issubclass(pattern, Record)
         self.name = name or _name_of(pattern, replacement)
         self._record: Any = pattern if is_record else None
+        self._pattern = pattern
         self._replacement = replacement
         self._when = when
+        self._is_exclusive = exclusive
         self._traced = functools.cache(functools.partial(patterns.trace, pattern))
 
     def __repr__(self) -> str:
         return f"<Rule {self.name}>"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        options: dict[str, Any] = {
+            "when": self._when,
+            "name": self.name,
+            "exclusive": self._is_exclusive,
+        }
+        return functools.partial(Rule, **options), (self._pattern, self._replacement)
 
     def explain(self, graph: GraphData, node: str) -> str:
         """Says whether the rule matches at the node whose result it would replace, or why not."""
@@ -74,29 +86,40 @@ class Rule:
 
     def _try(self, editor: Editor, node: NodeIr) -> list[str] | str:
         """Applies it and returns the nodes that it made, or else says why it does not match."""
-        only, bound = None, []
         if self._record is not None:
             if not isinstance(node.operation, self._record):
                 return f"it is {node.op_type}"
             if not editor.may_change(node):
                 return patterns.why_it_stays(node)
-        elif not node.outputs:
+            return self._replace(editor, node, lambda: [node.operation], None)
+        if not node.outputs:
             return "it has no output"
-        else:
-            numbers = (t.dtype for t in (*node.outputs, *node.inputs) if t.dtype != tf.bool)
-            pattern = self._traced(next(numbers, tf.bool))
-            if (found := (matcher := Matcher(pattern, editor)).match(node)) is None:
-                return matcher.reason
-            bound = found
+        numbers = (t.dtype for t in (*node.outputs, *node.inputs) if t.dtype != tf.bool)
+        pattern, only = self._traced(next(numbers, tf.bool)), None
+        matcher = Matcher(pattern, editor, self._is_exclusive)
+        found: list[str] | str | None = None
+        for bound in matcher.matches(node):  # `when` may accept the operands in another order
             if len(node.outputs) > 1:
                 slot = pattern.graph.producer(pattern.result).outputs.index(pattern.result)
                 if not editor.is_used(only := node.outputs[slot]):
                     return "nothing reads that output"
+            operands = functools.partial(map, tf.convert_to_tensor, bound)
+            if not isinstance(found := self._replace(editor, node, operands, only), str):
+                break
+        return matcher.reason if found is None else found
+
+    def _replace(
+        self,
+        editor: Editor,
+        node: NodeIr,
+        arguments: Callable[[], Iterable[object]],
+        only: TensorIr | None,
+    ) -> list[str] | str:
         reason = "its replacement returned None"
 
         def build() -> object:
             nonlocal reason
-            given = [node.operation] if self._record else list(map(tf.convert_to_tensor, bound))
+            given = list(arguments())
             if self._when is not None and not self._when(*given):
                 reason = "its `when` is false"
                 return None
@@ -137,7 +160,10 @@ def value_of(tensor: TensorIr | tf.Tensor | OperandInst[Any]) -> Array | None:
     value = scope.value_of(own) if scope else tf.get_static_value(own)
     if value is not None or own.dtype.name not in FOLLOWED_DTYPES:
         return None if value is None else np.asarray(value)
-    known = own.symbolic if isinstance(own, TensorIr) else infer(own.graph)[own]
+    if isinstance(own, TensorIr):
+        known = own.symbolic
+    else:
+        known = scope.symbolic(own) if scope else infer(own.graph)[own]
     if known.values is None or known.provisos or not all(type(v) is int for v in known.values):
         return None
     return np.asarray(known.array(), own.dtype.as_numpy_dtype)
@@ -150,7 +176,7 @@ def rewrite(graph: G, rules: Sequence[Rule]) -> G:
     # A replacement may bring functions, in which rules may match in turn.
     for _ in range(MAX_GENERATIONS):
         before = {function.name for function in graph.functions}
-        graph, _ = everywhere.edit(graph, functools.partial(apply_all, rules=rules))
+        graph, _ = function_bodies.edit(graph, functools.partial(apply_all, rules=rules))
         if before.issuperset(function.name for function in graph.functions):
             return graph
     raise GraphError(f"the rules never finish: {[*rules]} keep adding functions that they match in")
@@ -158,6 +184,13 @@ def rewrite(graph: G, rules: Sequence[Rule]) -> G:
 
 def apply_all(editor: Editor, rules: Sequence[Rule]) -> None:
     """A pattern reaches only back from its node, so each node needs one visit, after its inputs."""
+    by_record: dict[type, list[Rule]] = {}
+
+    def candidates(node: NodeIr) -> list[Rule]:
+        if (cls := type(node.operation)) not in by_record:
+            by_record[cls] = [r for r in rules if r._record is None or issubclass(cls, r._record)]
+        return by_record[cls]
+
     for first in editor.nodes():
         pending: list[tuple[str, tuple[Rule, ...]]] = [(first.name, ())]
         while pending:
@@ -168,7 +201,7 @@ def apply_all(editor: Editor, rules: Sequence[Rule]) -> None:
                     f"the rules never finish at node {first.name!r}: what {culprits} built "
                     f"was matched again, {MAX_GENERATIONS} times over"
                 )
-            for rule in rules if name in editor else ():
+            for rule in candidates(editor.node(name)) if name in editor else ():
                 if (made := rule._apply(editor, editor.node(name))) is not None:
                     pending += [(each, (*history, rule)) for each in reversed(made)]
                     break

@@ -11,10 +11,10 @@ from google.protobuf.message import DecodeError
 
 from tfops.errors import Error, ModelError
 from tfops.graphs import files
-from tfops.ir.nodes import FunctionIr, GraphData, NodeIr, OutputIr
+from tfops.ir.nodes import FunctionData, GraphData, NodeIr, OutputIr
+from tfops.ir.records import operation_data, read_operation
 from tfops.ir.serde import document, values
 from tfops.ir.serde.document import Place
-from tfops.ir.serde.operations import operation_data, read_operation
 from tfops.ir.tensors import TensorIr
 
 G = TypeVar("G", bound=GraphData)
@@ -101,7 +101,7 @@ def _read_version(place: Place) -> int:
     return place.get(int)
 
 
-def _read_functions(place: Place, gradients: Place | None) -> tuple[FunctionIr, ...]:
+def _read_functions(place: Place, gradients: Place | None) -> tuple[FunctionData, ...]:
     functions = list(map(_read_function, place.items()))
     computed: dict[str, list[str]] = {function.name: [] for function in functions}
     for name, function in gradients.members().items() if gradients else ():
@@ -111,9 +111,9 @@ def _read_functions(place: Place, gradients: Place | None) -> tuple[FunctionIr, 
     return tuple(dataclasses.replace(f, gradient_of=tuple(computed[f.name])) for f in functions)
 
 
-def _read_function(place: Place) -> FunctionIr:
+def _read_function(place: Place) -> FunctionData:
     fields = place.fields(["name", "gradient", "data"])
-    function = FunctionIr(fields["name"].name(), fields["data"].data(), fields["gradient"].name())
+    function = FunctionData(fields["name"].name(), fields["data"].data(), fields["gradient"].name())
     try:
         if function.definition().signature.name != function.name:
             fields["data"].fail(f"it does not define {function.name!r}")

@@ -12,8 +12,9 @@ import tensorflow as tf
 
 from tfops.ir import attr_values
 from tfops.ir.attr_values import FunctionRefIr, RawAttrs
+from tfops.ir.constants import MESSAGE_FIELDS, ConstantIr
 from tfops.ir.serde.document import Place
-from tfops.ir.tensors import MESSAGE_FIELDS, ConstantIr, TensorIr
+from tfops.ir.tensors import TensorIr
 from tfops.schema import kinds, text
 from tfops.schema.attrs import Attr
 from tfops.schema.protos import NodeDef

@@ -13,12 +13,14 @@ from typing import NamedTuple, TypeVar
 import tensorflow as tf
 
 from tfops.errors import GraphError, ModelError
-from tfops.graphs import editing, graph_defs
-from tfops.graphs.graph_defs import Edge, Nodes
+from tfops.graphs import editing, graph_defs, tensor_names
+from tfops.graphs.graph_defs import Nodes
 from tfops.graphs.library import Library
-from tfops.ir.tensors import ConstantIr, constant_of
-from tfops.models.contents import Resource, resource_of
+from tfops.graphs.tensor_names import Edge
+from tfops.ir import ConstantIr
+from tfops.ir.constants import constant_of
 from tfops.models.reading import formats, locating
+from tfops.models.resources import Resource, resource_of
 from tfops.runtime.registry import describe
 from tfops.runtime.tf import execution
 from tfops.schema.protos import MetaGraphDef, TrackableObjectGraph, VariableDef
@@ -131,7 +133,7 @@ def untrained(about: MetaGraphDef, prefix: str, entries: Mapping[str, Entry]) ->
         return frozenset(name for name, entry in entries.items() if entry.key not in keys)
     listed = about.collection_def.get("trainable_variables")
     definitions = map(VariableDef.FromString, listed.bytes_list.value if listed else ())
-    return frozenset(entries) - {graph_defs.edge(d.variable_name)[0] for d in definitions}
+    return frozenset(entries) - {tensor_names.node_of(d.variable_name) for d in definitions}
 
 
 @contextlib.contextmanager

@@ -5,18 +5,18 @@ from __future__ import annotations
 import os
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from google.protobuf import message, text_format
 
 from tfops.errors import ArgumentTypeError, Error, ModelError
-from tfops.ir import GraphIr
+from tfops.ir import ConstantIr, GraphIr, constants
 from tfops.ir.convert import round_trip
 from tfops.models.reading import formats, locating
 from tfops.schema import limits
-from tfops.schema.protos import GraphDef, MetaGraphDef, SavedModel
+from tfops.schema.protos import GraphDef, MetaGraphDef, SavedModel, SignatureDef
 from tfops.schema.text import WIDE_TEXT, is_wide
 
 _KINDS = (GraphDef, SavedModel, MetaGraphDef)
@@ -31,6 +31,7 @@ class Stored(NamedTuple):
     is_saved_model: bool = False
     fetches: tuple[str, ...] = ()  # the outputs and `^targets` of an IR file
     ir: GraphIr | None = None  # and its graph
+    weights: Sequence[ConstantIr] = ()  # the large constants, to which `graph_def` only refers
 
     @property
     def checkpoint(self) -> str:
@@ -40,7 +41,16 @@ class Stored(NamedTuple):
 
 def read(path: str | os.PathLike[str], tags: str | Iterable[str] | None = None) -> Stored:
     """`tags` default to those of the only MetaGraph, or else of the one that serves."""
-    choices = read_all(path)
+    stored = _chosen(read_all(path), path, tags)
+    if not (weights := constants.take_weights(stored.graph_def)):
+        return stored
+    # A proto frees no memory until all of it is dropped, so a copy takes its place.
+    (about := MetaGraphDef()).CopyFrom(stored.about)
+    (graph_def := GraphDef()).CopyFrom(stored.graph_def)
+    return stored._replace(graph_def=graph_def, about=about, weights=weights)
+
+
+def _chosen(choices: list[Stored], path: object, tags: str | Iterable[str] | None) -> Stored:
     if tags is None:
         if len(choices) == 1 or "serve" in choices[0].about.meta_info_def.tags:
             return choices[0]
@@ -100,6 +110,7 @@ def _parse(data: bytes, file: Path) -> message.Message | GraphIr:
         try:
             if _is_whole(found := kind.FromString(data)):
                 return found
+            del found  # which is as large as the file
         except (message.DecodeError, UnicodeError):
             pass
     if data[:4096].lstrip(_BEFORE_JSON)[:1] == b"{":
@@ -141,3 +152,9 @@ def _is_whole(found: message.Message) -> bool:
         return bool(found.meta_graphs) and all(map(_is_whole, found.meta_graphs))
     nodes = (found.graph_def if isinstance(found, MetaGraphDef) else found).node
     return bool(nodes) and all(node.name and node.op and node.op.isprintable() for node in nodes)
+
+
+def declared(stored: Stored) -> dict[str, SignatureDef]:
+    """Copies. A name that starts with `__` stands for a node to run, and is no signature."""
+    found = sorted(stored.about.signature_def.items())
+    return {n: SignatureDef.FromString(s.SerializeToString()) for n, s in found if n[:2] != "__"}

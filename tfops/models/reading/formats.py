@@ -28,8 +28,8 @@ _FORMATS = [
     Format(rb"\x89HDF", "an HDF5 file, such as a Keras .h5 model", _EXPORT),
     Format(rb"PK\x03\x04.{26}(metadata|config)\.json", "a .keras model", _EXPORT),
     Format(rb"PK\x03\x04.{26}[^/]*/data\.pkl", "a PyTorch file", _NO_CONVERTER),
-    Format(rb"PK\x03\x04.{26}[^\0]*\.npy", "a NumPy .npz file", "pass inputs with --feeds", False),
-    Format(rb"\x93NUMPY", "a NumPy .npy file", "pass inputs with --feeds, as an .npz", False),
+    Format(rb"PK\x03\x04.{26}[^\0]*\.npy", "a NumPy .npz file", "pass inputs as `feeds`", False),
+    Format(rb"\x93NUMPY", "a NumPy .npy file", "pass inputs as `feeds`, in an .npz", False),
     Format(rb"PK\x03\x04", "a zip archive", "unzip it, and give the model's folder"),
     Format(rb"\x1f\x8b|.{257}ustar", "a gzip or tar archive", "unpack it, and give the model"),
     Format(

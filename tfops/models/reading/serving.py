@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfops.errors import ArgumentTypeError, GraphError
-from tfops.graphs import editing, graph_defs, inlining, kernels
-from tfops.graphs.graph_defs import Edge, Node, Nodes
+from tfops.errors import GraphError
+from tfops.graphs import editing, graph_defs, inlining, kernels, tensor_names
+from tfops.graphs.graph_defs import Nodes
 from tfops.graphs.library import OUTPUT_TYPES_ATTR, Library
-from tfops.models import signatures
-from tfops.models.reading import twins
-from tfops.models.reading.files import Stored
+from tfops.graphs.tensor_names import Edge
+from tfops.models import signature_defs, signatures
+from tfops.models.data import Selection
+from tfops.models.reading import cutting, duplicate_signatures
+from tfops.models.reading.files import Stored, declared
 from tfops.runtime.calls.sources import DIM_NAMES_ATTR
 from tfops.runtime.registry import describe
 from tfops.schema.protos import GraphDef, NodeDef, SignatureDef
@@ -27,67 +29,56 @@ Signatures = dict[str, SignatureDef]
 class Serving(NamedTuple):
     graph_def: GraphDef  # in which each input is a placeholder
     signatures: Signatures
-    is_declared: bool  # whether the signatures are the file's own
+    is_whole: bool  # whether the signatures are the file's own, uncut
     targets: list[str]
     whole: Nodes  # all that is stored
     library: Library
 
     @property
     def outputs(self) -> list[str]:
-        found = (signatures.names_of(each.outputs) for each in self.signatures.values())
+        found = (signature_defs.names_of(each.outputs) for each in self.signatures.values())
         return list(dict.fromkeys(name for names in found for name in names))
 
 
-def declared(stored: Stored) -> Signatures:
-    """Copies. A name that starts with `__` stands for a node to run, and is no signature."""
-    found = sorted(stored.about.signature_def.items())
-    return {n: SignatureDef.FromString(s.SerializeToString()) for n, s in found if n[:2] != "__"}
-
-
-def serving(
-    stored: Stored, inputs: Names, outputs: Names, only: str | None = None, cuts: Sequence[str] = ()
-) -> Serving:
-    """Given `inputs` or `outputs`, it has one signature, of those. `only` names one to keep.
-
-    The inner tensors in `cuts` become inputs, in place of what they are made from.
-    """
+def serving(stored: Stored, selection: Selection) -> Serving:
+    """Given `inputs`, `outputs` or `cuts`, it has one signature."""
+    _, inputs, outputs, only, cuts = selection
     library = Library.of(stored.graph_def.library, stored.about.meta_info_def.stripped_op_list.op)
-    whole = graph_defs.read_nodes(stored.graph_def.node)
-    offered = {n: s for n, s in declared(stored).items() if only in (None, n)}
+    whole, offered = graph_defs.read_nodes(stored.graph_def.node), declared(stored)
     targets = [fetch[1:] for fetch in stored.fetches if fetch[0] == "^"]
-    is_declared = bool(offered) and inputs is None and outputs is None
-    if is_declared:
-        twins.share_tensors(offered, whole, library)
-        roots = [n for s in offered.values() for side in _sides(s) for n in side]
-        nodes = inlining.inline(editing.needed(whole, nodes_named(roots, whole)), library)
+    if only is not None:
+        signatures.choose(offered or {signatures.DEFAULT: None}, only, "it")
+        offered = {name: each for name, each in offered.items() if name == only}
+
+    def needed(nodes: Nodes) -> Nodes:
+        roots = [name for each in offered.values() for side in cutting.sides(each) for name in side]
+        return editing.needed(nodes, [*cutting.nodes_named(roots, nodes), *targets])
+
+    if is_whole := bool(offered) and inputs is None and outputs is None:
+        duplicate_signatures.share_tensors(offered, whole, library)
+        nodes = inlining.inline(needed(whole), library)
     else:
         nodes = inlining.inline(whole, library)
-        if outputs is None and offered:
-            name = signatures.choose(offered, None, "it")
-            outputs = signatures.names_of(offered[name].outputs)
+        if offered and (inputs is None or outputs is None):
+            own = offered[signatures.choose(offered, None, "it")]
+            outputs = cutting.sides(own)[1] if outputs is None else outputs
         elif outputs is None:
-            outputs = [fetch for fetch in stored.fetches if fetch[0] != "^"] or _unread(
-                nodes, library
-            )
-        offered = {signatures.DEFAULT: _signature(nodes, inputs, outputs)}
-        roots = [name for side in _sides(offered[signatures.DEFAULT]) for name in side]
-        nodes = editing.needed(nodes, [*nodes_named(roots, nodes), *targets])
+            outputs = [fetch for fetch in stored.fetches if fetch[0] != "^"]
+            outputs = outputs or cutting.unread_tensors(nodes, library)
+        if offered and inputs is None:
+            offered = {only or signatures.DEFAULT: cutting.with_outputs(own, outputs, nodes)}
+        else:
+            offered = {
+                only or signatures.DEFAULT: cutting.signature_between(nodes, inputs, outputs)
+            }
+        nodes = needed(nodes)
     if cuts:
         name = signatures.choose(offered, None, "it")
-        offered, is_declared = {name: _cut(offered[name], _by_key(cuts, "inputs"), nodes)}, False
+        offered, is_whole = {name: cutting.cut_at(offered[name], cuts, nodes)}, False
     nodes = _with_placeholders(_with_types(nodes, offered, library), offered, library, stored)
-    roots = [name for each in offered.values() for side in _sides(each) for name in side]
-    nodes = editing.needed(nodes, [*nodes_named(roots, nodes), *targets])
-    graph_def = editing.assembled(nodes, library, stored.graph_def)
+    graph_def = editing.assembled(needed(nodes), library, stored.graph_def)
     _name_sizes(graph_def, offered)
-    return Serving(graph_def, offered, is_declared, targets, whole, library)
-
-
-def nodes_named(tensors: Iterable[str], nodes: Nodes) -> list[str]:
-    found = {name: graph_defs.edge(name)[0] for name in tensors}
-    if missing := [name for name, node in found.items() if node not in nodes]:
-        raise GraphError(f"the graph has no tensor {missing[0]!r}")
-    return list(found.values())
+    return Serving(graph_def, offered, is_whole, targets, whole, library)
 
 
 def unknown_ops(graph_def: GraphDef) -> list[str]:
@@ -97,108 +88,11 @@ def unknown_ops(graph_def: GraphDef) -> list[str]:
     return sorted(op for op in used if not (describe(op).installed or describe(op).lowering))
 
 
-def _sides(signature: SignatureDef) -> tuple[list[str], list[str]]:
-    return signatures.names_of(signature.inputs), signatures.names_of(signature.outputs)
-
-
-def _is(node: Node, *traits: Trait) -> bool:
-    return describe(node.proto.op).has(*traits)
-
-
-# Files with no signatures.
-
-
-def _unread(nodes: Nodes, library: Library) -> list[str]:
-    """But for what saves or restores, and what a branch leaves over."""
-    read = {need for node in nodes.values() for need in node.needs}
-    keeping: set[str] = set()
-    found = []
-    for name, node in nodes.items():
-        if _is(node, Trait.SAVES, Trait.RESTORES) or not keeping.isdisjoint(node.needs):
-            keeping.add(name)
-        elif name not in read and not _is(node, Trait.PLACEHOLDER, Trait.SWITCH):
-            if any(_is(nodes[source], Trait.SWITCH) for source, _ in node.inputs):
-                continue
-            dtypes = library.output_dtypes(node.proto)
-            dtypes = dtypes if dtypes or library.signature(node.proto.op) else [tf.variant]
-            found += [f"{name}:{i}" for i, dtype in enumerate(dtypes) if dtype != tf.resource]
-    return found
-
-
-def _signature(nodes: Nodes, inputs: Names, outputs: Iterable[str]) -> SignatureDef:
-    results, given = _by_key(outputs, "outputs"), _by_key(inputs or (), "inputs")
-    if not results:
-        raise GraphError("the graph has no outputs; name some")
-    nodes_named(given.values(), nodes)
-    reached = _reached(nodes, [*given.values()], [*results.values()])
-    sources = [n for n, node in nodes.items() if n in reached and _is(node, Trait.PLACEHOLDER)]
-    if inputs is None:
-        given = {f"{name}:0": f"{name}:0" for name in sources}
-    for name in sources:
-        if f"{name}:0" not in given.values() and not _is(nodes[name], Trait.HAS_DEFAULT):
-            raise GraphError(f"the outputs need '{name}:0' among the inputs")
-    return signatures.of_names(given, results)
-
-
-def _by_key(names: Iterable[str], role: str) -> dict[str, str]:
-    listed = [] if isinstance(names, str) else list(names)
-    if isinstance(names, str) or not all(isinstance(name, str) for name in listed):
-        raise ArgumentTypeError(
-            f"argument {role!r}: expected a list of tensor names, got {names!r}"
-        )
-    return {name: "{}:{}".format(*graph_defs.edge(name)) for name in listed}
-
-
-def _reached(nodes: Nodes, inputs: Sequence[str], outputs: Sequence[str]) -> set[str]:
-    """The nodes that run for these outputs, when those inputs are fed."""
-    fed = set(map(graph_defs.edge, inputs))
-
-    def needs(name: str) -> list[str]:
-        return [edge[0] for edge in nodes[name].inputs if edge not in fed] + nodes[name].controls
-
-    computed = (name for name in outputs if graph_defs.edge(name) not in fed)
-    return graph_defs.reachable(nodes_named(computed, nodes), needs)
-
-
-# Cutting at inner tensors.
-
-
-def inner_names(stored: Stored, names: Iterable[str]) -> list[str]:
-    """Returns those of the names that stand for no input of the file."""
-    offered = declared(stored).values()
-    known = {name for each in offered for name in (*each.inputs, *_sides(each)[0])}
-    known.update(n.name for n in stored.graph_def.node if describe(n.op).has(Trait.PLACEHOLDER))
-    return [name for name in names if not {name, f"{name}:0", name.removesuffix(":0")} & known]
-
-
-def _cut(signature: SignatureDef, inner: Mapping[str, str], nodes: Nodes) -> SignatureDef:
-    if wrong := [key for key, name in inner.items() if graph_defs.edge(name)[0] not in nodes]:
-        raise GraphError(
-            f"{wrong[0]!r} is no input, and no tensor that the outputs need; its inputs are "
-            + ", ".join(repr(key.removesuffix(":0")) for key in sorted(signature.inputs))
-        )
-    inputs, outputs = _sides(signature)
-    reached = _reached(nodes, [*inputs, *inner.values()], outputs)
-    read = {edge for name in reached for edge in nodes[name].inputs}
-    read.update(map(graph_defs.edge, outputs))
-    for key, info in list(signature.inputs.items()):
-        edges = map(graph_defs.edge, signatures.names_in(info))
-        if not any(edge in read or edge[0] in reached for edge in edges):
-            del signature.inputs[key]
-            signature.defaults.pop(key, None)
-    for key, name in inner.items():
-        signature.inputs[key].name = name
-    return signature
-
-
-# What the signatures tell about the graph.
-
-
 def _with_types(nodes: Nodes, offered: Signatures, library: Library) -> Nodes:
     """Notes on a node of an unknown op what it yields, which later only the node can tell."""
     stated: dict[str, dict[int, int]] = {}
     for info in (info for each in offered.values() for info in each.outputs.values()):
-        name, index = graph_defs.edge(info.name)
+        name, index = tensor_names.edge(info.name)
         stated.setdefault(name, {})[index] = info.dtype or tf.variant.as_datatype_enum
     result = dict(nodes)
     for name, node in nodes.items():
@@ -218,13 +112,15 @@ def _with_placeholders(
     nodes: Nodes, offered: Signatures, library: Library, stored: Stored
 ) -> Nodes:
     """Any tensor may be fed, but a rewrite must see that it is. Renames inputs in `offered`."""
-    sides = [_sides(signature) for signature in offered.values()]
-    fed = dict.fromkeys(graph_defs.edge(name) for inputs, _ in sides for name in inputs)
-    inner = [e for e in fed if not _is(nodes[e[0]], Trait.PLACEHOLDER, Trait.VARIABLE)]
+    sides = [cutting.sides(signature) for signature in offered.values()]
+    fed = dict.fromkeys(tensor_names.edge(name) for inputs, _ in sides for name in inputs)
+    inner = [
+        e for e in fed if not describe(nodes[e[0]].proto.op).has(Trait.PLACEHOLDER, Trait.VARIABLE)
+    ]
     if not inner:
         return nodes
     shapes = lenient_shapes(stored.graph_def, nodes, library)
-    computed = set().union(*(_reached(nodes, *pair) for pair in sides))
+    computed = set().union(*(cutting.reached_nodes(nodes, *pair) for pair in sides))
     result: Nodes = dict(nodes)
     moved: dict[Edge, Edge] = {}
     added: Nodes = {}
@@ -255,14 +151,14 @@ def _with_placeholders(
 def _rename(offered: Signatures, moved: Mapping[Edge, Edge]) -> None:
     for signature in offered.values():
         for info in (*signature.inputs.values(), *signature.outputs.values()):
-            for holder, field in signatures.places_in(info):
-                if new := moved.get(graph_defs.edge(getattr(holder, field))):
-                    setattr(holder, field, f"{new[0]}:{new[1]}")
+            for holder, field in signature_defs.places_in(info):
+                if new := moved.get(tensor_names.edge(getattr(holder, field))):
+                    setattr(holder, field, tensor_names.of(new[0], new[1]))
 
 
 def _name_sizes(graph_def: GraphDef, offered: Signatures) -> None:
     inputs = [info for signature in offered.values() for info in signature.inputs.values()]
-    dims = {graph_defs.edge(info.name)[0]: info.tensor_shape.dim for info in inputs}
+    dims = {tensor_names.node_of(info.name): info.tensor_shape.dim for info in inputs}
     names = {
         node: [dim.name if dim.name.isidentifier() else "" for dim in listed]
         for node, listed in dims.items()

@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfops.errors import ModelError
-from tfops.graphs import editing, graph_defs, inlining
+from tfops.graphs import editing, graph_defs, inlining, tensor_names
 from tfops.graphs.graph_defs import Nodes
-from tfops.ir import ConstantIr
-from tfops.models.contents import Resource, Setup, resource_of, resources_in
+from tfops.ir import ConstantIr, constants
+from tfops.models.data import Setup
 from tfops.models.reading import checkpoints, formats, locating, tables
+from tfops.models.reading.cutting import nodes_named
 from tfops.models.reading.files import Stored
-from tfops.models.reading.serving import Serving, nodes_named
+from tfops.models.reading.serving import Serving
+from tfops.models.resources import Resource, resource_of, resources_in
 from tfops.runtime.registry import describe
 from tfops.schema.protos import AssetFileDef
 from tfops.schema.traits import Trait
@@ -36,6 +38,9 @@ def state(stored: Stored, serving: Serving) -> State:
     fetches = initialisers(stored) or _table_fillers(stored, serving)
     nodes = inlining.inline(editing.needed(whole, nodes_named([*fetches, *assets], whole)), library)
 
+    nodes = {
+        name: node._replace(proto=constants.with_weight(node.proto)) for name, node in nodes.items()
+    }
     used = {node.name: node for node in serving.graph_def.node}
     used = {name: node.proto for name, node in nodes.items()} | used
     resources = {name: resource_of(name, proto) for name, proto in used.items()}
@@ -60,6 +65,7 @@ def state(stored: Stored, serving: Serving) -> State:
         target = editing.free_name("setup", nodes)
         nodes[target] = graph_defs.new_node("NoOp", [], [*fetches, *restoring.fetches])
         setup = Setup(editing.assembled(nodes, library, stored.graph_def), target, assets)
+        constants.put_weights_back(setup.graph_def)
         editing.name_functions_by_content(setup.graph_def)  # the graph's may be edited
     untrained = checkpoints.untrained(stored.about, prefix, entries)
     return State(weights, untrained, setup, files, links)
@@ -69,13 +75,13 @@ def initialisers(stored: Stored) -> list[str]:
     """Names the nodes that TensorFlow's loaders run after they restore the variables."""
     about = stored.about
     if own := about.signature_def.get("__saved_model_init_op"):
-        return [graph_defs.edge(info.name)[0] for info in own.outputs.values()]
+        return [tensor_names.node_of(info.name) for info in own.outputs.values()]
     # Without the first two, `tf.saved_model.load` falls back on the third.
     for key in ("saved_model_main_op", "legacy_init_op", "table_initializer")[
         : 2 + stored.is_saved_model
     ]:
         if key in about.collection_def:
-            return [graph_defs.edge(n)[0] for n in about.collection_def[key].node_list.value]
+            return [tensor_names.node_of(n) for n in about.collection_def[key].node_list.value]
     return []
 
 
@@ -102,7 +108,7 @@ def _constant_assignments(
 
     An init op may run the variables' initialisers, after the checkpoint has been restored.
     """
-    fed = {graph_defs.edge(name)[0] for name in assets}
+    fed = {tensor_names.node_of(name) for name in assets}
     readers = Counter(source for node in nodes.values() for source, _ in node.inputs)
     found = {}
     for name, node in nodes.items():

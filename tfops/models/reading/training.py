@@ -6,9 +6,10 @@ import re
 
 import tensorflow as tf
 
-from tfops.graphs import graph_defs
+from tfops.graphs import graph_defs, tensor_names
 from tfops.graphs.graph_defs import Nodes
 from tfops.graphs.library import Library
+from tfops.graphs.tensor_names import Edge
 from tfops.runtime.registry import describe
 from tfops.schema.traits import Trait
 
@@ -26,12 +27,12 @@ def likely_outputs(nodes: Nodes, library: Library) -> list[str]:
     Those are the outputs of the forward pass, then the tensors that meet the labels, and then the
     outputs that depend on the labels too, such as losses.
     """
-    data: dict[str, frozenset[graph_defs.Edge]] = {}  # the inputs that each node depends on
+    data: dict[str, frozenset[Edge]] = {}  # the inputs that each node depends on
     weights: dict[str, frozenset[str]] = {}  # and the variables
-    meeting: dict[graph_defs.Edge, list[str]] = {}  # the nodes where a tensor meets other data
+    meeting: dict[Edge, list[str]] = {}  # the nodes where a tensor meets other data
     left_out, sources, scored = set(), set(), set()
 
-    def data_of(edge: graph_defs.Edge) -> frozenset[graph_defs.Edge]:
+    def data_of(edge: Edge) -> frozenset[Edge]:
         return frozenset([edge]) if edge[0] in sources else data.get(edge[0], frozenset())
 
     for name, node in nodes.items():
@@ -87,7 +88,7 @@ def likely_outputs(nodes: Nodes, library: Library) -> list[str]:
         *(edge for edge in predictions if edge[0] not in scored),
         *((name, 0) for name in fetches if name in scored),
     ]
-    return [f"{name}:{index}" for name, index in dict.fromkeys(ranked)]
+    return [tensor_names.of(name, index) for name, index in dict.fromkeys(ranked)]
 
 
 def _is_source(name: str, nodes: Nodes, library: Library) -> bool:

@@ -1,1 +1,1 @@
-"""A model's contents as one graph (`assembly`), and `saving` it to a file or to `folders`."""
+"""A model as one graph (`assembly`), and `saving` it at the `places` where nothing is lost."""

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfops.graphs import editing, graph_defs, kernels
-from tfops.graphs.graph_defs import Node, Nodes, new_node
+from tfops.graphs import editing, graph_defs, kernels, tensor_names
+from tfops.graphs.graph_defs import Node, new_node
 from tfops.graphs.library import Library, called_functions
 from tfops.ir import ConstantIr, GraphIr
 from tfops.ir.convert import export, round_trip
-from tfops.models.contents import Contents, Setup, require_no_callbacks, resource_of, resources_in
+from tfops.models.data import ModelData, Setup, require_no_callbacks
+from tfops.models.resources import resource_of, resources_in
 from tfops.models.writing import loops
 from tfops.runtime.registry import describe
 from tfops.runtime.tf import op_registry
@@ -22,45 +23,47 @@ from tfops.schema.traits import Trait
 
 
 class Assembly(NamedTuple):
-    graph_def: GraphDef
+    graph_def: GraphDef  # which only refers to its large constants
     about: MetaGraphDef  # all but the graph
     restored: dict[str, str]  # for each variable, the tensor that the checkpoint gives it
 
 
-def assemble(contents: Contents, keys: Mapping[str, str] | None = None) -> Assembly:
+def assemble(model: ModelData, keys: Mapping[str, str] | None = None) -> Assembly:
     """`keys` are those of the variables in the checkpoint, by default their names."""
-    graph_def = serving_graph(contents)
-    about = MetaGraphDef(signature_def=contents.signatures)
+    graph_def = serving_graph(model)
+    about = MetaGraphDef(signature_def={name: s.definition for name, s in model.signatures.items()})
     info = about.meta_info_def
-    info.tags.extend(contents.tags)
+    info.tags.extend(model.tags)
     info.tensorflow_version = tf.__version__
     info.tensorflow_git_version = tf.version.GIT_VERSION
     _read_references(graph_def, about)
-    if not contents.is_declared:
-        _add_defaults(contents.graph, about)
-    if contents.setup:
-        require_no_callbacks(contents.setup.graph_def)
-        _add_setup(graph_def, about, contents.setup)
-    keys = keys or {name: name for name in contents.weights}
-    restored = _add_saver(graph_def, about, contents, keys) if contents.weights else {}
+    if not model.is_declared:
+        _add_defaults(model.graph, about)
+    if model.setup:
+        require_no_callbacks(model.setup.graph_def)
+        _add_setup(graph_def, about, model.setup)
+    keys = keys or {name: name for name in model.weights}
+    restored = _add_saver(graph_def, about, model, keys) if model.weights else {}
     return Assembly(graph_def, about, restored)
 
 
-def prepare_for_other_tools(graph_def: GraphDef, about: MetaGraphDef, contents: Contents) -> None:
+def prepare_for_other_tools(graph_def: GraphDef, about: MetaGraphDef, model: ModelData) -> None:
     """Adds what TensorFlow's own writer adds, and what a session alone would not need."""
     names = {node.name for node in graph_def.node}
     for node in list(graph_def.node):  # `convert_variables_to_constants` looks for these reads
         read = f"{node.name}/Read/ReadVariableOp"
         if describe(node.op).has(Trait.VARIABLE) and _is_resource(node) and read not in names:
             dtype = node.attr["dtype"]
-            _add(graph_def, {read: new_node("ReadVariableOp", [(node.name, 0)], dtype=dtype)})
+            editing.add_nodes(
+                graph_def, {read: new_node("ReadVariableOp", [(node.name, 0)], dtype=dtype)}
+            )
     for asset in about.asset_file_def:  # where runtimes before 1.13 look
         about.collection_def["saved_model_assets"].any_list.value.add().Pack(asset)
     loops.unshare(graph_def, about.signature_def)
     # An older runtime refuses an attr that it does not know, even at its default.
     export.drop_defaults(graph_def)
     about.meta_info_def.stripped_default_attrs = True
-    unknown = {op.name: op for op in contents.ops}
+    unknown = {op.name: op for op in model.ops}
     for op_type in sorted({node.op for _, node in kernels.all_nodes(graph_def)}):
         if definition := unknown.get(op_type) or op_registry.op_def(op_type):
             about.meta_info_def.stripped_op_list.op.append(definition)
@@ -81,18 +84,18 @@ def _add_defaults(graph: GraphIr, about: MetaGraphDef) -> None:
                     ConstantIr.of(value, source.inputs[0].dtype).write(signature.defaults[key])
 
 
-def serving_graph(contents: Contents) -> GraphDef:
+def serving_graph(model: ModelData) -> GraphDef:
     """Its outputs note their signatures' shapes, which TensorFlow may not infer by itself."""
-    graph = contents.graph
+    graph = model.graph
     graph_def = round_trip.with_recorded_shapes(graph)
     require_no_callbacks(graph_def)
     nodes, library = {node.name: node for node in graph_def.node}, Library.of(graph_def.library)
     if any(describe(node.op).has(Trait.WRONG_STATIC_SHAPE) for node in graph_def.node):
         return graph_def  # TensorFlow would refuse the right shape
     for info in (
-        i for each in contents.signatures.values() for i in each.outputs.values() if i.name
+        i for each in model.signatures.values() for i in each.definition.outputs.values() if i.name
     ):
-        (name, index), tensor = graph_defs.edge(info.name), graph.tensor(info.name)
+        (name, index), tensor = tensor_names.edge(info.name), graph.tensor(info.name)
         known, count = tensor.symbolic.static_shape, len(library.output_dtypes(nodes[name]))
         is_true = tf.TensorShape(known).is_subtype_of(tf.TensorShape(info.tensor_shape))
         if is_true and index < count and not tensor.provisos:
@@ -103,22 +106,20 @@ def serving_graph(contents: Contents) -> GraphDef:
     return graph_def
 
 
-def _add(graph_def: GraphDef, nodes: Nodes) -> None:
-    for name, node in nodes.items():
-        node.write(name, graph_def.node.add(), nodes, graph_defs.reference)
-
-
 def _read_references(graph_def: GraphDef, about: MetaGraphDef) -> None:
     """`tf.saved_model.load` makes a function of each signature, which cannot return a reference."""
     nodes = {node.name: node for node in graph_def.node}
     for info in (i for each in about.signature_def.values() for i in each.outputs.values()):
-        node = nodes.get(graph_defs.edge(info.name)[0])
+        node = nodes.get(tensor_names.node_of(info.name))
         signature = node and describe(node.op).installed
         if node and signature and signature.outputs.has_ref:
-            edge, name = graph_defs.edge(info.name), editing.free_name(f"{node.name}/value", nodes)
+            edge, name = (
+                tensor_names.edge(info.name),
+                editing.free_name(f"{node.name}/value", nodes),
+            )
             dtype = Library().output_dtypes(node)[edge[1]].as_datatype_enum
-            _add(graph_def, {name: graph_defs.passing_on([edge], [dtype])})
-            nodes[name], info.name = graph_def.node[-1], f"{name}:0"
+            editing.add_nodes(graph_def, {name: graph_defs.passing_on([edge], [dtype])})
+            nodes[name], info.name = graph_def.node[-1], tensor_names.of(name)
 
 
 def _add_setup(graph_def: GraphDef, about: MetaGraphDef, setup: Setup) -> None:
@@ -133,7 +134,9 @@ def _add_setup(graph_def: GraphDef, about: MetaGraphDef, setup: Setup) -> None:
     for name in nodes:
         names[name] = shared.get(name) or (editing.free_name(name, taken) if name in used else name)
         taken.add(names[name])
-    _add(graph_def, editing.renamed({n: x for n, x in nodes.items() if n not in shared}, names))
+    editing.add_nodes(
+        graph_def, editing.renamed({n: x for n, x in nodes.items() if n not in shared}, names)
+    )
     library = Library.of(setup.graph_def.library)
     own = {function.signature.name for function in graph_def.library.function}
     library.write(library.functions.keys() - own, graph_def.library)
@@ -145,16 +148,18 @@ def _add_setup(graph_def: GraphDef, about: MetaGraphDef, setup: Setup) -> None:
         if any(describe(n.op).has(Trait.FILLS_TABLE) for n in chain([node.proto], *called)):
             about.collection_def["table_initializer"].node_list.value.append(names[name])
     for tensor, file in setup.assets.items():
-        name, index = graph_defs.edge(tensor)
-        about.asset_file_def.add(filename=file).tensor_info.name = f"{names[name]}:{index}"
+        name, index = tensor_names.edge(tensor)
+        about.asset_file_def.add(filename=file).tensor_info.name = tensor_names.of(
+            names[name], index
+        )
 
 
 def _add_saver(
-    graph_def: GraphDef, about: MetaGraphDef, contents: Contents, keys: Mapping[str, str]
+    graph_def: GraphDef, about: MetaGraphDef, model: ModelData, keys: Mapping[str, str]
 ) -> dict[str, str]:
     protos = {node.name: node for node in graph_def.node}
     scope = editing.free_name("save", {name.partition("/")[0] for name in protos})
-    dtypes = [contents.weights[name].dtype.as_datatype_enum for name in keys]
+    dtypes = [model.weights[name].dtype.as_datatype_enum for name in keys]
     where = [(f"{scope}/{name}", 0) for name in ("prefix", "keys", "parts")]
     texts: list[object] = ["model", list(keys.values()), [""] * len(keys)]
     nodes = {name: _text(value) for (name, _), value in zip(where, texts, strict=True)}
@@ -174,11 +179,11 @@ def _add_saver(
         assignments.append(assignment)
         restored[name] = f"{scope}/restore:{index}"
         definition = VariableDef(
-            variable_name=f"{name}:0",
+            variable_name=tensor_names.of(name),
             initializer_name=assignment,
-            snapshot_name=f"{value}:0",
+            snapshot_name=tensor_names.of(value),
             is_resource=is_resource,
-            trainable=name not in contents.untrained,
+            trainable=name not in model.untrained,
         )
         for key in ["variables", "trainable_variables"][: 1 + definition.trainable]:
             about.collection_def[key].bytes_list.value.append(definition.SerializeToString())
@@ -186,7 +191,7 @@ def _add_saver(
     nodes[f"{scope}/save"] = new_node("SaveV2", where + values, dtypes={"list": {"type": dtypes}})
     string = tf.string.as_datatype_enum
     nodes[f"{scope}/saved"] = graph_defs.passing_on(where[:1], [string], [f"{scope}/save"])
-    _add(graph_def, nodes)
+    editing.add_nodes(graph_def, nodes)
     about.saver_def.CopyFrom(
         SaverDef(
             filename_tensor_name=f"{scope}/prefix:0",

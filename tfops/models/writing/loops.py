@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 
 import tensorflow as tf
 
-from tfops.graphs import editing, graph_defs
+from tfops.graphs import editing, graph_defs, tensor_names
 from tfops.models import signatures
 from tfops.runtime.registry import describe
 from tfops.schema.protos import GraphDef, NodeDef, SignatureDef
@@ -21,9 +21,9 @@ def unshare(graph_def: GraphDef, offered: Mapping[str, SignatureDef]) -> None:
     if not any(map(_has_lists, graph_def.node)):
         return
     nodes, taken = graph_defs.read_nodes(graph_def.node), set[str]()
-    for key in sorted(offered, key=lambda key: (key != signatures.DEFAULT, key)):
+    for key in signatures.in_order(offered):
         outputs = [info for info in offered[key].outputs.values() if info.name]
-        needed = editing.needed(nodes, [graph_defs.edge(info.name)[0] for info in outputs])
+        needed = editing.needed(nodes, [tensor_names.node_of(info.name) for info in outputs])
         loops = {name for name, node in needed.items() if _has_lists(node.proto)}
         readers: dict[str, list[str]] = {name: [] for name in needed}
         for name, node in needed.items():
@@ -35,10 +35,10 @@ def unshare(graph_def: GraphDef, offered: Mapping[str, SignatureDef]) -> None:
         names = {name: f"{scope}/{name}" for name in needed if name in later}
         nodes |= (copies := editing.renamed({name: nodes[name] for name in names}, names))
         for name, node in copies.items():
-            node.write(name, graph_def.node.add(), nodes, graph_defs.reference)
+            node.write(name, graph_def.node.add(), nodes, tensor_names.reference)
         for info in outputs:
-            name, index = graph_defs.edge(info.name)
-            info.name = f"{names[name]}:{index}" if name in names else info.name
+            name, index = tensor_names.edge(info.name)
+            info.name = tensor_names.of(names[name], index) if name in names else info.name
     _unshare_functions(graph_def)
 
 

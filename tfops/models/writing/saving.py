@@ -1,4 +1,4 @@
-"""Writes a model's contents as a SavedModel, a GraphDef or an IR file."""
+"""Writes a model as a SavedModel, a GraphDef or an IR file."""
 
 from __future__ import annotations
 
@@ -13,70 +13,45 @@ from google.protobuf import text_format
 
 from tfops.errors import ModelError
 from tfops.graphs import files
+from tfops.ir import constants
 from tfops.ir.convert import export
-from tfops.models import signatures
-from tfops.models.contents import Contents, is_needed, resources_in
-from tfops.models.reading import locating
-from tfops.models.writing import assembly, folders
+from tfops.models.data import ModelData, is_needed
+from tfops.models.resources import resources_in
+from tfops.models.writing import assembly, folders, originals, places
 from tfops.runtime.calls import failures
 from tfops.runtime.tf import execution, fingerprints
 from tfops.schema import limits
 from tfops.schema.protos import GraphDef, MetaGraphDef, SavedModel
 
-_FILE_SUFFIXES = (".pb", ".pbtxt", ".json")
-# A folder with such a name would pass for a file of another format.
-_FOREIGN_SUFFIXES = """
-    .bin .ckpt .engine .gguf .gz .h5 .hdf5 .keras .lite .meta .mlmodel .mlpackage .npy .npz .onnx
-    .pkl .pt .pth .safetensors .tar .tflite .tgz .zip
-""".split()  # noqa: SIM905
 
-
-def save(contents: Contents, path: Path) -> None:
-    require_place(path)
-    if is_single_file(path):
-        _save_file(contents, path)
-    else:
-        save_folder(contents, path)
-
-
-def is_single_file(path: Path) -> bool:
-    return path.suffix.lower() in _FILE_SUFFIXES and not path.is_dir()
-
-
-def require_place(path: Path) -> None:
-    """Raises a ModelError if no model can be saved at this path."""
-    if path.name in locating.SAVED_MODEL_FILES:
-        raise ModelError(f"{path} is part of a SavedModel; give the folder instead")
-    if folder := locating.saved_model_around(path):
-        raise ModelError(f"{path} is part of the SavedModel {folder}; give a folder of its own")
-    if path.is_dir():
-        others = sorted(each.name for each in path.glob("[!.]*"))
-        if others and not locating.holds_model(path):
-            problem = f"{path} holds {others[0]!r} and no model"
-            raise ModelError(f"{problem}; choose a new or empty folder")
-    elif path.suffix.lower() in _FOREIGN_SUFFIXES:
-        raise ModelError(
-            f"{path}: tfops writes no {path.suffix} model here. It writes a SavedModel folder, a "
-            ".pb, a .pbtxt or an IR .json, and `tfops optimize --tflite` also writes a .tflite"
-        )
+def save(model: ModelData, path: Path) -> Path | None:
+    """Returns the copy of the original, if the model was loaded from the files that it replaces."""
+    places.require_place(path)
+    places.require_no_input(path, model.source.present())
+    with originals.keeping(path, model.source.present()) as copy:
+        if places.is_single_file(path):
+            _save_file(model, path)
+        else:
+            save_folder(model, path)
+    return copy
 
 
 def save_folder(
-    contents: Contents, path: str | os.PathLike[str], keys: Mapping[str, str] | None = None
+    model: ModelData, path: str | os.PathLike[str], keys: Mapping[str, str] | None = None
 ) -> None:
     """`keys` are those of the variables in the checkpoint, by default their names."""
-    contents.source.require_own_assets()
-    keys = keys or {name: name for name in contents.weights}
-    graph_def, about, _ = assembly.assemble(contents, keys)
-    assembly.prepare_for_other_tools(graph_def, about, contents)
+    model.source.require_own_assets()
+    keys = keys or {name: name for name in model.weights}
+    graph_def, about, _ = assembly.assemble(model, keys)
+    assembly.prepare_for_other_tools(graph_def, about, model)
     head = SavedModel(saved_model_schema_version=1).SerializeToString()
     rest, size = about.SerializeToString(deterministic=True), _size(graph_def)
     inner = rest + _field(MetaGraphDef.GRAPH_DEF_FIELD_NUMBER, size)
     head += _field(SavedModel.META_GRAPHS_FIELD_NUMBER, len(inner) + size) + inner
     with reporting_writes(path), folders.replacing(path) as folder:
         tf.io.gfile.makedirs(f"{folder}/variables")
-        write_files(contents.files, folder)
-        _write_checkpoint(contents, keys, f"{folder}/variables/variables")
+        write_files(model.files, folder)
+        _write_checkpoint(model, keys, f"{folder}/variables/variables")
         with tf.io.gfile.GFile(f"{folder}/saved_model.pb", "wb") as file:
             file.write(head)
             for chunk in _chunks(graph_def):
@@ -100,10 +75,10 @@ def write_files(named: Mapping[str, bytes], folder: str) -> None:
             file.write(data)
 
 
-def _write_checkpoint(contents: Contents, keys: Mapping[str, str], prefix: str) -> None:
+def _write_checkpoint(model: ModelData, keys: Mapping[str, str], prefix: str) -> None:
     if keys:
         with execution.eager_mode(), tf.device("/cpu:0"):
-            values = (contents.weights[name] for name in keys)
+            values = (model.weights[name] for name in keys)
             tf.raw_ops.SaveV2(
                 prefix=prefix,
                 tensor_names=list(keys.values()),
@@ -112,18 +87,18 @@ def _write_checkpoint(contents: Contents, keys: Mapping[str, str], prefix: str) 
             )
 
 
-def _save_file(contents: Contents, path: Path) -> None:
-    if contents.weights:
-        name = next(iter(contents.weights))
+def _save_file(model: ModelData, path: Path) -> None:
+    if model.weights:
+        name = next(iter(model.weights))
         raise ModelError(
             f"{path} cannot hold the variable {name!r}; freeze the model, or save it as a folder"
         )
-    graph_def, setup = assembly.serving_graph(contents), contents.setup
-    kept = contents.files.keys() - {
+    graph_def, setup = assembly.serving_graph(model), model.setup
+    kept = model.files.keys() - {
         f"assets/{name}" for name in (setup.assets.values() if setup else ())
     }
     if setup and is_needed(setup, graph_def):
-        held = [*contents.files, *resources_in(setup.graph_def.node).values(), "its initializer"]
+        held = [*model.files, *resources_in(setup.graph_def.node).values(), "its initializer"]
         raise ModelError(f"{path} cannot hold {held[0]!r}; save the model as a folder")
     if kept:
         raise ModelError(f"{path} cannot hold {min(kept)!r}; save the model as a folder")
@@ -131,13 +106,14 @@ def _save_file(contents: Contents, path: Path) -> None:
     _size(graph_def)
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix.lower() == ".json":
-        contents.graph.save(path)
+        model.graph.save(path)
     elif path.suffix.lower() == ".pbtxt":
-        files.replace(path, [text_format.MessageToString(graph_def).encode()])
+        text = text_format.MessageToString(constants.put_weights_back(graph_def))
+        files.replace(path, [text.encode()])
     else:
         files.replace(path, _chunks(graph_def))
-    if len({tuple(signatures.names_of(s.outputs)) for s in contents.signatures.values()}) > 1:
-        names = ", ".join(map(repr, contents.signatures))
+    if len({tuple(s.output_tensors()) for s in model.signatures.values()}) > 1:
+        names = ", ".join(map(repr, model.signatures))
         warnings.warn(f"{path} holds the graph, but not the signatures {names}", stacklevel=4)
 
 
@@ -146,7 +122,7 @@ def _save_file(contents: Contents, path: Path) -> None:
 
 def _chunks(graph_def: GraphDef) -> Iterator[bytes]:
     for node in graph_def.node:
-        data = node.SerializeToString(deterministic=True)
+        data = constants.with_weight(node).SerializeToString(deterministic=True)
         yield _field(GraphDef.NODE_FIELD_NUMBER, len(data))
         yield data
     rest = GraphDef(versions=graph_def.versions, library=graph_def.library)

@@ -1,1 +1,0 @@
-"""`tfops inspect`: `survey` gathers the facts, and `report` and `dot` write them."""

@@ -1,0 +1,1 @@
+"""Runs a model behind one interface, the `backend`, on `inputs` that are given or drawn."""

@@ -1,0 +1,72 @@
+"""The interface behind which a model runs: a session, TensorFlow Lite, Python, or a recording."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tfops.execution.analysis import Analysis
+from tfops.execution.state import State
+from tfops.models.signatures import Signature
+from tfops.types import Array
+
+Feeds: TypeAlias = Mapping[str, Any]
+
+
+Results: TypeAlias = dict[str, list[Array]]  # a sparse or ragged value has several arrays
+
+
+class Outcome(NamedTuple):
+    results: Results
+    # Of a model that runs change: its results in a second run, and its state before and after both.
+    again: Results | None = None
+    state: tuple[State, State] | None = None
+
+
+class Backend:
+    """Each run starts from the stored state."""
+
+    signatures: Mapping[str, Signature]
+    is_declared = True  # False if its signature was worked out from a bare graph
+    analysis: Analysis | None = None  # of its graph, if it has one
+    has_exact_dtypes = True
+    is_elsewhere = False  # whether its results come from a GPU, or were recorded
+    takes_defaults = True  # whether an optional input may be left out
+    varies_defaults = True  # whether one may be given in some runs and left out in others
+    tolerance = 0.0  # the least that it needs, whatever the dtypes of the graphs
+    notes: Sequence[str] = ()
+    # For each signature, the outputs that it computes by a translation of cuDNN's ops.
+    guessed: Mapping[str, Sequence[str]] = MappingProxyType({})
+
+    def run(self, signature: str, feeds: Feeds, twice: bool = False) -> Outcome:
+        raise NotImplementedError
+
+    def probe(self, signature: str, feeds: Feeds, tensors: Sequence[str]) -> Results:
+        """Returns these tensors of its graph, by name."""
+        raise NotImplementedError
+
+    def repeater(self, signature: str, feeds: Feeds) -> Callable[[], object]:
+        """Returns a function that runs with no reset, to be timed. It has been prepared."""
+        raise NotImplementedError
+
+    def words(self) -> list[bytes]:
+        """Returns some of the strings that the model holds, such as the keys of its tables."""
+        return []
+
+    def limit(self, seconds: float) -> None:
+        """Ends a later run that loops for longer than this."""
+
+    def differentiate(self, signature: str, outputs: Sequence[str]) -> None:
+        """Has later runs give the gradients of these outputs too. Call it before any run."""
+        raise NotImplementedError
+
+
+def parts_of(value: Any) -> list[Array]:
+    """Returns copies, since TensorFlow may hand out a variable's own memory."""
+    if hasattr(value, "nested_row_splits"):
+        value = (value.flat_values, *value.nested_row_splits)
+    parts = value if isinstance(value, tuple) else [value]
+    return [np.array(part, object if isinstance(part, bytes) else None) for part in parts]

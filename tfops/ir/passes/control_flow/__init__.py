@@ -1,0 +1,1 @@
+"""`upgrade_control_flow`, in `upgrading`, and its two steps."""

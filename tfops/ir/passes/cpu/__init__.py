@@ -1,0 +1,1 @@
+"""`for_cpu`, in `translating`, and its translation of cuDNN's ops."""

@@ -1,0 +1,1 @@
+"""Passes that join, move and cancel transposes and reshapes."""

@@ -1,0 +1,1 @@
+"""`simplify`, in `pipeline`, and its steps."""

@@ -1,0 +1,1 @@
+"""`for_tflite`, in `translating`, and its rules for each family of ops."""

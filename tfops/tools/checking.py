@@ -1,0 +1,129 @@
+"""The checks that `optimize` makes of its result, and the timing of both models."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import timeit
+import warnings
+from collections.abc import Callable
+
+from tfops import progress
+from tfops.comparison.all_signatures import compared
+from tfops.comparison.report import Comparison
+from tfops.errors import Error
+from tfops.execution.backend import Backend, Feeds
+from tfops.execution.inputs import batches
+from tfops.execution.options import Options
+from tfops.execution.session_backend import SessionBackend, Settings
+from tfops.ir import GraphIr
+from tfops.ir.rewriting.pipelines import Observer
+from tfops.models import transforming
+from tfops.models.data import ModelData
+from tfops.tflite import flatbuffers
+from tfops.tflite.backends import LiteFile, runs_select_ops
+from tfops.tools import overflow
+
+_MOST_RUNS, _MOST_SECONDS = 20, 0.25  # for the timing of one model
+
+
+class Check:
+    def __init__(
+        self, original: ModelData, loaded: ModelData | None, options: Options, allow_io: bool
+    ) -> None:
+        """The file of `loaded` is the reference, if that computes the same as `original`."""
+        self._original, self._loaded, self._options = original, loaded, options
+        self._plain = Settings(allow_io=allow_io)
+        self._served = Settings(allow_io=allow_io, is_optimised=True)
+        self._reference = SessionBackend(original, self._plain, original=loaded)
+        self._result: Backend | None = None  # as it will run
+        self.samples = batches.split(self._reference, options)
+
+    def of_model(self, result: ModelData, overflows: list[str] | None) -> Comparison:
+        """It adds to `overflows` a note on the nodes that do not fit their 16 bits."""
+        backend = self._backend(result, self._plain)
+        found = compared(self._reference, backend, self._options)
+        if overflows is not None and (found.feeds or self._options.feeds):
+            options = self._options._replace(signature=found.signature)
+            overflows += overflow.notes(
+                backend, options, [found.feeds] if found.feeds else self.samples
+            )
+        del backend  # and its session
+        return self._as_served(result, found) if found.ok else found
+
+    def of_file(self, content: bytes, result: ModelData, notes: list[str]) -> Comparison:
+        """It checks `result` instead if the file cannot run here, and adds a note on that."""
+        if not flatbuffers.select_ops(content) or runs_select_ops():
+            self._result = LiteFile(content)
+            return compared(self._reference, self._result, self._options)
+        notes.append("No interpreter here has those, so the graph was checked, not the file.")
+        found = compared(self._reference, self._backend(result, self._plain), self._options)
+        reason = "no interpreter here can run the file"
+        return dataclasses.replace(found, unproved=dict.fromkeys(found.outputs, reason))
+
+    def first_wrong(
+        self, start: ModelData, run: Callable[[Observer], object], found: Comparison
+    ) -> str | None:
+        """Runs the passes again, and tries each one's graph on the inputs that differed."""
+        options = self._options._replace(
+            feeds=found.feeds or self._options.feeds, signature=found.signature
+        )
+        wrong: list[str] = []
+
+        def check(name: str, graph: GraphIr) -> None:
+            if not wrong:  # new sessions each time, since a comparison gives both their seeds
+                models = self._original, transforming.with_graph(start, graph)
+                first, second = (self._backend(each, self._plain) for each in models)
+                wrong.extend([] if compared(first, second, options).ok else [name])
+
+        check("freeze", start.graph)
+        if not wrong:
+            with warnings.catch_warnings(action="ignore"):  # the first run has given them
+                run(check)
+        return wrong[0] if wrong else None
+
+    def seconds(self, found: Comparison) -> list[float]:
+        """Returns the best time of each, as a server runs them; or none, if one fails."""
+        progress.report("Timing both models")
+        if found.sample is None or (result := self._result) is None:
+            return []
+        self._result, (name, feeds) = None, found.sample
+        with contextlib.suppress(Error):
+            after = _best_time(result, name, feeds)
+            del result
+            return [
+                _best_time(self._backend(self._original, self._served, self._loaded), name, feeds),
+                after,
+            ]
+        return []
+
+    def _as_served(self, result: ModelData, found: Comparison) -> Comparison:
+        """Runs the result once under TensorFlow's default optimiser, as a server will.
+
+        What that optimiser does to the original too is no fault of the result.
+        """
+        once = self._options._replace(feeds=self.samples[0], trials=1)
+        self._result = self._backend(result, self._served)
+        if (wrong := compared(self._reference, self._result, once)).ok:
+            return found
+        if compared(self._reference, self._backend(self._original, self._served), once).ok:
+            note = (
+                "The result differs only under TensorFlow's default optimiser, which a server uses."
+            )
+            return dataclasses.replace(wrong, notes=(*wrong.notes, note))
+        note = "TensorFlow's default optimiser changes the results of both models."
+        return dataclasses.replace(found, notes=(*found.notes, note))
+
+    def _backend(
+        self, model: ModelData, settings: Settings, loaded: ModelData | None = None
+    ) -> SessionBackend:
+        return SessionBackend(model, settings, self._reference.turns, loaded)
+
+
+def _best_time(model: Backend, name: str, feeds: Feeds) -> float:
+    own = model.signatures[name]
+    feeds = {key: value for key, value in feeds.items() if key in own.inputs}
+    run, times = model.repeater(name, feeds), list[float]()
+    while not times or (len(times) < _MOST_RUNS and sum(times) < _MOST_SECONDS):
+        times.append(timeit.timeit(run, number=1))
+    return min(times)

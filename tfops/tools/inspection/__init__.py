@@ -1,0 +1,1 @@
+"""`inspect`: `surveying` a `part` of a model gives its `summary`."""

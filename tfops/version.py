@@ -1,0 +1,3 @@
+"""The version of tfops. The build reads it from here."""
+
+__version__ = "0.4.0"
