@@ -18,6 +18,7 @@ NAMES = [
     "ir",
     "models",
     "simplifying",
+    "optimizing",
     "deploying",
     "comparing",
     "faults",

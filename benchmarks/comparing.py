@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +15,6 @@ import tfops
 from benchmarks.timing import Result, at_most, growth
 from tfops import Model
 from tfops.ir.passes import simplify
-from tfops.models.model import contents_of
 
 
 def single_draw(*models: Model) -> None:
@@ -22,7 +22,7 @@ def single_draw(*models: Model) -> None:
     x = np.random.default_rng(0).random((2, 224, 224, 3))
     for model in models:
         [key] = model.signatures["serving_default"].inputs
-        Model(contents_of(model)).run({key: x})
+        dataclasses.replace(model).run({key: x})
 
 
 def with_signatures(path: Path, count: int) -> Model:

@@ -18,12 +18,11 @@ import tfops
 from benchmarks.mutants import mutants
 from benchmarks.timing import Result
 from tfops import Model
+from tfops.execution.inputs.planning import run_once
+from tfops.execution.options import Options
+from tfops.execution.session_backend import SessionBackend, Settings
 from tfops.ir.passes import simplify
 from tfops.models import signatures
-from tfops.models.comparing.backends import SessionBackend, Settings
-from tfops.models.comparing.comparison import run_once
-from tfops.models.comparing.planning import Options
-from tfops.models.model import contents_of
 
 PER_MODEL = 26
 SEEDS = 10
@@ -88,10 +87,10 @@ def simplified(model: Model) -> Model:
 
 def single_draw_differs(first: Model, second: Model) -> bool:
     """One draw from [0, 1) for the default signature, judged by its largest magnitude."""
-    name = signatures.DEFAULT if signatures.DEFAULT in first.signatures else min(first.signatures)
-    own, other = (SessionBackend(contents_of(each), Settings()) for each in (first, second))
+    name = signatures.in_order(first.signatures)[0]
+    own, other = (SessionBackend(each, Settings()) for each in (first, second))
     other.limit(20)
-    feeds, expected = run_once(own, Options(signature=name))
+    _, feeds, expected = run_once(own, Options(signature=name))
     found = other.run(name, feeds).results
     for [a], [b] in ((expected[key], found[key]) for key in expected):
         if a.shape != b.shape or (a.dtype.kind != "f" and not np.array_equal(a, b)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import math
 import os
 import shutil
@@ -18,12 +19,11 @@ from tensorflow.python.grappler import tf_optimizer
 import tfops
 from benchmarks.faults import OUTSIDE
 from benchmarks.timing import Result, at_most, growth, in_new_process, seconds
-from tfops import Model, ops
-from tfops.graphs import editing, graph_defs, kernels
+from tfops import ops
+from tfops.graphs import editing, graph_defs, kernels, tensor_names
 from tfops.graphs.library import Library
 from tfops.ir import GraphIr
 from tfops.ir.passes import simplify
-from tfops.models.model import contents_of
 from tfops.schema.protos import GraphDef, MetaGraphDef
 
 OPTIMISERS = [
@@ -39,7 +39,7 @@ def for_grappler(graph: GraphIr) -> MetaGraphDef:
         if node.op.endswith(("While", "If", "Case")):
             node.attr.pop("_lower_using_switch_merge", None)
     ends = [*graph.inputs, *(name for name, _ in graph.outputs)]
-    meta_graph.collection_def["train_op"].node_list.value.extend(map(graph_defs.source_of, ends))
+    meta_graph.collection_def["train_op"].node_list.value.extend(map(tensor_names.source_of, ends))
     return meta_graph
 
 
@@ -117,7 +117,7 @@ def run_times(name: str, model: tfops.Model, shape: Sequence[int]) -> Iterator[R
     after = model.transform(simplify)
 
     def first_run(each: tfops.Model) -> object:
-        return Model(contents_of(each)).run(feeds)
+        return dataclasses.replace(each).run(feeds)
 
     yield at_most(
         f"{name}, first run, after / before",
