@@ -4,23 +4,32 @@ import ast
 import graphlib
 import re
 
+import tfops
 from tests.support import ROOT
+from tfops.cli import printing
 from tfops.schema.traits import _STOCK_OPS, Trait
 
 # A module may import from its own package, and from the rows above its own.
 LAYERS = [
-    ["errors", "autograph", "dtypes"],
+    ["errors", "autograph", "dtypes", "version"],
     ["schema"],
-    ["types"],
+    ["types", "progress"],
     ["judge", "runtime"],
-    ["ops", "graphs"],
+    ["ops", "graphs", "user_ops"],
     ["shapes"],
     ["sessions"],
     ["extensions", "ir"],
     ["layers", "models", "verify"],
-    ["testing", "cli"],
-    ["__init__", "__main__"],
+    ["execution"],
+    ["tflite"],
+    ["comparison"],
+    ["tools", "testing"],
+    ["model"],
+    ["__init__"],
+    ["cli"],
+    ["__main__"],
 ]
+MODEL_LAYER = ("graphs", "ir", "models", "execution", "tflite", "comparison", "tools", "model.py")
 HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
 SOURCES = {
     path.relative_to(ROOT): ast.parse(path.read_bytes())
@@ -122,18 +131,95 @@ def test_added_ops_are_named_only_in_their_extensions():
     }
 
 
-def test_the_modules_of_the_ir_import_each_other_in_one_direction():
-    modules = {".".join(p.with_suffix("").parts): p for p in HANDWRITTEN if p.parts[1] == "ir"}
-    needs = {
-        module: {
-            each
-            for source, name in IMPORTS
-            for each in (name, name.rpartition(".")[0])
-            if source == path and each in modules
-        }
-        for module, path in modules.items()
+def test_the_modules_of_the_model_layer_import_each_other_in_one_direction():
+    modules = {
+        ".".join(path.with_suffix("").parts).removesuffix(".__init__"): path
+        for path in HANDWRITTEN
+        if path.parts[1] in (*MODEL_LAYER, "cli")
     }
+    needs = {module: set() for module in modules}
+    for module, path in modules.items():
+        for name in (name for source, name in IMPORTS if source == path):
+            needs[module].update(
+                [each for each in (name, name.rpartition(".")[0]) if each in modules][:1]
+            )
     assert len(list(graphlib.TopologicalSorter(needs).static_order())) == len(modules)
+
+
+def test_no_module_hides_a_cycle_by_importing_late_or_by_changing_another():
+    def is_late_import(node):
+        inner = ast.walk(node) if isinstance(node, ast.FunctionDef) else ()
+        return any(isinstance(x, ast.ImportFrom) and x.module.startswith("tfops") for x in inner)
+
+    def changes_a_class(node):
+        statements = node.body if isinstance(node, ast.Module) else ()
+        targets = (t for each in statements if isinstance(each, ast.Assign) for t in each.targets)
+        return any(isinstance(t, ast.Attribute) and t.attr != "__doc__" for t in targets)
+
+    found = files_with(is_late_import) | files_with(changes_a_class)
+    assert {path for path in found if path.split("/")[1] in (*MODEL_LAYER, "cli")} == set()
+
+
+def test_commands_use_only_public_names():
+    own = [(path, name) for path, name in IMPORTS if path.parts[1] == "cli" and "tfops" in name]
+    assert [name for _, name in own if name != "tfops" and not name.startswith("tfops.cli.")] == []
+    attributes = [
+        node
+        for path, tree in HANDWRITTEN.items()
+        if path.parts[1] == "cli"
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Attribute)
+    ]
+    assert [node.attr for node in attributes if re.fullmatch("_[a-z].*", node.attr)] == []
+    used = {node.attr for node in attributes if ast.unparse(node.value) == "tfops"}
+    assert {"compare", "optimize", "inspect"} < used <= {*tfops.__all__, "__version__"}
+
+
+def messages(node):
+    """The strings in a statement, but for docstrings."""
+    is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        yield node.value
+    for child in () if is_docstring else ast.iter_child_nodes(node):
+        yield from messages(child)
+
+
+def test_the_library_names_arguments_and_the_commands_know_their_flags():
+    library = {
+        p: [*messages(tree)]
+        for p, tree in HANDWRITTEN.items()
+        if p.parts[0] == "tfops" and p.parts[1] != "cli"
+    }
+    flagged = {
+        p.as_posix()
+        for p, texts in library.items()
+        if re.search(r"(?<!\w)--[a-z]", " ".join(texts))
+    }
+    assert flagged == {"tfops/user_ops.py"}  # it calls the generator's command
+    named = {
+        name
+        for path, texts in library.items()
+        if path.parts[1] in MODEL_LAYER[2:]
+        and "source" not in path.parts  # which writes docstrings
+        for name in re.findall(r"`([\w.]+)(?:=[^`]*)?`", "\n".join(texts))
+    }
+    assert {"feeds", "ranges"} < named
+    assert [name for name in named if printing.with_flags(f"`{name}`")[0] == "`"] == []
+
+
+def test_one_module_knows_how_a_tensor_is_named():
+    def spells_a_name(node):
+        return isinstance(node, ast.Module) and any(
+            re.fullmatch(r"(\{\})?:(0|\{\})", x) for x in messages(node)
+        )
+
+    found = {
+        path for path in files_with(spells_a_name) if path.split("/")[1] in (*MODEL_LAYER, "cli")
+    }
+    assert found == {
+        "tfops/graphs/tensor_names.py",
+        "tfops/graphs/devices.py",
+    }  # the second, "CPU:0"
 
 
 def test_passes_import_only_what_a_user_could():

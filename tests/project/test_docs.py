@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests import command_reference
 from tests.support import ROOT
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
@@ -29,3 +30,8 @@ def test_code_prints_what_its_comments_say(page, capsys):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_page_of_the_commands_is_up_to_date():
+    assert command_reference.PAGE.read_text("utf-8") == command_reference.text()
+    assert "|  |" not in command_reference.text()  # each flag has its help
