@@ -2,11 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 OLDEST := .venv-oldest
+DEVICE := .venv-device
 OLDEST_TESTS := schema runtime sessions graphs ir models cli \
 	$(addprefix extensions/,test_control_flow.py test_eager_calls.py test_fusion.py test_risc.py test_vision.py)
 export TF_CPP_MIN_LOG_LEVEL ?= 3
 
-.PHONY: demo models quick test test-oldest test-package lint generate bench
+.PHONY: demo models quick test test-oldest test-device test-package lint generate bench
 
 demo: generate
 	$(BIN)/python examples/transpose.py
@@ -28,6 +29,10 @@ models: $(READY)
 test-oldest: $(OLDEST)/.installed
 	$(OLDEST)/bin/python -m pytest -q -n 2 --dist worksteal $(OLDEST_TESTS:%=tests/%)
 
+# On a PluggableDevice of type GPU that works on host memory.
+test-device: $(DEVICE)/.built
+	TFOPS_TEST_DEVICE=1 $(DEVICE)/bin/python -m pytest -q -n 2 --dist worksteal tests/devices
+
 test-package:
 	PYTHON=$(PYTHON) tests/packaging.sh
 
@@ -35,6 +40,8 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 tfops codegen
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin tfops codegen
 	$(BIN)/python -m codegen --check
 
 generate: $(READY)
@@ -54,4 +61,15 @@ $(READY): pyproject.toml
 $(OLDEST)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(OLDEST)
 	$(OLDEST)/bin/python -m pip install --quiet --editable '.[test]' 'tensorflow==2.18.*'
+	touch $@
+
+# tfops comes without its dependencies, since it asks for the distribution named tensorflow.
+$(DEVICE)/.installed: pyproject.toml tests/devices/requirements.txt
+	$(PYTHON) -m venv $(DEVICE)
+	$(DEVICE)/bin/python -m pip install --quiet --requirement tests/devices/requirements.txt
+	$(DEVICE)/bin/python -m pip install --quiet --no-deps --editable .
+	touch $@
+
+$(DEVICE)/.built: $(DEVICE)/.installed tests/devices/device.cc tests/devices/build.py
+	$(DEVICE)/bin/python tests/devices/build.py
 	touch $@

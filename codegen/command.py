@@ -47,8 +47,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         type=_path,
         metavar="SOURCE",
-        help="a C++ file (.cc, .cpp), a compiled library (.so, .dylib, .dll) or an OpList "
-        "(.pbtxt, .textproto, .txt, .pb, .json); with none, TensorFlow's ops and our own",
+        help="a C++ or CUDA file (.cc, .cpp, .cu), a compiled library (.so, .dylib, .dll) or an "
+        "OpList (.pbtxt, .textproto, .txt, .pb, .json); with none, TensorFlow's ops and our own",
     )
     parser.add_argument("--out", type=_path, metavar="DIR", help="the package to write")
     parser.add_argument(
@@ -57,6 +57,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="make DIR a project that pip installs, with the package NAME and its libraries in it",
     )
+    for flag, name, role in [
+        ("-I", "DIR", "a folder of headers"),
+        ("-L", "DIR", "a folder of libraries"),
+        ("-l", "NAME", "a library to link"),
+    ]:
+        parser.add_argument(
+            flag, action="append", default=[], metavar=name, help=f"{role}; the package keeps it"
+        )
     parser.add_argument("--api-def", type=_path, metavar="DIR", help="ApiDef files to document it")
     for flag, verb in [("--include", "take only"), ("--exclude", "leave out")]:
         parser.add_argument(
@@ -93,7 +101,7 @@ def run(args: argparse.Namespace) -> int:
 def _generate(args: argparse.Namespace, prog: str, scratch: Path) -> int:
     # Imported late, so that --help does not wait for TensorFlow and its log level is ours to set.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    from .reading import api_defs, compiling, own_docs, own_ops, registry, sources
+    from .reading import api_defs, compiling, flags, own_docs, own_ops, registry, sources
     from .writing import render
 
     @functools.cache  # so that each is said once
@@ -110,6 +118,7 @@ def _generate(args: argparse.Namespace, prog: str, scratch: Path) -> int:
     out: Path = args.out / args.project.replace("-", "_") if args.project else args.out
     cache: Path = args.out / compiling.CACHE
     carried: dict[str, bytes] = {}
+    kept_flags: dict[str, str] = {}
 
     def locate(library: Path) -> str:
         """A project, and a package of C++ files, carry their libraries. Any other refers to it."""
@@ -129,7 +138,13 @@ def _generate(args: argparse.Namespace, prog: str, scratch: Path) -> int:
             kept, cache = cache, scratch / compiling.CACHE
             if kept.is_dir():
                 shutil.copytree(kept, cache)
-        paths += [compiling.library(code, cache)] if code else []
+        if code:
+            link = [*(f"-L{_path(x)}" for x in args.L), *(f"-l{x}" for x in args.l)]
+            given = flags.Flags.given([f"-I{_path(x)}" for x in args.I], link)
+            if (used := given.or_kept(out)) != given:
+                print(printable(f"Using the flags that {out / flags.FILE} keeps"))
+            paths.append(compiling.library(code, cache, used, warn))
+            kept_flags = used.files(out)
         definitions, left_out = sources.read(paths, locate, is_wanted, warn)
     else:
         definitions, left_out = registry.read()
@@ -142,7 +157,7 @@ def _generate(args: argparse.Namespace, prog: str, scratch: Path) -> int:
             warn(f"--include {glob} adds no op")
     if args.api_def:
         api_defs.document(definitions, args.api_def, warn)
-    files: dict[str, str | bytes] = {**render.package(definitions), **carried}
+    files: dict[str, str | bytes] = {**render.package(definitions), **carried, **kept_flags}
     project = args.out / "pyproject.toml"
     settings = args.project and render.project(args.project, out.name, bool(carried))
     if settings and project.exists() and not output.is_generated(project):

@@ -16,7 +16,6 @@ _HOMES = {
         Error FeedError GraphError ModelError NoNodeError NotFiniteError RunError SessionError
         ShapeError UnavailableFeatureError UnavailableOpError
     """,
-    "tfops.graphs.kernels": "nodes_without_kernel",
     "tfops.graphs.lowering": "lower",
     "tfops.models.concrete_functions": "freeze",
     "tfops.comparison.api": "compare",
@@ -39,6 +38,7 @@ _HOMES = {
     "tfops.schema.text": "printable",
     "tfops.tools.inspection.summary": "Summary",
     "tfops.tools.inspection.surveying": "inspect",
+    "tfops.tools.kernel_lists": "nodes_without_kernel",
     "tfops.tools.op_help": "describe_op find_ops",
     "tfops.tools.optimization": "Optimization",
     "tfops.tools.optimizing": "optimize",

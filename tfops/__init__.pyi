@@ -22,7 +22,6 @@ from tfops.errors import (
     UnavailableOpError as UnavailableOpError,
 )
 from tfops.extensions.vision.upsample_pair import UpsampleNearest2dOp as UpsampleNearest2dOp
-from tfops.graphs.kernels import nodes_without_kernel as nodes_without_kernel
 from tfops.graphs.lowering import lower as lower
 from tfops.model import Model as Model
 from tfops.models.concrete_functions import freeze as freeze
@@ -42,6 +41,7 @@ from tfops.schema.text import printable as printable
 from tfops.sessions.session import Session as Session, run as run
 from tfops.tools.inspection.summary import Summary as Summary
 from tfops.tools.inspection.surveying import inspect as inspect
+from tfops.tools.kernel_lists import nodes_without_kernel as nodes_without_kernel
 from tfops.tools.op_help import describe_op as describe_op, find_ops as find_ops
 from tfops.tools.optimization import Optimization as Optimization
 from tfops.tools.optimizing import optimize as optimize

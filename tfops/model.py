@@ -149,13 +149,13 @@ class Model(ModelData):
         """Runs a signature, and returns its outputs by key, as NumPy values.
 
         What a run writes is seen by the next with the same `device` and `jit`, and is not saved.
-        On the CPU, a model that was written for a GPU runs as `passes.for_cpu` translates it,
-        and a warning says so.
+        A node runs on the CPU if its own device is not here, or has no kernel for it. One that the
+        CPU cannot run either is translated as by `passes.for_cpu`, and a warning says so.
 
         Args:
             feeds: A value for each input, by key.
             signature: By default it is `serving_default`, or the only one.
-            device: "cpu", "gpu" or a TensorFlow device string.
+            device: "cpu", "gpu" or a TensorFlow device string. By default a GPU, if there is one.
             jit: Whether XLA compiles the nodes that it can.
             outputs: The names of tensors of `graph`. They are returned under these names, in
                 place of the signature's outputs.
@@ -327,7 +327,7 @@ class Model(ModelData):
             strict: Whether an unproved output is an error.
             allow_io: Whether the check runs the nodes that write files or open sockets.
             device: Where the result will run. For "cpu" it goes through `for_cpu`; "gpu" keeps
-                its devices, its layouts and cuDNN's ops.
+                its devices, its layouts and cuDNN's ops, and is checked on a GPU if there is one.
             keep: The nodes that stay float32, as for `cast_floats`.
 
         Raises:

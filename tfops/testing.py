@@ -51,7 +51,7 @@ def assert_op_matches(op: str, *, device: str = "cpu", jit: bool = False, seed: 
     spellings = registry.spellings(*packages.imported())
     if op not in spellings:
         raise registry.no_such_op(op)
-    verdict = verdicts.check_op(spellings[op], _target(device, jit), seed)
+    verdict = verdicts.check_op(spellings[op], _target(device, jit, op), seed)
     if verdict.status != "pass":
         prefix = "was not run: " if verdict.status == "skip" else "failed: "
         raise MismatchError(f"{spellings[op]} {prefix}{verdict.reason}")
@@ -78,7 +78,7 @@ def assert_call_matches(
 
     The call is made in a graph; with `all_modes`, also in every other way that verify tries.
     """
-    attrs, target = attrs or {}, _target(device, jit)
+    attrs, target = attrs or {}, _target(device, jit, binding.__name__)
     with tf.Graph().as_default():
         inst = binding(*inputs, **attrs)
         signature = signature_of(inst)
@@ -171,9 +171,9 @@ def _attrs_taken(
     return [p.name for p in parameters if p.name in attrs and p not in taken]
 
 
-def _target(device: str, jit: bool) -> Target:
+def _target(device: str, jit: bool, op: str) -> Target:
     target = Target(device, jit)
-    target.require_device()
+    target.require_device(op)
     return target
 
 

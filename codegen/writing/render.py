@@ -5,6 +5,7 @@ import json
 import sysconfig
 from collections import defaultdict
 from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
 
 import jinja2
@@ -53,9 +54,15 @@ def project(name: str, package: str, has_library: bool) -> str:
         package=package,
         has_library=has_library,
         prefix=LIBRARY_PREFIX,
+        distribution=_tensorflow_distribution(),
         release=".".join(tf.__version__.split(".")[:2]),
         platform=sysconfig.get_platform(),
     )
+
+
+def _tensorflow_distribution() -> str:
+    """Such as tensorflow-cpu, over whose files pip would otherwise install `tensorflow`."""
+    return min(metadata.packages_distributions().get("tensorflow", ["tensorflow"]))
 
 
 def package(definitions: Sequence[Definition]) -> dict[str, str]:

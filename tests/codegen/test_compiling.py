@@ -2,9 +2,12 @@
 
 import shutil
 import subprocess
+from importlib import metadata
 
 import pytest
+from tfops.codegen.reading import compiling, cuda
 
+from tests.support import ROOT, python
 from tfops import cli
 
 pytestmark = [
@@ -84,3 +87,52 @@ def test_a_missing_compiler_or_file(tmp_path, generate, monkeypatch):
 def test_a_name_that_no_project_can_have(generate, name):
     with pytest.raises(SystemExit):
         generate("op.cc", "--project", name)
+
+
+def test_include_and_link_flags_are_kept(tmp_path, generate, monkeypatch):
+    (tmp_path / "my headers").mkdir()
+    (tmp_path / "my headers/the name.h").write_text('#define NAME "First"\n')
+    (tmp_path / "op.cc").write_text(OP)
+    (tmp_path / "helper.cc").write_text("int helper() { return 1; }\n")
+    subprocess.run(["g++", "-fPIC", "-c", "helper.cc"], check=True)
+    monkeypatch.setenv("LDFLAGS", str(tmp_path / "helper.o"))
+    assert generate("op.cc", "-I", "my headers", "--project", "mine")[0] == 0
+    assert str(tmp_path) not in (tmp_path / "out é/mine/_flags.toml").read_text()
+    monkeypatch.delenv("LDFLAGS")
+    status, text = generate("op.cc", "--project", "mine", "--check")
+    assert status == 0 and "Using the flags" in text, text
+    monkeypatch.chdir(tmp_path / "my headers")
+    assert cli.main(["generate", "../op.cc", "--project", "mine", "--out", "../out é"]) == 0
+
+
+def test_a_project_asks_for_the_tensorflow_that_is_installed(monkeypatch):
+    from tfops.codegen.writing import render
+
+    monkeypatch.setattr(
+        metadata, "packages_distributions", lambda: {"tensorflow": ["tensorflow_cpu"]}
+    )
+    assert 'dependencies = ["tensorflow_cpu==2.' in render.project("a", "a", True)
+    assert "dependencies = []" in render.project("a", "a", False)
+
+
+def test_each_system_has_its_own_link_flags():
+    assert compiling._link_flags("darwin")[-2:] == ["-undefined", "dynamic_lookup"]
+    assert not any(flag.startswith("-l:") for flag in compiling._link_flags("win32"))
+
+
+def test_without_nvcc_nothing_is_compiled(tmp_path, generate, monkeypatch):
+    monkeypatch.setenv("NVCC", "no-such-nvcc")
+    for name in ("op.cc", "op.cu"):
+        (tmp_path / name).touch()
+    status, text = generate("op.cc", "op.cu")
+    assert status == 2 and "pip install nvidia-cuda-nvcc" in text and "Compiling" not in text
+
+
+@pytest.mark.skipif(not cuda.find(), reason="there is no nvcc")
+def test_the_examples_cuda_kernel_compiles_and_registers(tmp_path, generate):
+    (tmp_path / "check.cc").write_text("#if !GOOGLE_CUDA\n#error\n#endif\n#include <cuda.h>\n")
+    sources = map(str, sorted((ROOT / "examples/custom_op").glob("running_max.c*")))
+    status, text = generate(*sources, "check.cc")
+    assert status == 0, text
+    shown = python("-m", "tfops", "show", "Example>RunningMax", "--ops", tmp_path / "out é")
+    assert "CPU, GPU" in shown.stdout, shown.stderr

@@ -1,17 +1,15 @@
-"""Which nodes a GPU can run, from the kernel registry; and, where there is one, on the GPU."""
+"""Which nodes a GPU can run, from the kernel registry."""
 
-import numpy as np
 import pytest
 import tensorflow as tf
 
 import tfops
 from tests.support import RISC_CASES, VISION_CASES, first_output
-from tfops import cli, ops, testing
+from tfops import cli, ops
 from tfops.shapes import infer
 from tfops.tools.inspection.surveying import large_in_host_memory
 
 HAS_GPU = bool(tf.config.list_physical_devices("GPU"))
-needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="there is no GPU")
 needs_gpu_kernels = pytest.mark.skipif(
     not tf.test.is_built_with_gpu_support(), reason="this TensorFlow has no GPU kernels"
 )
@@ -64,21 +62,8 @@ def test_random_uniform_stays_on_the_gpu(graph):
 @pytest.mark.skipif(HAS_GPU, reason="there is a GPU")
 def test_verify_without_a_gpu_says_how_to_get_one(capsys):
     assert cli.main(["verify", "Add", "--device", "gpu"]) == 2
-    assert "tensorflow[and-cuda]" in capsys.readouterr().err
-
-
-@needs_gpu
-def test_work_is_placed_on_the_gpu(graph):
-    x = tfops.placeholder(tfops.float32, [2, 2])
-    y = ops.mat_mul(x, x, name="product")
-    with tfops.Session(graph, device="gpu") as session:
-        assert session.placements(y, {x: np.eye(2)})["product"].endswith("GPU:0")
-
-
-@needs_gpu
-@pytest.mark.parametrize("op", ["MatMul", "Softmax", "RiscRem", "RiscSort", "RiscConv"])
-def test_gpu_agrees_with_the_cpu(op):
-    testing.assert_op_matches(op, device="gpu")
+    message = capsys.readouterr().err
+    assert "tensorflow[and-cuda]" in message and "Add: there is no device /device:GPU:0" in message
 
 
 @needs_gpu_kernels

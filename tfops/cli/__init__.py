@@ -63,6 +63,9 @@ def parser_of(command: str) -> argparse.ArgumentParser:
 def _run(command: str, argv: Sequence[str]) -> int:
     parser = parser_of(command)
     args = parser.parse_intermixed_args(argv[1:], argparse.Namespace(argv=argv, parser=parser))
+    device = vars(args).get("device") or ("any" if command == "run" else "cpu")
+    if device.lower() == "cpu" and "tensorflow" not in sys.modules:
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # CUDA takes memory as soon as it is started
     try:
         with printing.warnings_as(parser.prog):
             return int(importlib.import_module(_COMMANDS[command][0]).run(args))

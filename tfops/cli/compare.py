@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         help="or a .tflite (default: FIRST)",
     )
-    parser.add_argument("--device", help="for the second, such as gpu")
+    parser.add_argument("--device", help="for the second, such as gpu (default: cpu)")
     parser.add_argument("--jit", action="store_true", help="compile the second with XLA")
     parser.add_argument("--tflite", action="store_true", help="run it in TensorFlow Lite")
     parser.add_argument(

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE.npz",
         help="write the outputs, and any drawn inputs",
     )
-    parser.add_argument("--device", help="such as gpu")
+    parser.add_argument("--device", help="cpu or gpu (default: a GPU, if there is one)")
     parser.add_argument("--jit", action="store_true", help="compile it with XLA")
     parser.add_argument(
         "--check-finite",

@@ -80,6 +80,10 @@ def _compared(first: Backend, second: Backend, options: Options) -> Comparison:
             for key in () if second.is_elsewhere else first.guessed.get(pair.first, ()):
                 if found[key].ok:
                     unproved[pair.prefix + key] = _NO_CUDNN
+            on_cpu = second.off_device(pair.second or "")
+            for key, theirs in pair.outputs.items():
+                if found[key].ok and theirs in on_cpu:
+                    unproved[pair.prefix + key] = "none of its nodes ran on the GPU"
             notes += search.notes
             if small and count > 1:
                 notes.append(f"{', '.join(small)} may set sizes, and stayed small; see `ranges`.")
@@ -102,6 +106,8 @@ def _compared(first: Backend, second: Backend, options: Options) -> Comparison:
         sample=next(((p.pair.first, p.search.trials[0].feeds) for p in plans if p.search), None),
         trials=max((len(search.trials) for search in searches), default=0),
         notes=tuple(dict.fromkeys([*planner.notes, *notes, *first.notes, *second.notes])),
+        places=(first.place, second.place),
+        fell_back=tuple(second.fell_back),
         **culprit,
     )
 

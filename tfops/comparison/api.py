@@ -51,7 +51,7 @@ def compare(
             loaded runs as TensorFlow itself loads its file.
         second: A Model or a path, also that of a `.tflite` file. By default it is `first` again.
         feeds: Values for some or all inputs, by key or as an `.npz` file. Trials draw the others.
-        device: Where the second runs, such as "gpu".
+        device: Where the second runs, such as "gpu". By default on the CPU.
         jit: Whether XLA compiles the second.
         tflite: Whether the second is converted, and run in TensorFlow Lite.
         signature: The only signature to compare. By default all are.

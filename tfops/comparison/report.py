@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tfops.comparison.excuses import EXCUSES
+from tfops.execution.usage import about_fallbacks
 from tfops.schema.text import printable
 
 
@@ -67,6 +68,8 @@ class Comparison:
         trials: On how many sets of inputs a signature was run, at the most.
         notes: What else limits the result, such as a branch that was never taken.
         sample: The name of a signature, and the inputs of its first trial.
+        places: Where each model ran, such as "on the CPU" and "on GPU:0".
+        fell_back: The second model's nodes that ran on the CPU, although it was to run on a GPU.
     """
 
     outputs: Mapping[str, Difference]
@@ -80,6 +83,8 @@ class Comparison:
     trials: int = 1
     notes: tuple[str, ...] = ()
     sample: tuple[str, Mapping[str, Any]] | None = field(default=None, repr=False, compare=False)
+    places: tuple[str, str] = ("on the CPU", "on the CPU")
+    fell_back: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -130,6 +135,10 @@ class Comparison:
                 yield f"  inputs: {found.inputs}"
 
     def _verdict(self) -> Iterator[str]:
+        first, second = self.places
+        both = first if first == second else ""
+        yield f"Both ran {both}." if both else f"The first ran {first}; the second ran {second}."
+        yield from about_fallbacks(self.fell_back)
         yield from (f"{key} is unproved: {reason}." for key, reason in self.unproved.items())
         limits = [each.tolerance for each in self.outputs.values() if not each.ok]
         limit = max(limits, default=0) or self.tolerance

@@ -33,7 +33,9 @@ class Backend:
     is_declared = True  # False if its signature was worked out from a bare graph
     analysis: Analysis | None = None  # of its graph, if it has one
     has_exact_dtypes = True
-    is_elsewhere = False  # whether its results come from a GPU, or were recorded
+    place = "on the CPU"  # where its runs so far took place
+    fell_back: Sequence[str] = ()  # the nodes that ran on the CPU, although it is on a GPU
+    is_elsewhere = False  # whether its results come from a GPU's own kernels, or were recorded
     takes_defaults = True  # whether an optional input may be left out
     varies_defaults = True  # whether one may be given in some runs and left out in others
     tolerance = 0.0  # the least that it needs, whatever the dtypes of the graphs
@@ -51,6 +53,10 @@ class Backend:
     def repeater(self, signature: str, feeds: Feeds) -> Callable[[], object]:
         """Returns a function that runs with no reset, to be timed. It has been prepared."""
         raise NotImplementedError
+
+    def off_device(self, signature: str) -> list[str]:
+        """Returns the outputs for which no node has run on the GPU that it was asked to use."""
+        return []
 
     def words(self) -> list[bytes]:
         """Returns some of the strings that the model holds, such as the keys of its tables."""

@@ -26,6 +26,8 @@ _MOST_ELEMENTS = 64  # of each input, at which a NumPy function's slope is measu
 class PythonFunction(Backend):
     """It is called with the inputs in the order of `keys`."""
 
+    place = "in Python"
+
     def __init__(
         self, function: Callable[..., object], keys: Sequence[str], like: Mapping[str, Signature]
     ) -> None:
@@ -43,7 +45,7 @@ class PythonFunction(Backend):
         arrays = {key: np.asarray(feeds[key]) for key in self._keys}
         outputs = sorted(self.signatures[signature].outputs)
         try:
-            with execution.eager_mode(), np.errstate(all="ignore"):
+            with execution.eagerly_on_cpu(), np.errstate(all="ignore"):
                 if self._is_tensorflow is None:
                     self.has_exact_dtypes = self._is_tensorflow = self._uses_tensorflow(arrays)
                 run = self._taped if self._is_tensorflow else self._with_differences

@@ -33,6 +33,7 @@ class Recorded(Backend):
 
     has_exact_dtypes = False
     is_elsewhere = True
+    place = "elsewhere, and was recorded"
 
     def __init__(self, arrays: Mapping[str, object], name: str, like: Signature) -> None:
         self._results: Results = {}

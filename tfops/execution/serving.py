@@ -8,7 +8,7 @@ import warnings
 from tfops.execution import porting, weights
 from tfops.execution.runner import Runner, loaded
 from tfops.models.data import ModelData
-from tfops.sessions.session import Session
+from tfops.sessions.placement import ModelSession
 
 
 class Runners:
@@ -19,12 +19,12 @@ class Runners:
     def get(self, model: ModelData, device: str | None, jit: bool) -> Runner:
         with self._lock:
             if (device, jit) not in self._runners:
-                model, notes, _ = porting.runnable(model, device)
+                model, notes, *_ = porting.runnable(model, device)
                 for note in notes:
                     warnings.warn(note, stacklevel=3)
                 prepared = weights.as_constants(loaded(model))
                 runner = Runner(
-                    prepared, Session(prepared.graph_def, device=device, jit=jit), model.graph
+                    prepared, ModelSession(prepared.graph_def, device, jit), model.graph
                 )
                 runner.start()
                 self._runners[device, jit] = runner

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,7 +18,8 @@ from tfops.execution import gradients, porting, seeds, state, stored_model, weig
 from tfops.execution.analysis import Analysis
 from tfops.execution.backend import Backend, Feeds, Outcome, Results, parts_of
 from tfops.execution.runner import Loaded, Runner, loaded
-from tfops.graphs import io_ops
+from tfops.execution.usage import Usage
+from tfops.graphs import devices, io_ops
 from tfops.ir import GraphIr
 from tfops.ir.nodes import op_types
 from tfops.models import signature_defs, signatures
@@ -26,7 +27,9 @@ from tfops.models.data import ModelData, weight_bytes
 from tfops.models.signatures import Signature
 from tfops.runtime.registry import describe
 from tfops.schema.traits import Trait
+from tfops.sessions import placement
 from tfops.sessions.checking import BlockedError, CheckingSession
+from tfops.sessions.placement import Executed
 
 _LARGE_BYTES = 2**23  # of the weights that a session frees while another runs
 
@@ -62,9 +65,10 @@ class SessionBackend(Backend):
     ) -> None:
         """Given the `original` as it was loaded, it runs that one's file, where TensorFlow can."""
         given = model.graph
-        model, notes, guessed = porting.runnable(model, settings.device)
+        model, notes, guessed, is_misrun = porting.runnable(model, settings.device)
         self.notes = notes
-        self.is_elsewhere = "gpu" in (settings.device or "").lower()
+        self._usage = Usage(model.graph) if placement.uses_gpu(settings.device) else None
+        self.is_elsewhere = bool(self._usage) and not guessed
         self.guessed = {
             name: [
                 key
@@ -83,7 +87,7 @@ class SessionBackend(Backend):
         self.turns = turns or Turns()
         self._model = model
         self._settings = settings
-        self._original = original if original and original.is_as_loaded else None
+        self._original = original if original and original.is_as_loaded and not is_misrun else None
         self._has_run = False
         self._differentiated: dict[str, Sequence[str]] = {}
         self._seconds = 0.0
@@ -97,6 +101,27 @@ class SessionBackend(Backend):
     def loaded(self) -> Loaded:
         """Its graph may be changed until the first run."""
         return loaded(self._model)
+
+    @property
+    def place(self) -> str:  # type: ignore[override]
+        used = " and ".join(self._usage.accelerators if self._usage else ())
+        if self._usage and not self._usage.has_run:  # it failed there
+            used = devices.short_name(self._settings.device or "gpu")
+        return f"on {used or 'the CPU'}" + ", with XLA" * self._settings.jit
+
+    @property
+    def fell_back(self) -> Sequence[str]:  # type: ignore[override]
+        return list(self._usage.on_cpu) if self._usage else ()
+
+    def off_device(self, signature: str) -> list[str]:
+        own, usage = self.signatures[signature], self._usage
+        assert self.analysis is not None
+        return [
+            key
+            for key in own.outputs
+            if usage
+            and not usage.is_accelerated(self.analysis.ancestors(own.output_tensors([key])))
+        ]
 
     def run(self, signature: str, feeds: Feeds, twice: bool = False) -> Outcome:
         if self._original is None:
@@ -141,11 +166,11 @@ class SessionBackend(Backend):
         flat = (value.ravel() for value in values if value is not None)
         return [w for each in flat for w in each[:: 1 + each.size // 100] if len(w) < 100]
 
-    def traced(self, signature: str, feeds: Feeds) -> tf.compat.v1.RunMetadata:
-        """Runs with no reset, and returns TensorFlow's statistics of each node."""
+    def traced(self, signature: str, feeds: Feeds) -> Iterator[Executed]:
+        """Runs with no reset, and returns each execution of a node."""
         with self._own.session.tracing() as metadata:
             self._own.runner.run(self.signatures[signature], feeds)
-        return metadata
+        return placement.executed(metadata)
 
     def limit(self, seconds: float) -> None:
         self._seconds = seconds
@@ -183,8 +208,6 @@ class SessionBackend(Backend):
         model = weights.as_constants(model) if copies_weights else weights.as_variables(model)
         is_large = weight_bytes(self._model) > _LARGE_BYTES and self._model.setup is None
         release = weights.add_release(model.graph_def) if is_large else None
-        if device == "cpu" and not tf.config.list_physical_devices("GPU"):
-            device = None  # which is the same here, and needs no second copy of the graph
         session = CheckingSession(model.graph_def, device, jit, is_optimised)
         offered = dict(offered)
         for name, keys in self._differentiated.items():
@@ -195,9 +218,8 @@ class SessionBackend(Backend):
             both.MergeFrom(own.definition)
             offered[name] = Signature.of(both)
         runner = Runner(model, session, graph)
-        return _Open(
-            runner, session, offered, readers if self.has_state else None, self.turns, release
-        )
+        state_readers = readers if self.has_state else None
+        return _Open(runner, session, offered, state_readers, self.turns, release, self._usage)
 
 
 @dataclass(eq=False)
@@ -210,6 +232,7 @@ class _Open:
     readers: Mapping[str, list[str]] | None  # of its state; None if runs do not change it
     turns: Turns
     releaser: str | None  # the node that frees its weights, if they are worth freeing
+    usage: Usage | None  # None if it has only the CPU
     is_started: bool = False
     is_used: bool = False  # whether a run has changed its state
 
@@ -247,4 +270,10 @@ class _Open:
         return state.read(self.session, self.readers) if self.readers else {}
 
     def _results(self, signature: Signature, feeds: Feeds) -> Results:
-        return {key: parts_of(value) for key, value in self.runner.run(signature, feeds).items()}
+        if self.usage is None:
+            found = self.runner.run(signature, feeds)
+        else:
+            with self.session.tracing() as metadata:
+                found = self.runner.run(signature, feeds)
+            self.usage.note(placement.executed(metadata))
+        return {key: parts_of(value) for key, value in found.items()}

@@ -1,8 +1,8 @@
-"""The names that users give devices."""
+"""The names that users and models give devices."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 
@@ -40,3 +40,31 @@ def require_device(wanted: tf.DeviceSpec, available: Sequence[str]) -> None:
         f"there is no device {wanted.to_string()}; there are {', '.join(available)}."
         + _NO_GPU * no_gpu
     )
+
+
+def kind_of(device: str | None) -> str | None:
+    """Returns "CPU", "GPU" or another type; or None if the choice is left to TensorFlow."""
+    return parse_device(device).device_type if device else None
+
+
+def localised(device: str, counts: Mapping[str, int]) -> str:
+    """Keeps as much of an assignment as holds on a machine with this many devices of each type."""
+    spec = tf.DeviceSpec.from_string(device)
+    if not (count := counts.get(spec.device_type or "", 0)):
+        return ""
+    index = spec.device_index if (spec.device_index or 0) < count else None
+    return str(tf.DeviceSpec(device_type=spec.device_type, device_index=index).to_string())
+
+
+def is_portable(device: str) -> bool:
+    """Whether an assignment holds on every machine."""
+    spec = tf.DeviceSpec.from_string(device)
+    is_local = spec.job in (None, "localhost") and not (spec.replica or spec.task)
+    return is_local and spec.device_type in (None, "CPU") and not spec.device_index
+
+
+def short_name(device: str) -> str:
+    """Returns "the CPU", or a name such as "GPU:0"."""
+    spec = parse_device(device)
+    is_cpu = spec.device_type == "CPU"
+    return "the CPU" if is_cpu else f"{spec.device_type}:{spec.device_index or 0}"

@@ -8,70 +8,33 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfops.errors import ArgumentTypeError, DeviceError
-from tfops.graphs import devices, graph_defs, lite
+from tfops.errors import DeviceError
+from tfops.graphs import devices
 from tfops.runtime.registry import describe
 from tfops.runtime.tf import op_registry
-from tfops.schema import text
 from tfops.schema.protos import GraphDef, KernelDef, NodeDef
-from tfops.schema.traits import OUTSIDE, Trait
+from tfops.schema.traits import Trait
 
 _XLA = "XLA_CPU_JIT"
 # XLA takes these as arguments, or makes loops and branches of them.
 _AROUND_XLA = (Trait.PLACEHOLDER, Trait.VARIABLE, Trait.OLD_CONTROL_FLOW)
 
 
-def nodes_without_kernel(graph: graph_defs.GraphSource, device: str = "gpu") -> list[str]:
-    """Returns the names of the nodes that cannot run on a kind of device.
-
-    A node inside a function is named `function/node`. For the CPU, a node that is assigned to a GPU
-    counts, and so does a channels-first op that only oneDNN would run.
-
-    Args:
-        graph: A `tf.Graph`, a GraphDef or a GraphIr.
-        device: "cpu" or "gpu", which need not be present; "xla"; or "tflite" for the built-in ops
-            of TensorFlow Lite, which takes a trial conversion. A graph with nodes that touch files
-            gets none, and only those are listed.
-
-    Raises:
-        DeviceError: This TensorFlow was built for the CPU alone, and so knows no GPU kernels.
-    """
-    try:
-        graph_def = graph_defs.graph_def_of(graph)
-    except ArgumentTypeError as error:
-        raise error.within("nodes_without_kernel") from None
-    if device == "tflite":
-        # The converter runs what depends only on constants, so such a node must not reach it.
-        harmful = [name for name, node in all_nodes(graph_def) if describe(node.op).has(*OUTSIDE)]
-        return harmful or lite.refused_nodes(graph_def)
+def unregistered(graph_def: GraphDef, device: str) -> list[str]:
+    """Names the nodes for which the registry has no kernel on a device, or with "xla"."""
     if device == "xla":
         _register_xla_kernels()
     device_type = _XLA if device == "xla" else devices.parse_device(device).device_type
-    if not any(k.device_type == device_type for k in op_registry.kernels("MatMul")):
+    is_built_for = any(k.device_type == device_type for k in op_registry.kernels("MatMul"))
+    if not (is_built_for or (device_type and tf.config.list_physical_devices(device_type))):
         raise DeviceError(f"this build of TensorFlow has no kernels for the device {device!r}")
     functions = {function.signature.name for function in graph_def.library.function}
     return [
         name
         for name, node in all_nodes(graph_def)
         if not (node.op in functions or has_kernel(node.op, device_type, dtypes_of(node)))
-        or (device_type == "CPU" and cpu_obstacle(node.op, node.device, layout_of(node)))
         if not (device == "xla" and describe(node.op).has(*_AROUND_XLA))
     ]
-
-
-def cpu_obstacle(op_type: str, device: str, layout: str) -> str:
-    """Says what ties a node to another device, whatever kernels are registered for its op."""
-    if describe(op_type).has(Trait.CUDNN_RECURRENCE):
-        return "cuDNN's recurrent ops"
-    if device and devices.parse_device(device).device_type not in (None, "CPU"):
-        return "nodes that are assigned to an accelerator"
-    is_first = layout.startswith("NC") or layout == "CHANNELS_FIRST"
-    takes_any = op_type.startswith(("BiasAdd", "FusedBatchNorm")) or describe(op_type).must_lower
-    return "channels-first ops" if is_first and not takes_any else ""
-
-
-def layout_of(node: NodeDef) -> str:
-    return text.to_text(node.attr["data_format"].s) if "data_format" in node.attr else ""
 
 
 def has_kernel(op_type: str, device_type: str, dtypes: Mapping[str, list[int]]) -> bool:
@@ -117,7 +80,7 @@ def devices_with_kernel(op_type: str) -> list[str]:
 @functools.cache
 def _register_xla_kernels() -> None:
     """They appear in the registry only once something has been compiled."""
-    with tf.init_scope():
+    with tf.init_scope(), tf.device("/cpu:0"):
         tf.function(lambda x: x + x, jit_compile=True, autograph=False)(tf.constant(1.0))
     op_registry.kernels.cache_clear()
 

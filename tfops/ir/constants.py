@@ -76,7 +76,7 @@ class ConstantIr:
                 dtype, shape, tuple(m.SerializeToString(deterministic=True) for m in messages)
             )
         if proto.tensor_content and dtype == tf.string:  # their lengths, and then their bytes
-            with execution.eager_mode():
+            with execution.eagerly_on_cpu():
                 try:
                     return cls.of(tf.io.parse_tensor(proto.SerializeToString(), dtype))
                 except tf.errors.OpError:

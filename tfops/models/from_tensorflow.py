@@ -52,7 +52,7 @@ def spec_of(key: str, value: object) -> tf.TensorSpec:
         return tf.TensorSpec(value.shape, value.dtype, key)
     if isinstance(value, tf.TypeSpec):
         raise ArgumentTypeError(f"the input {key!r} must be a TensorSpec or an array, got {value}")
-    with execution.eager_mode():
+    with execution.eagerly_on_cpu():
         example = sources.to_tensor(value)
     return tf.TensorSpec(example.shape, example.dtype, key)
 

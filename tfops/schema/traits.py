@@ -62,6 +62,7 @@ class Trait(enum.StrEnum):
     PRODUCT = "is a matrix product or a convolution on a regular grid, of plain dense tensors"
     KEEPS_RANGE = "follows a product into 16 bits in `cast_floats`, since it cannot overflow"
     NEEDS_FLOAT32 = "keeps its inputs float32 in `cast_floats`, as sums and exponentials do"
+    CUDNN = "is one of cuDNN's recurrent layers, their gradients, or a helper for their weights"
     CUDNN_RECURRENCE = "is a recurrent layer that only cuDNN can run"
     RESHAPES = "yields only the elements of its first input in their order, in another shape"
     BATCH_NORM = "normalises each channel of floats by a mean and a variance, scales and shifts it"
@@ -229,6 +230,7 @@ _STOCK_OPS = {
         AvgPool AvgPool3D Cumprod Cumsum EuclideanNorm Exp Expm1 FusedBatchNorm* L2Loss Log Log1p
         LogSoftmax LRN Mean Pow Prod Range Rsqrt Softmax Sqrt Square SquaredDifference Sum
     """,
+    Trait.CUDNN: "CudnnRNN*",
     Trait.CUDNN_RECURRENCE: "CudnnRNN CudnnRNNV2 CudnnRNNV3",
     Trait.RESHAPES: "ExpandDims Reshape Squeeze",
     Trait.BATCH_NORM: "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3",

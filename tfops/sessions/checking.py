@@ -17,6 +17,7 @@ from tfops.runtime.registry import describe
 from tfops.schema.protos import GraphDef
 from tfops.schema.traits import Trait
 from tfops.sessions import fetches as fetching
+from tfops.sessions.placement import ModelSession, uses_gpu
 from tfops.sessions.session import Feeds, Session
 
 # A run is blocked once the process has used under this share of a core for this long.
@@ -44,11 +45,8 @@ def turn_off_optimisers(config: tf.compat.v1.ConfigProto) -> tf.compat.v1.Config
     return config
 
 
-class CheckingSession(Session):
-    """Runs without TF32, and without TensorFlow's optimisers unless it `is_optimised`.
-
-    It may change `graph_def`.
-    """
+class CheckingSession(ModelSession):
+    """Runs without TF32, and without TensorFlow's optimisers unless it `is_optimised`."""
 
     def __init__(
         self, graph_def: GraphDef, device: str | None, jit: bool, is_optimised: bool = False
@@ -57,13 +55,16 @@ class CheckingSession(Session):
         self._blockers = []
         self._trace: tf.compat.v1.RunMetadata | None = None
         plain = turn_off_optimisers(tf.compat.v1.ConfigProto()).SerializeToString()
+        is_on_gpu = uses_gpu(device)
         for name, node in kernels.all_nodes(graph_def):
             op = describe(node.op)
             if op.has(Trait.MAY_BLOCK):
                 self._blockers.append(f"{name!r} ({node.op})")
             if op.has(Trait.CALL) and not is_optimised:  # a call has settings of its own
                 node.attr["config_proto"].s, node.attr["config"].s = plain, b""
-        super().__init__(graph_def, device=device, jit=jit)
+            if is_on_gpu and "_class" in node.attr:  # or it would follow another node to the CPU
+                del node.attr["_class"]
+        super().__init__(graph_def, device, jit)
 
     def restart(self) -> None:
         """Forgets all state: variables, tables, queues and random streams."""

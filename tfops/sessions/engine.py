@@ -15,7 +15,7 @@ from typing import TypeAlias
 import tensorflow as tf
 
 from tfops.errors import GraphError
-from tfops.graphs import devices
+from tfops.graphs import devices, kernels
 from tfops.runtime.registry import describe
 from tfops.schema.traits import Trait
 from tfops.sessions import feeds
@@ -50,8 +50,7 @@ class Engine:
 
         self._config = config
         # An accelerator hands nodes that it has no kernel for to the CPU.
-        is_accelerator = self._device is not None and self._device.device_type not in ("CPU", None)
-        self._config.allow_soft_placement = is_accelerator
+        self._config.allow_soft_placement |= devices.kind_of(device) not in ("CPU", None)
         self._session = self._open(graph)
         self._devices: list[str] = []
         self._unplaceable = Unplaceable(graph, self._devices, self._open)
@@ -82,7 +81,7 @@ class Engine:
             options = tf.compat.v1.RunOptions(
                 output_partition_graphs=bool(metadata), timeout_in_ms=self.timeout_ms
             )
-            options.trace_level = options.FULL_TRACE if self.is_tracing else options.NO_TRACE
+            options.trace_level = options.SOFTWARE_TRACE if self.is_tracing else options.NO_TRACE
         if len(wanted) == 1:  # TensorFlow takes longer over a list
             return [self._session.run(wanted[0], dict(fed), options, metadata)]
         return list(self._session.run(wanted, dict(fed), options, metadata))
@@ -94,6 +93,16 @@ class Engine:
         """Forgets all state: variables, tables, queues and random streams."""
         self._session.close()
         self._session = self._open(self.mirror.graph if self.mirror else self._graph)
+
+    def accelerator_of(self, op: tf.Operation) -> str | None:
+        """Returns the one on which TensorFlow places a node, unless that runs on the CPU."""
+        own = tf.DeviceSpec.from_string(op.device)
+        wanted = self._device.make_merged_spec(own) if self._device else own
+        dtypes = kernels.dtypes_of(op.node_def)
+        for spec in devices.matching(wanted, self._devices):
+            if spec.device_type != "CPU" and kernels.has_kernel(op.type, spec.device_type, dtypes):
+                return devices.short_name(spec.to_string())
+        return None
 
     def _open(self, graph: tf.Graph) -> tf.compat.v1.Session:
         return tf.compat.v1.Session(self._target, graph, self._config)

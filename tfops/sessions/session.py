@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Mapping
 from typing import Any, Self
@@ -29,6 +30,8 @@ _UNINITIALISED = re.compile(
     r"(?:Could not find variable|use uninitialized value) (\S+?)\.?(?:\s|$)"
 )
 _WHERE_BUILT = re.compile(r"\AGraph execution error:\n(.*\nNode: '[^\n]*)?", re.DOTALL)
+# With several devices, TensorFlow lists the same error once for each.
+_ROOTS = re.compile(r"\A\s*\d+ root error\(s\) found\.\s+\(0\) \w+:|\s+\[\[.*", re.DOTALL)
 
 
 def run(
@@ -98,7 +101,9 @@ class Session(sessions.SessionInterface):  # type: ignore[misc, valid-type]
         self._engine = Engine(graph, device, jit, target, self._config(graph))
 
     def _config(self, graph: tf.Graph) -> tf.compat.v1.ConfigProto:
-        return sessions.config()
+        config = sessions.config()
+        config.allow_soft_placement = False
+        return config
 
     @property
     def graph(self) -> tf.Graph:
@@ -190,4 +195,9 @@ class Session(sessions.SessionInterface):  # type: ignore[misc, valid-type]
         message = error.message
         if self._is_imported or self._engine.mirror is not None:  # an import built all the nodes
             message = str(sessions.with_locations(_WHERE_BUILT.sub("", message), self._graph))
+        with contextlib.suppress(KeyError):  # the node is inside a function
+            op = self._graph.get_operation_by_name(error.node_def.name if error.node_def else "")
+            if accelerator := self._engine.accelerator_of(op):
+                cause = _ROOTS.sub("", _WHERE_BUILT.sub("", error.message)).strip()
+                message = f"{op.type} {op.name!r} failed on {accelerator}: {cause}"
         return failures.run_error(error, message, RunError)

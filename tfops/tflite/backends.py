@@ -19,6 +19,7 @@ from tfops.execution.analysis import Analysis
 from tfops.execution.backend import Backend, Feeds, Outcome, Results
 from tfops.graphs import lite
 from tfops.ir import passes
+from tfops.ir.passes.cpu.translating import translate
 from tfops.models import signature_defs, signatures, transforming
 from tfops.models.data import ModelData
 from tfops.models.signatures import Signature
@@ -49,6 +50,7 @@ class LiteFile(Backend):
     """A converted model. One from before signatures has its tensors' names for keys."""
 
     takes_defaults = False
+    place = "in TensorFlow Lite"
 
     def __init__(self, content: bytes) -> None:
         self._content, self._has_select_ops = content, bool(flatbuffers.select_ops(content))
@@ -115,9 +117,13 @@ class LiteBackend(Backend):
     """A model that is converted when it first runs, for the inputs that it is then given."""
 
     varies_defaults = False
+    place = "in TensorFlow Lite"
 
     def __init__(self, model: ModelData) -> None:
-        model, notes, _ = porting.runnable(model, "cpu")
+        notes = []
+        if reasons := porting.reasons(model):
+            model = porting.for_cpu(model, translate)
+            notes.append(f"It was converted as for_cpu translates it, since it has {reasons}.")
         if (graph := passes.upgrade_control_flow(model.graph)) is not model.graph:
             model = transforming.with_graph(model, graph)
             notes.append("It was converted with its TensorFlow 1 control flow upgraded.")

@@ -40,7 +40,7 @@ def converted(model: ModelData, conversion: Conversion = Conversion()) -> bytes:
         )
     progress.report("Converting for TensorFlow Lite")
     calibration = _calibration(model, conversion.samples) if conversion.quantize == "int8" else []
-    with tempfile.TemporaryDirectory(prefix="tfops-") as folder, execution.eager_mode():
+    with tempfile.TemporaryDirectory(prefix="tfops-") as folder, execution.eagerly_on_cpu():
         saving.save_folder(dataclasses.replace(model, tags=("serve",)), folder)
         try:
             converter = tf.lite.TFLiteConverter.from_saved_model(folder)

@@ -29,19 +29,28 @@ _MOST_RUNS, _MOST_SECONDS = 20, 0.25  # for the timing of one model
 
 class Check:
     def __init__(
-        self, original: ModelData, loaded: ModelData | None, options: Options, allow_io: bool
+        self,
+        original: ModelData,
+        loaded: ModelData | None,
+        options: Options,
+        allow_io: bool,
+        device: str,
     ) -> None:
-        """The file of `loaded` is the reference, if that computes the same as `original`."""
+        """The file of `loaded` is the reference, if that computes the same as `original`.
+
+        The reference runs on the CPU, and the result on `device`.
+        """
         self._original, self._loaded, self._options = original, loaded, options
         self._plain = Settings(allow_io=allow_io)
-        self._served = Settings(allow_io=allow_io, is_optimised=True)
+        self._placed = self._plain._replace(device=device)
+        self._served = self._placed._replace(is_optimised=True)
         self._reference = SessionBackend(original, self._plain, original=loaded)
         self._result: Backend | None = None  # as it will run
         self.samples = batches.split(self._reference, options)
 
     def of_model(self, result: ModelData, overflows: list[str] | None) -> Comparison:
         """It adds to `overflows` a note on the nodes that do not fit their 16 bits."""
-        backend = self._backend(result, self._plain)
+        backend = self._backend(result, self._placed)
         found = compared(self._reference, backend, self._options)
         if overflows is not None and (found.feeds or self._options.feeds):
             options = self._options._replace(signature=found.signature)
@@ -64,7 +73,10 @@ class Check:
     def first_wrong(
         self, start: ModelData, run: Callable[[Observer], object], found: Comparison
     ) -> str | None:
-        """Runs the passes again, and tries each one's graph on the inputs that differed."""
+        """Runs the passes again, and tries each one's graph on the inputs that differed.
+
+        Both run on the CPU, so that no pass is blamed for a GPU's kernel.
+        """
         options = self._options._replace(
             feeds=found.feeds or self._options.feeds, signature=found.signature
         )

@@ -17,6 +17,7 @@ from tfops.execution.options import Arrays, Options, Ranges, Shapes, Tolerance
 from tfops.graphs import devices, files
 from tfops.ir import GraphIr, Pipeline, PipelineResult, StepReport, passes as stock
 from tfops.ir.convert import export, round_trip
+from tfops.ir.passes.simplifying.pipeline import simplify_in_layouts
 from tfops.ir.passes.tflite.empty_tensors import allow_empty_tensors
 from tfops.ir.rewriting.pipelines import Observer, Step, count_nodes, run_once
 from tfops.models import collector, fixed_inputs, freezing, io_nodes, transforming
@@ -106,7 +107,11 @@ def optimize(
     done = _run(steps, start.graph)
     result = transforming.with_graph(start, done.graph)
 
-    check = Check(original, None if constants else model, options._replace(shapes={}), allow_io)
+    if not (is_for_cpu or tf.config.get_visible_devices("GPU")):
+        notes.append("There is no GPU here, so the result was checked on the CPU alone.")
+        device = "cpu"
+    loaded = None if constants else model
+    check = Check(original, loaded, options._replace(shapes={}), allow_io, device)
     content = (
         converting.converted(result, Conversion(quantize, check.samples, select_ops))
         if tflite
@@ -124,6 +129,8 @@ def optimize(
         if found.ok
         else check.first_wrong(start, functools.partial(_run, steps, start.graph), found)
     )
+    if not (found.ok or culprit or devices.kind_of(device) == "CPU"):
+        notes.append("On the CPU they agree, so the difference comes from the GPU's kernels.")
     is_ok = found.passes(strict)
     seconds = check.seconds(found) if is_ok and timed else []
     del check  # and its sessions, before the result is written
@@ -162,8 +169,8 @@ def _steps(
     dtype: DTypeLike[object] | None,
     keep: Sequence[str],
 ) -> list[Step]:
-    steps: list[Step] = [stock.for_cpu] if is_for_cpu else []
-    steps += [stock.simplify, *Pipeline(*own).steps]
+    steps: list[Step] = [stock.for_cpu, stock.simplify] if is_for_cpu else [simplify_in_layouts]
+    steps += Pipeline(*own).steps
     if tflite:  # the last again, since `simplify` sees through some of its work
         steps += [stock.upgrade_control_flow, stock.for_tflite, stock.simplify, allow_empty_tensors]
     if dtype is not None:

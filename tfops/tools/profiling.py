@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import statistics
 import time
 from collections import Counter, defaultdict
@@ -20,7 +19,6 @@ from tfops.tools.recording import RunOptions
 
 _MOST_RUNS, _SECONDS = 9, 5.0
 _ROWS = 10
-_OP_IN_LABEL = re.compile(r" = ([\w>]+)\(")
 
 
 class NodeTime(NamedTuple):
@@ -34,6 +32,8 @@ class NodeTime(NamedTuple):
 class Profile(list[NodeTime]):
     """The result of `Model.profile`: each node, the slowest first. It prints as a table."""
 
+    place = "on the CPU"  # where the model ran
+
     def __str__(self) -> str:
         by_op: dict[str, list[float]] = defaultdict(list)
         for node in self:
@@ -45,7 +45,7 @@ class Profile(list[NodeTime]):
 
         op_types = sorted(by_op, key=lambda op_type: -sum(by_op[op_type]))[:_ROWS]
         lines = [
-            f"Its kernels take {total * 1000:.3f} ms, as TensorFlow optimises it.",
+            f"Its kernels take {total * 1000:.3f} ms {self.place}, as TensorFlow optimises it.",
             "By op type:",
         ]
         lines += [row(sum(by_op[each]), f"{each} ({len(by_op[each])})") for each in op_types]
@@ -64,15 +64,15 @@ def profile(model: ModelData, feeds: Arrays | None, **options: Unpack[RunOptions
         NodeTime(*key, statistics.median(run[key] for run in runs) / 1e9)
         for key in set().union(*runs)
     )
-    return Profile(sorted(nodes, key=lambda node: (-node.seconds, node.name)))
+    result = Profile(sorted(nodes, key=lambda node: (-node.seconds, node.name)))
+    result.place = first.backend.place
+    return result
 
 
 def _nanoseconds(model: SessionBackend, signature: str, feeds: Feeds) -> Counter[tuple[str, str]]:
     """By name and op. A node that calls a function is left out, since that one's nodes count."""
     found: Counter[tuple[str, str]] = Counter()
-    for device in model.traced(signature, feeds).step_stats.dev_stats:
-        for node in device.node_stats:
-            op = _OP_IN_LABEL.search(node.timeline_label)
-            if op and not describe(op[1]).has(Trait.CALL, Trait.BRANCH, Trait.LOOP):
-                found[node.node_name, op[1]] += node.op_end_rel_nanos - node.op_start_rel_nanos
+    for node in model.traced(signature, feeds):
+        if not describe(node.op_type).has(Trait.CALL, Trait.BRANCH, Trait.LOOP):
+            found[node.name, node.op_type] += node.nanoseconds
     return found

@@ -15,6 +15,7 @@ from tfops.execution.backend import Feeds, Results
 from tfops.execution.inputs.planning import run_once
 from tfops.execution.options import Arrays, Options, Ranges, Shapes
 from tfops.execution.session_backend import SessionBackend, Settings
+from tfops.execution.usage import about_fallbacks
 from tfops.models import io_nodes, signatures
 from tfops.models.data import ModelData
 from tfops.schema.text import printable
@@ -42,11 +43,15 @@ class Recording:
         drawn: The keys of those that were drawn at random.
         arrays: The outputs by key, and each drawn input as `input/KEY`. `compare` takes this as
             `expect`.
+        place: Where it ran, such as "on the CPU" or "on GPU:0".
+        fell_back: The nodes that ran on the CPU, although there is a GPU for the model.
     """
 
     feeds: Mapping[str, Any] = field(repr=False)
     drawn: Sequence[str]
     arrays: Mapping[str, Array] = field(repr=False)
+    place: str = "on the CPU"
+    fell_back: Sequence[str] = ()
 
     def __str__(self) -> str:
         lines = []
@@ -55,6 +60,7 @@ class Recording:
             lines.append(f"{key}: {tf.as_dtype(array.dtype).name}{list(array.shape)} {shown[:200]}")
         if self.drawn:
             lines.append(f"These inputs were drawn at random: {', '.join(self.drawn)}")
+        lines += [f"It ran {self.place}.", *about_fallbacks(self.fell_back)]
         return "\n".join(map(printable, lines))
 
 
@@ -67,8 +73,9 @@ class FirstRun(NamedTuple):
 
 
 def record(model: ModelData, feeds: Arrays | None, **options: Unpack[RunOptions]) -> Recording:
-    _, _, whole, results, drawn = first_run(model, feeds, **options)
-    return Recording(whole, drawn, recorded.as_arrays(results, {key: whole[key] for key in drawn}))
+    backend, _, whole, results, drawn = first_run(model, feeds, **options)
+    arrays = recorded.as_arrays(results, {key: whole[key] for key in drawn})
+    return Recording(whole, drawn, arrays, backend.place, backend.fell_back)
 
 
 def first_run(

@@ -68,7 +68,12 @@ class Verification:
             rows.append(("", sum(len(v.dtypes) for v in passed), "pairs of op and dtype"))
         rows.append(("fail", len(verdicts) - len(passed) - skips.total(), ""))
         rows += [("skip", count, printable(reason)) for reason, count in skips.most_common()]
-        return "\n".join(f"{result:6}  {count:>4}  {what}".rstrip() for result, count, what in rows)
+        lines = [f"{result:6}  {count:>4}  {what}".rstrip() for result, count, what in rows]
+        target = Target(str(self.settings["device"]), bool(self.settings["jit"]))
+        where = (
+            f", and was held to that {'with' if target.jit else 'on'} {target}" * target.is_special
+        )
+        return "\n".join([*lines, f"Each op that passed ran on the CPU{where}."])
 
 
 def verify(
@@ -89,7 +94,7 @@ def verify(
         own_ops: As for `tfops.load_ops`. The other processes know only these ops of yours.
         imports: The same.
         feeds: An `.npz` file of inputs and attrs, for one op.
-        device: "cpu" or "gpu".
+        device: "cpu" or "gpu". There, an op passes in a dtype only if its own kernel ran.
         jit: Whether to compare XLA's results too.
         thorough: Whether to try every dtype that has a kernel.
         seed: Of the inputs.
@@ -103,14 +108,15 @@ def verify(
         raise ArgumentValueError(f"`feeds` is for one op, but {len(op_types)} are chosen")
     given = given_case.read(Path(feeds), op_types[0], seed) if feeds else None
     stock.require_builder()
-    (target := Target(device, jit)).require_device()
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # the workers share a GPU
+    (target := Target(device, jit)).require_device(
+        op_types[0] if len(op_types) == 1 else "these ops"
+    )
     check = functools.partial(check_op, target=target, seed=seed, thorough=thorough, given=given)
     work = functools.partial(_with_packages, folders, imports, check)
     op_types.sort(key=lambda op_type: describe(op_type).extension is None)  # the slowest first
     jobs = min((os.cpu_count() or 1) + 1, 8)  # some ops wait for a timer or a file
     found: dict[str, Verdict] = {}
-    for op_type, result in workers.run_all(work, op_types, jobs, _TIMEOUT):
+    for op_type, result in workers.run_all(work, op_types, jobs, _TIMEOUT, target.share_gpus):
         found[op_type] = (
             Verdict("fail", str(result)) if isinstance(result, workers.Failure) else result
         )

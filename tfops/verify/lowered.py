@@ -11,10 +11,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfops import judge
-from tfops.errors import Error
+from tfops.errors import Error, RunError
 from tfops.extensions import reference
 from tfops.extensions.reference import NumpyCase, RandomCase
 from tfops.runtime.insts.inst import Inst, outputs_of, signature_of
+from tfops.runtime.tf import execution
 from tfops.schema import kinds
 from tfops.schema.dtypes import is_continuous
 from tfops.schema.signature import Signature
@@ -32,7 +33,11 @@ def check_random(case: RandomCase, target: Target, binding: Callable[..., Inst])
     with tf.Graph().as_default() as graph:
         inst = binding(*case.inputs, **case.attrs)
     [drawn] = outputs_of(inst)
-    first, second = (run_on(target, graph, {"x": drawn}, [], {})["x"] for _ in range(2))
+    nodes = running.making([drawn])
+    try:
+        first, second = (run_on(target, graph, {"x": drawn}, [], {}, nodes)["x"] for _ in range(2))
+    except RunError as error:
+        raise MismatchError(first_line(error)) from error
     compare.same_results({"a new session": second}, {"a new session": first}, values=True, slack=0)
     levels = np.linspace(0, 1, 11, dtype=first.dtype)
     expected = case.quantiles(levels)
@@ -115,17 +120,18 @@ class _Check:
         self._actual = run_plainly(graph, self._fetches, [], feeds)
         self._compare(self._actual, self._fetches)
         if target.is_special:
-            moved = run_on(target, graph, self._fetches, [], feeds)
+            outputs = outputs_of(self._inst)
+            moved = run_on(target, graph, self._fetches, [], feeds, running.making(outputs))
             compare.same_elsewhere(moved, self._actual, str(target))
 
     def _eagerly_twice(self) -> None:
-        with running.eagerly_on_cpu():
+        with execution.eagerly_on_cpu():
             for _ in range(2):
                 found = self._program(*map(tf.constant, self.floats))
                 self._compare(running.values_of(found), found)
 
     def _with_operands(self, form: Callable[[Signature, Sequence[Any]], list[Any]]) -> None:
-        with running.eagerly_on_cpu():
+        with execution.eagerly_on_cpu():
             tensors = self._case.with_arrays([*map(tf.constant, self._case.arrays)])
             inst = self._binding(*form(signature_of(self._inst), tensors), **self._case.attrs)
         accessors.check_inputs(inst, tensors)
@@ -145,12 +151,12 @@ class _Check:
         def op(inputs: Tensors) -> list[tf.Tensor]:
             return [y for y in self._outputs(inputs) if is_continuous(y.dtype)]
 
-        with running.eagerly_on_cpu():
+        with execution.eagerly_on_cpu():
             judge(running.values_of(take(op, [*map(tf.constant, self.floats)])).values())
         judge(self._traced(lambda *inputs: take(op, inputs)).results.values())
 
     def _traced(self, program: Callable[..., Mapping[str, tf.Tensor]]) -> running.Traced:
-        with running.eagerly_on_cpu():
+        with execution.eagerly_on_cpu():
             return running.Traced(program, [*map(tf.constant, self.floats)], self._case.static)
 
     def _outputs(self, floats: Tensors) -> list[tf.Tensor]:

@@ -17,7 +17,7 @@ from tfops.runtime import registry
 from tfops.runtime.calls import prepared
 from tfops.runtime.insts.inst import outputs_of
 from tfops.runtime.registry import OpDescription
-from tfops.runtime.tf import gradients
+from tfops.runtime.tf import execution, gradients
 from tfops.types import Array, Tensors
 from tfops.verify import compare, derived, differences, lowered, own_cases, running, stock, variants
 from tfops.verify.compare import MismatchError
@@ -118,7 +118,7 @@ class _Subject:
             raise RefusedError(f"no case yet: {first_line(error)}") from error
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
-        with running.eagerly_on_cpu():
+        with execution.eagerly_on_cpu():
             return [_array(y) for y in self._outputs([tf.constant(x.copy()) for x in arrays])]
 
     def check(self, route: str, is_given: bool) -> bool:
@@ -159,7 +159,7 @@ class _Subject:
             return inputs, self._outputs(inputs)
 
     def _check_inputs_stay(self) -> list[Array]:
-        with running.eagerly_on_cpu():
+        with execution.eagerly_on_cpu():
             tensors = [tf.constant(x.copy()) for x in self.arrays]
             before = [*map(_array, tensors)]
             results = [*map(_array, self._outputs(tensors))]
@@ -170,7 +170,7 @@ class _Subject:
     def _check_repeats(self, results: Sequence[Array]) -> None:
         for _ in range(_REPEATS * self.is_repeatable):
             # Memory that the kernel leaves unset would else hold its own last result.
-            with running.eagerly_on_cpu():
+            with execution.eagerly_on_cpu():
                 _ = [tf.fill(y.shape, tf.cast(77, y.dtype)) for y in results if is_continuous(y)]
             try:
                 again = _labelled(self.run(self.arrays))
@@ -213,7 +213,7 @@ class _Subject:
         random = np.random.default_rng(0)
         weights = [np.asarray(random.integers(1, 5, y.shape) / 2) for y in results]
         seeds = [weights[i].astype(results[i].dtype) for i in kept]
-        with running.eagerly_on_cpu():
+        with execution.eagerly_on_cpu():
             inputs = [*map(tf.constant, self.arrays)]
             xs = [inputs[i] for i in floats]
             with tf.GradientTape() as tape:

@@ -137,7 +137,7 @@ class _Check:
             trials = (Trial(self._case, _without_seed2(b), folder, False) for b in each)
             return [running.values_of(trial.observed) for trial in trials]
 
-        with running.eagerly_on_cpu():
+        with execution.eagerly_on_cpu():
             try:
                 expected = run([reference.build] * len(builders))
             except reference.NoEagerFormError:
@@ -183,7 +183,7 @@ class _Check:
         """With the graph's results; or else with TensorFlow's own in this mode, if it has any."""
         expected = {k: v for k, v in self._expected.items() if gradients or "gradient " not in k}
         actual = None
-        with running.eagerly_on_cpu():
+        with execution.eagerly_on_cpu():
             try:
                 actual = run(ours)
                 self._compare(actual, expected, slack)
@@ -273,8 +273,10 @@ def _without_seed2(builder: Builder) -> Builder:
 
 def _run_on_target(target: Target, trial: GraphTrial) -> Results:
     try:
-        return run_on(target, trial.graph, trial.observed, trial.targets, trial.feeds)
+        return run_on(target, trial.graph, trial.observed, trial.targets, trial.feeds, [trial.op])
     except RunError as error:
+        if not target.jit:
+            raise
         # TensorFlow's own nodes, which have just run on the CPU: the limit is not the binding's.
         raise RefusedError(f"refused by {target}: {first_line(error)}") from error
 

@@ -70,6 +70,7 @@ class Trial:
         self._random = np.random.default_rng(case.seed)
         self._last: list[tf.Operation] = []
         self._made: dict[str, list[Any]] = {}
+        self._given: dict[str, dict[str, Any]] = {}
         self._variables: list[tuple[tf.Tensor, tf.DType]] = []
         self._arg: tuple[Any, tf.DType] = (None, case.dtype)  # the input being resolved
         # Outside a session, a named resource lasts as long as the process.
@@ -121,6 +122,10 @@ class Trial:
         known = None if values else self._made.get(op_type)
         return known or self.step(op_type, **values)
 
+    def input_of(self, op_type: str, argument: str) -> Any:
+        self.made(op_type, {})
+        return self._given[op_type][argument]
+
     def random(self, shape: Sequence[int], low: float = 0.1, high: float = 0.9) -> Array:
         dtype = self.dtype if self._arg[1] in (tf.resource, tf.variant) else self._arg[1]
         return variants.random_array(self._random, dtype, shape, low, high)
@@ -157,6 +162,9 @@ class Trial:
         self.has_ref |= reference.signature(op_def).has_ref
         self.has_state |= op_def.is_stateful
         self._made[op_def.name] = outputs
+        self._given[op_def.name] = {
+            a.name: x for a, x in zip(op_def.input_arg, inputs, strict=True)
+        }
         return op, outputs
 
     def _arguments(

@@ -91,7 +91,7 @@ def reason_to_skip(op_type: str, target: Target) -> str | None:
         return "needs a TPU"
     if "CPU" not in devices and not recipe_for(op_type).get("rewritten"):
         return "no kernel here" + (f": only for {' and '.join(devices)}" if devices else "")
-    for needed in ["GPU"] * (target.device == "gpu") + ["XLA"] * target.jit:
+    for needed in ["GPU"] * target.is_gpu + ["XLA"] * target.jit:
         if needed not in devices:
             return f"no kernel for {needed}"
     return recipe_for(op_type).get("why_not")

@@ -6,7 +6,6 @@ import contextlib
 import gc
 import multiprocessing
 import os
-import resource
 import signal
 import sys
 import tempfile
@@ -19,8 +18,9 @@ from multiprocessing import connection
 from pathlib import Path
 from typing import Any
 
-# A fork server loads TensorFlow once, so that a worker that died is replaced at no cost.
-_START_METHOD = "forkserver" if os.name == "posix" else "spawn"
+# A fork server loads TensorFlow once, so that a worker that died is replaced at no cost. Windows
+# cannot fork, and on macOS the system's libraries, Metal among them, do not survive it.
+_START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
 _MEMORY_BYTES = 8 * 2**30  # for one worker
 
 
@@ -29,14 +29,23 @@ class Failure(str):
 
 
 def run_all(
-    work: Callable[[str], Any], tasks: Iterable[str], jobs: int, timeout: float
+    work: Callable[[str], Any],
+    tasks: Iterable[str],
+    jobs: int,
+    timeout: float,
+    prepare: Callable[[], object] = tuple,
 ) -> Iterator[tuple[str, Any]]:
-    """Yields each task with the result of `work` on it, or a Failure, as they finish."""
+    """Yields each task with the result of `work` on it, or a Failure, as they finish.
+
+    Each new process calls `prepare` first.
+    """
     context = multiprocessing.get_context(_START_METHOD)
-    context.set_forkserver_preload(["tfops.verify.verdicts"])
+    if _START_METHOD == "forkserver":
+        context.set_forkserver_preload(["tfops.verify.verdicts"])
     waiting = deque(tasks)
     with tempfile.TemporaryDirectory() as folder:
-        workers = [_Worker(context, work, Path(folder, f"{index}.log")) for index in range(jobs)]
+        logs = (Path(folder, f"{index}.log") for index in range(jobs))
+        workers = [_Worker(context, prepare, work, log) for log in logs]
         try:
             while True:
                 for worker in workers:
@@ -57,15 +66,17 @@ def run_all(
 
 
 class _Worker:
-    def __init__(self, context: Any, work: Callable[[str], Any], log: Path) -> None:
-        self._context, self._work, self._log = context, work, log
+    def __init__(
+        self, context: Any, prepare: Callable[[], object], work: Callable[[str], Any], log: Path
+    ) -> None:
+        self._context, self._prepare, self._work, self._log = context, prepare, work, log
         self._process: Any = None
         self.task: str | None = None
 
     def begin(self, task: str) -> None:
         if self._process is None:
             self.pipe, theirs = self._context.Pipe()
-            arguments = (theirs, self._work, self._log)
+            arguments = (theirs, self._prepare, self._work, self._log)
             self._process = self._context.Process(target=_serve, args=arguments, daemon=True)
             with _main_hidden():
                 self._process.start()
@@ -76,7 +87,7 @@ class _Worker:
     def finish(self) -> tuple[str, Any]:
         try:
             result = self.pipe.recv()
-        except (EOFError, ConnectionError):
+        except (EOFError, OSError):
             self._process.join()
             code = self._process.exitcode
             lines = self._log.read_text(errors="replace").splitlines()
@@ -109,17 +120,19 @@ def _main_hidden() -> Iterator[None]:
         sys.modules["__main__"] = main
 
 
-def _serve(pipe: connection.Connection, work: Callable[[str], Any], log: Path) -> None:
+def _serve(
+    pipe: connection.Connection,
+    prepare: Callable[[], object],
+    work: Callable[[str], Any],
+    log: Path,
+) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
-    # A kernel that allocates without end then fails, before the machine does.
-    hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
-    if hard == resource.RLIM_INFINITY or hard > _MEMORY_BYTES:
-        resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, hard))
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash leaves no gigabyte behind
+    _limit_resources()
     # Kernels print and log; only the last words of one that aborts are of use.
     with log.open("wb") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
+    prepare()
     gc.freeze()  # each collection would otherwise walk all of TensorFlow
     while True:
         task = pipe.recv()
@@ -128,3 +141,15 @@ def _serve(pipe: connection.Connection, work: Callable[[str], Any], log: Path) -
         except Exception as error:
             result = Failure(traceback.format_exception_only(error)[-1].strip())
         pipe.send(result)
+
+
+def _limit_resources() -> None:
+    """Windows has no such limits, and macOS does not enforce one on memory."""
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash leaves no gigabyte behind
+        hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
+        if sys.platform == "linux" and not 0 <= hard <= _MEMORY_BYTES:
+            # A kernel that allocates without end then fails, before the machine does.
+            resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, hard))

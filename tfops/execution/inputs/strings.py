@@ -115,7 +115,7 @@ class _Draw:
         return b"BM" + np.array(header, "<u4").tobytes() + rows
 
     def _encoded(self, encode: Callable[[Array], tf.Tensor]) -> bytes:
-        with execution.eager_mode(), tf.device("/cpu:0"):
+        with execution.eagerly_on_cpu():
             return bytes(encode(self._pixels()).numpy())
 
     def _pixels(self, channels: int | None = None) -> Array:

@@ -92,7 +92,7 @@ class Editor(RecordChanges):
         if cls is None or signature.function_attrs or dtypes & {tf.variant, tf.resource}:
             return None
         try:
-            with execution.eager_mode(), tf.device("/cpu:0"):
+            with execution.eagerly_on_cpu():
                 flat = [execution.eager_tensor(x.numpy(), x.dtype) for x in values if x is not None]
                 passed = {name: attrs[name] for name in signature.passed_attrs}
                 inst = run_op(cls, signature.inputs.group(flat, attrs.__getitem__), passed, None)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
+import shutil
+import sys
 import tempfile
 from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
@@ -104,7 +106,7 @@ def read(prefix: str, entries: Mapping[K, Entry]) -> dict[K, ConstantIr]:
         formats.refuse_pointer(file)
     listed = list(entries.values())
     values: list[ConstantIr] = []
-    with plain_prefix(prefix) as plain, execution.eager_mode(), tf.device("/cpu:0"):
+    with plain_prefix(prefix) as plain, execution.eagerly_on_cpu():
         for start in range(0, len(listed), _BATCH):
             keys, parts, dtypes = map(list, zip(*listed[start : start + _BATCH], strict=True))
             try:
@@ -148,7 +150,9 @@ def plain_prefix(prefix: str) -> Iterator[bytes]:
     with tempfile.TemporaryDirectory() as scratch:
         for file in locating.checkpoint_files(prefix):
             suffix = file.name.removeprefix(os.path.basename(prefix))
-            Path(scratch, f"checkpoint{suffix}").symlink_to(file.resolve())
+            # Windows lets only some users make a link.
+            put = shutil.copyfile if sys.platform == "win32" else os.symlink
+            put(file.resolve(), Path(scratch, f"checkpoint{suffix}"))
         yield os.fsencode(Path(scratch, "checkpoint"))
 
 

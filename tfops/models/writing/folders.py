@@ -86,7 +86,7 @@ def _may_swap(target: Path) -> bool:
     return (
         holds_model(target)
         and os.access(target.parent, os.W_OK)
-        and not (target.is_mount() or Path.cwd().is_relative_to(target))
+        and not (os.path.ismount(target) or Path.cwd().is_relative_to(target))
     )
 
 

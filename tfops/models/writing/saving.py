@@ -77,7 +77,7 @@ def write_files(named: Mapping[str, bytes], folder: str) -> None:
 
 def _write_checkpoint(model: ModelData, keys: Mapping[str, str], prefix: str) -> None:
     if keys:
-        with execution.eager_mode(), tf.device("/cpu:0"):
+        with execution.eagerly_on_cpu():
             values = (model.weights[name] for name in keys)
             tf.raw_ops.SaveV2(
                 prefix=prefix,

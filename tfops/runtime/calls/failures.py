@@ -15,6 +15,7 @@ from tfops.schema.dtypes import dtype_and_shape
 
 # TensorFlow follows the cause with a dump of the node, and marks nodes up for its own parser.
 _NOISE = re.compile(r" for '\{\{node .*|\{\{function_node [^}]*\}\} ?| ?\[Op:\w+\].*", re.DOTALL)
+_ACCELERATOR = re.compile(r"\{\{function_node [^}]*/device:(?!CPU)(\w+:\d+)\}\}")
 
 
 def refused_node(error: Exception, slots: Sequence[Slot], inputs: Sequence[tf.Tensor]) -> Error:
@@ -29,6 +30,8 @@ def failed_kernel(
     error: tf.errors.OpError, slots: Sequence[Slot], inputs: Sequence[tf.Tensor]
 ) -> Error:
     cause = _NOISE.sub("", error.message).rstrip(". \n")
+    if accelerator := _ACCELERATOR.search(error.message):
+        cause = f"on {accelerator[1]}: {cause}"
     return run_error(error, f"{cause}. {_operands(slots, inputs)}" if inputs else cause)
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
 import tensorflow as tf
@@ -18,6 +19,12 @@ _execute = private("eager:execute", _FEATURE)
 eager_mode: Callable[[], AbstractContextManager[None]] = private(
     "eager.context:eager_mode", "work on whole models, or verifying"
 )
+
+
+@contextlib.contextmanager
+def eagerly_on_cpu() -> Iterator[None]:
+    with eager_mode(), tf.device("/cpu:0"):
+        yield
 
 
 def eager_tensor(value: object, dtype: tf.DType) -> tf.Tensor:

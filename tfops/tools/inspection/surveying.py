@@ -113,7 +113,7 @@ def _summary(stored: Stored, model: Part, given: Shapes) -> Summary:
         for index in range(len(steps[name].outputs))
     }
     try:
-        not_on_gpu = kernels.nodes_without_kernel(graph_def, "gpu")
+        not_on_gpu = kernels.unregistered(graph_def, "gpu")
     except DeviceError:
         not_on_gpu = None
     details = Details(

@@ -125,7 +125,7 @@ def write(
     defaults = _defaults(model.graph, chosen)
     model = _only(model, chosen, defaults)
     model, notes = freezing.frozen_if_possible(model)
-    if reasons := porting.obstacles(model):
+    if reasons := porting.reasons(model):
         model = porting.for_cpu(model, passes.for_cpu)
         notes.append(f"It is written as for_cpu translates it, since it has {reasons}.")
     if (graph := passes.upgrade_control_flow(model.graph)) is not model.graph:

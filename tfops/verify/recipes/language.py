@@ -69,6 +69,11 @@ def made(op_type: str, output: int = 0, /, **values: Any) -> Value:
     return lambda trial: trial.made(op_type, values)[output]
 
 
+def input_of(op_type: str, argument: str) -> Value:
+    """An input of the latest op of this type; with none yet, of a new one."""
+    return lambda trial: trial.input_of(op_type, argument)
+
+
 def on_output(op_type: str, argument: str, /, **values: Any) -> Callable[..., Any]:
     """For `then`: another op, with the first output of the op under test as this argument."""
     return lambda trial, output, *_: trial.step(op_type, before=[], **{argument: output}, **values)

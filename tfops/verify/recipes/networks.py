@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from tfops.verify.recipes.language import (
     given,
+    input_of,
     made,
     rand,
 )
@@ -55,6 +56,14 @@ given(
     "FusedBatchNorm*", x=IMAGE, y_backprop=IMAGE, U=tf.float32, **dict.fromkeys(CHANNELS, rand(2)),
 )
 given("FusedBatchNorm*", unset=CHANNELS[4:] + [f"reserve_space_{n}" for n in (4, 5)])
+# What a reserve space holds is each device's own, so it comes from the forward op on the same x.
+for version, count in [("", 2), ("V2", 2), ("V3", 3)]:
+    forward = f"FusedBatchNorm{version}"
+    given(
+        f"FusedBatchNormGrad{version}", x=input_of(forward, "x"), scale=input_of(forward, "scale"),
+        fixed=["is_training", "epsilon"],
+        **{f"reserve_space_{n + 1}": made(forward, n + 3) for n in range(count)},
+    )
 
 given(
     "@ctc", inputs=rand(4, 1, 3), sequence_length=[4], labels_indices=[[0, 0], [0, 1]],

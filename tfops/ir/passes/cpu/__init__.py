@@ -1,1 +1,1 @@
-"""`for_cpu`, in `translating`, and its translation of cuDNN's ops."""
+"""`for_cpu`, in `translating`, with the `obstacles` that it removes."""

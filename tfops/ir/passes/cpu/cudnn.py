@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import tensorflow as tf
 
 from tfops import ops
-from tfops.ir import Editor, NodeIr
+from tfops.ir import Editor, NodeIr, Trait
 
 Tensor: TypeAlias = tf.Tensor
 
@@ -18,20 +18,34 @@ _GATES = {"lstm": 4, "gru": 3}  # in the orders i, f, c, o and r, z, h
 def replace(editor: Editor, node: NodeIr) -> str:
     """Replaces the node, or returns what prevents it."""
     record: Any = node.operation
-    is_time_major = getattr(record, "time_major", True)
-    state = record.input_h.symbolic.static_shape
+    if editor.has(node, Trait.CUDNN_RECURRENCE):
+        is_time_major = getattr(record, "time_major", True)
+        state = record.input_h.symbolic.static_shape
+        is_single = bool(state) and state[0 if is_time_major else 1] == 1
+        build = functools.partial(_layer, node, is_time_major)
+    elif "CanonicalToParams" in node.op_type:
+        is_single = len(record.weights) == 2 * _GATES.get(record.rnn_mode, 0)
+        build = functools.partial(_parameters, node)
+    else:
+        return "only cuDNN can run it"
     obstacles = {
         "it is neither an LSTM nor a GRU": record.rnn_mode not in _GATES,
         "it is bidirectional": record.direction != "unidirectional",
         "it may skip the product with its input": record.input_mode != "linear_input",
         "it has a projection": getattr(record, "num_proj", 0),
-        "it may have several layers": not state or state[0 if is_time_major else 1] != 1,
+        "it may have several layers": not is_single,
         "its gradient is taken": any(map(editor.is_used, node.outputs[3:])),
     }
     if found := next((reason for reason, applies in obstacles.items() if applies), ""):
         return found
-    is_done = editor.replace(node, functools.partial(_layer, node, is_time_major))
+    is_done = editor.replace(node, build)
     return "" if is_done else "it reads a reference variable; freeze the model first"
+
+
+def _parameters(node: NodeIr) -> list[object]:
+    """Joins the matrices and the biases in the order in which `_layer` splits them."""
+    record: Any = node.operation
+    return [tf.concat([tf.reshape(x, [-1]) for x in (*record.weights, *record.biases)], 0)]
 
 
 def _layer(node: NodeIr, is_time_major: bool) -> list[object]:

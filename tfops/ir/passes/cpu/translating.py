@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import warnings
+from collections.abc import Callable
 
 from tfops.ir import Editor, GraphIr, NodeIr, Pass, Trait
-from tfops.ir.passes.cpu import cudnn
+from tfops.ir.passes.cpu import convolutions, cudnn
 from tfops.ir.passes.layouts import channels
 from tfops.ir.passes.layouts.transposes import sink_transposes
 
@@ -14,8 +15,9 @@ from tfops.ir.passes.layouts.transposes import sink_transposes
 def for_cpu(graph: GraphIr) -> GraphIr:
     """Makes a graph that was written for a GPU run on any CPU.
 
-    It drops device assignments, makes channels-first ops channels-last, and makes cuDNN's LSTM and
-    GRU loops of stock ops. A node that it cannot express stays, and a warning names it.
+    It drops device assignments, makes channels-first ops channels-last, makes cuDNN's LSTM and GRU
+    loops of stock ops, and makes plain convolutions of the grouped and dilated ones that need
+    oneDNN. A node that it cannot express stays, and a warning names it.
 
     >>> pool = lambda x: tf.nn.max_pool2d(x, 2, 2, "VALID", "NCHW")
     >>> graph = passes.for_cpu(Model.from_function(pool, x=tf.TensorSpec([1, 3, 8, 8])).graph)
@@ -26,24 +28,35 @@ def for_cpu(graph: GraphIr) -> GraphIr:
     return graph if translated == graph else sink_transposes(translated)
 
 
-def translate(graph: GraphIr) -> GraphIr:
-    """The plainest form of `for_cpu`: each channels-first op has transposes of its own."""
+def translate(graph: GraphIr, stays: Callable[[NodeIr], bool] | None = None) -> GraphIr:
+    """The plainest form of `for_cpu`: each channels-first op has transposes of its own.
+
+    Given a test of whether a node `stays` on its accelerator, it keeps all assignments.
+    """
     left: list[str] = []
-    graph = Pass(functools.partial(_translate, left=left), "for_cpu")(graph)
+    graph = Pass(functools.partial(_translate, stays=stays, left=left), "for_cpu")(graph)
     if left:
         warnings.warn(f"for_cpu: these stay as they are: {'; '.join(left)}", stacklevel=3)
     return graph
 
 
-def _translate(editor: Editor, left: list[str]) -> None:
-    for node in editor.nodes():
+def _translate(editor: Editor, stays: Callable[[NodeIr], bool] | None, left: list[str]) -> None:
+    for node in () if stays else editor.nodes():
         editor.set_device(node, "")
-        problem = ""
-        if editor.has(node, Trait.CUDNN_RECURRENCE):
-            problem = cudnn.replace(editor, node)
-        elif channels.is_channels_first(editor, node):
-            problem = _make_channels_last(editor, node)
-        left += [f"{node.name!r} ({node.op_type}), since {problem}"] * bool(problem)
+    steps: list[tuple[Callable[[NodeIr], bool], Callable[[Editor, NodeIr], str]]] = [
+        (lambda node: editor.has(node, Trait.CUDNN), cudnn.replace),
+        (functools.partial(channels.is_channels_first, editor), _make_channels_last),
+        (
+            lambda node: (
+                convolutions.lacks_kernel(node) and not channels.is_channels_first(editor, node)
+            ),
+            convolutions.replace,
+        ),
+    ]
+    for applies, replace in steps:
+        for node in filter(applies, editor.nodes()):
+            if not (stays and stays(node)) and (problem := replace(editor, node)):
+                left.append(f"{node.name!r} ({node.op_type}), since {problem}")
 
 
 def _make_channels_last(editor: Editor, node: NodeIr) -> str:

@@ -46,3 +46,8 @@ That is: nodes that yield an input, branches that are never taken, dropout that 
 nodes that repeat another, and reshapes and transposes that cancel, as in `sink_transposes`. It is a
 Pipeline, so a second call changes nothing.
 """
+
+# For a GPU, on which channels-first ops are often the faster ones.
+simplify_in_layouts = Pipeline(
+    *(step for step in simplify.steps if step is not move_regions), name="simplify"
+)
