@@ -49,5 +49,13 @@ def results() -> Iterator[Result]:
             3,
             3,
         )
+        feeds = first.record().feeds
+        yield at_most(
+            "The same on given inputs / one run of each on those",
+            lambda: tfops.compare(first, second, feeds),
+            lambda: [dataclasses.replace(each).run(feeds) for each in (first, second)],
+            3,
+            3,
+        )
         many, few = (with_signatures(folder / str(count), count) for count in (200, 20))
         yield growth("Comparing 200 signatures", lambda m: tfops.compare(m, m), many, few)

@@ -15,6 +15,7 @@ import keras
 import numpy as np
 
 import tfops
+from benchmarks import boundary_faults
 from benchmarks.mutants import mutants
 from benchmarks.timing import Result
 from tfops import Model
@@ -24,6 +25,7 @@ from tfops.execution.session_backend import SessionBackend, Settings
 from tfops.ir.passes import simplify
 from tfops.models import signatures
 
+SEED = int(os.environ.get("SEED", 0))  # of the mutants and of their searches
 PER_MODEL = 26
 SEEDS = 10
 # The file of each model in TFOPS_MODELS, with its inputs and outputs where it has no signature.
@@ -107,7 +109,7 @@ def faults(models: dict[str, Model]) -> Iterator[Result]:
     counts: Counter[str] = Counter()
     for name, whole in models.items():
         model, taken = simplified(whole), 0
-        for mutant in mutants(model, 0):
+        for mutant in mutants(model, SEED):
             if taken == PER_MODEL:
                 break
             try:
@@ -115,7 +117,7 @@ def faults(models: dict[str, Model]) -> Iterator[Result]:
             except tfops.Error:
                 continue
             taken += 1
-            found = tfops.compare(model, mutant.model)
+            found = tfops.compare(model, mutant.model, seed=SEED)
             reasons = (why for pattern, why in HARMLESS.items() if re.search(pattern, mutant.where))
             reason = next(reasons, None) if found.ok else None
             counts.update(["harmless"] if reason else ["faults"])
@@ -124,21 +126,28 @@ def faults(models: dict[str, Model]) -> Iterator[Result]:
             )
             if found.ok:
                 print(f"  {name}: {mutant.where}: {reason or 'MISSED'}", flush=True)
+    for kind, first, second in boundary_faults.pairs(SEED):
+        is_found = not tfops.compare(first, second, seed=SEED).ok
+        counts.update(["faults", "boundaries", *["search", "at boundaries"] * is_found])
+        if not is_found:
+            print(f"  {kind}: MISSED", flush=True)
     total, detail = counts["faults"], f"{counts['harmless']} of them change nothing"
-    yield Result(
-        f"Mutants of {len(models)} models", total + counts["harmless"], "", 300, True, detail
-    )
-    detail = f"{counts['search']} of {total}; one draw from [0, 1) finds {counts['single']}"
-    yield Result(
-        "Share of the others that are found", counts["search"] / total, "", 0.95, True, detail
-    )
+    everything, found_count = total + counts["harmless"], counts["search"]
+    yield Result(f"Mutants of {len(models)} models, and pairs", everything, "", 300, True, detail)
+    detail = f"{counts['at boundaries']} of {counts['boundaries']}"
+    share = counts["at boundaries"] / counts["boundaries"]
+    yield Result("Share of the faults at boundaries that are found", share, "", 0.97, True, detail)
+    detail = f"{found_count} of {everything}"
+    yield Result("Share of all that are found", found_count / everything, "", 0.86, True, detail)
+    detail = f"{found_count} of {total}; one draw from [0, 1) finds {counts['single']} mutants"
+    yield Result("Share of those not harmless", found_count / total, "", 0.97, True, detail)
 
 
 def false_alarms(models: dict[str, Model]) -> Iterator[Result]:
     alarms = runs = 0
     for name, model in models.items():
         for way, second in (("simplified", simplified(model)), ("XLA", None)):
-            for seed in range(SEEDS):
+            for seed in range(SEED * SEEDS, (SEED + 1) * SEEDS):
                 found = tfops.compare(model, second, jit=second is None, seed=seed)
                 runs, alarms = runs + 1, alarms + (not found.ok)
                 if not found.ok:
@@ -149,5 +158,6 @@ def false_alarms(models: dict[str, Model]) -> Iterator[Result]:
 def results() -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as scratch:
         models = dict(all_models(Path(scratch)))
-    yield from faults(models)
-    yield from false_alarms(models)
+    parts = os.environ.get("PARTS", "faults alarms").split()
+    yield from faults(models) if "faults" in parts else ()
+    yield from false_alarms(models) if "alarms" in parts else ()

@@ -12,6 +12,7 @@ from tests.support import MODES
 from tfops.runtime import registry
 from tfops.runtime.calls import prepared
 from tfops.shapes import rule
+from tfops.verify import own_cases
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -26,6 +27,7 @@ tf.config.set_logical_device_configuration(
 def _own_rules_and_lowerings(monkeypatch):
     """What a test or the manual registers ends with that test."""
     monkeypatch.setattr(rule, "_registered", dict(rule._registered))
+    monkeypatch.setattr(own_cases, "added", own_cases.added.copy())
     before = dict(registry.user_lowerings)
     monkeypatch.setattr(registry, "user_lowerings", dict(before))
     yield

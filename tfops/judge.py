@@ -42,7 +42,11 @@ def typical(values: Array) -> float:
 
 
 def errors(
-    expected: Array, found: Array, least: float = 0.0, allowance: Array | float = 0
+    expected: Array,
+    found: Array,
+    least: float = 0.0,
+    allowance: Array | float = 0,
+    shares: Array | float = 1,
 ) -> Array:
     """Returns the error of each element, in the tolerance's terms.
 
@@ -51,10 +55,11 @@ def errors(
         found: Values of the same shape.
         least: The least that the typical magnitude is taken to be.
         allowance: A distance that counts for nothing, as from `wobble`.
+        shares: For each column, the part of the typical magnitude that is its own.
     """
     if not tolerance(expected.dtype):
         return _distance(expected, found) * np.equal(allowance, 0)
-    gap, scale = _distance(expected, found), _scale(expected, least)
+    gap, scale = _distance(expected, found), _scale(expected, least, shares)
     with np.errstate(all="ignore"):
         return np.where(np.isfinite(gap), np.maximum(gap - allowance, 0) / scale, gap)
 
@@ -76,7 +81,9 @@ def probability_errors(expected: Array, found: Array) -> Array:
     return np.minimum(logarithms, errors(expected, found, float(expected.max())))
 
 
-def wobble(expected: Array, nearby: Sequence[tuple[Array, Array]]) -> Array:
+def wobble(
+    expected: Array, nearby: Sequence[tuple[Array, Array]], shares: Array | float = 1
+) -> Array:
     """Returns how far rounding alone may move each element.
 
     `nearby` holds the results for inputs that were moved up, and down, by a few units in the last
@@ -89,7 +96,7 @@ def wobble(expected: Array, nearby: Sequence[tuple[Array, Array]]) -> Array:
         gaps = [_distance(*pair) for pair in ((expected, up), (expected, down), (up, down))]
         noise = np.maximum(noise, np.nan_to_num(np.min(gaps, axis=0), posinf=0))
     # By chance an element may show none of the noise that its neighbours do.
-    scale = _scale(expected, 0.0)
+    scale = _scale(expected, 0.0, shares)
     common = np.quantile(noise / scale, 0.99, method="higher")
     return np.asarray(_WOBBLE_MARGIN * np.maximum(noise, common * scale))
 
@@ -132,10 +139,10 @@ def _wide(values: Array) -> Array:
     return values.astype(complex if values.dtype.kind == "c" else float)
 
 
-def _scale(expected: Array, least: float) -> Array:
+def _scale(expected: Array, least: float, shares: Array | float) -> Array:
     """Where all is zero there is no magnitude, and the error is the distance itself."""
     own = np.nan_to_num(np.abs(_wide(expected)), posinf=0)
-    return np.asarray(own + (max(typical(expected), least) or 1.0))
+    return np.asarray(own + (max(typical(expected), least) or 1.0) * shares)
 
 
 def _distance(expected: Array, found: Array) -> Array:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
-from collections.abc import Callable, Collection, Sequence
+import warnings
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,9 @@ from tfops.models import from_tensorflow
 from tfops.models.data import ModelData
 from tfops.runtime import packages, registry
 from tfops.runtime.insts.inst import Input, Inst, signature_of
+from tfops.schema.signature import Signature
 from tfops.types import Array
-from tfops.verify import lowered, stock, verdicts
+from tfops.verify import lowered, own_cases, stock, verdicts
 from tfops.verify.all_ops import Verification, verify
 from tfops.verify.compare import MismatchError
 from tfops.verify.proof import Mode
@@ -34,6 +36,7 @@ from tfops.verify.trial import Case
 __all__ = [
     "MismatchError",
     "Verification",
+    "add_case",
     "assert_call_matches",
     "assert_function_matches",
     "assert_op_matches",
@@ -51,10 +54,13 @@ def assert_op_matches(op: str, *, device: str = "cpu", jit: bool = False, seed: 
     spellings = registry.spellings(*packages.imported())
     if op not in spellings:
         raise registry.no_such_op(op)
-    verdict = verdicts.check_op(spellings[op], _target(device, jit, op), seed)
+    added = own_cases.added.get(spellings[op], ())
+    verdict = verdicts.check_op(spellings[op], _target(device, jit, op), seed, added=added)
     if verdict.status != "pass":
         prefix = "was not run: " if verdict.status == "skip" else "failed: "
         raise MismatchError(f"{spellings[op]} {prefix}{verdict.reason}")
+    for what in verdict.unchecked:
+        warnings.warn(f"{spellings[op]}: not checked: {what}", stacklevel=2)
 
 
 @autograph.leave_alone
@@ -79,20 +85,11 @@ def assert_call_matches(
     The call is made in a graph; with `all_modes`, also in every other way that verify tries.
     """
     attrs, target = attrs or {}, _target(device, jit, binding.__name__)
-    with tf.Graph().as_default():
-        inst = binding(*inputs, **attrs)
-        signature = signature_of(inst)
-        slots = [getattr(inst, arg.python_name)() for arg in signature.inputs]
-        if any(a is None and b is not None for a, b in itertools.pairwise(slots)):
-            raise ArgumentValueError("only the last optional inputs may be left out")
-        read = {attr.python_name for attr in signature.passed_attrs.values()}
-        taken = _attrs_taken(reference, slots, read)
-        wanted = {name: attrs.get(name, getattr(inst, name)()) for name in taken}
-        arrays = [
-            [_value(slot) for slot in value] if isinstance(value, tuple) else _value(value)
-            for value in slots
-            if value is not None
-        ]
+    inst, slots, arrays = _built(binding, inputs, attrs)
+    signature = signature_of(inst)
+    read = {attr.python_name for attr in signature.passed_attrs.values()}
+    taken = _attrs_taken(reference, slots, read)
+    wanted = {name: attrs.get(name, getattr(inst, name)()) for name in taken}
     try:
         if reference is not None:
             bound = functools.partial(reference, **wanted)
@@ -101,10 +98,7 @@ def assert_call_matches(
             return
         if inst.op.type != signature.op_type:
             raise ArgumentValueError(f"{signature.op_type} is lowered, so it needs a `reference`")
-        keys = {attr.python_name: attr.name for attr in signature.attrs.values()}
-        values = {arg.name: array for arg, array in zip(signature.inputs, arrays, strict=True)}
-        values |= {keys[name]: value for name, value in attrs.items()}
-        stock.check(Case(signature.op_type, values=values), target, binding, all_modes)
+        stock.check(_case(signature, arrays, attrs), target, binding, all_modes)
     except RefusedError as refusal:
         cause = str(refusal).partition(": ")[2]
         raise MismatchError(f"TensorFlow does not run this call: {cause}") from refusal
@@ -155,6 +149,52 @@ def assert_function_matches(
         raise MismatchError(
             f"the reference's {unknown[0]} cannot be measured at these inputs; pass gradients=False"
         )
+
+
+@autograph.leave_alone
+def add_case(
+    binding: Callable[..., Inst], /, *inputs: object, attrs: dict[str, Any] | None = None
+) -> None:
+    """Has `verify` and `assert_op_matches` check this call too, besides those that they make.
+
+    For the command, call it in a module that is given to `--import`. An op may have any number.
+
+    Args:
+        binding: The op's function.
+        inputs: NumPy values or Python literals.
+        attrs: By their names in the function.
+    """
+    inst, _, arrays = _built(binding, inputs, attrs or {})
+    signature = signature_of(inst)
+    if registry.describe(signature.op_type).extension:
+        raise ArgumentValueError(f"{signature.op_type} is lowered, so it needs a `reference`")
+    own_cases.added[signature.op_type].append(_case(signature, arrays, attrs or {}))
+
+
+def _built(
+    binding: Callable[..., Inst], inputs: Sequence[object], attrs: Mapping[str, Any]
+) -> tuple[Inst, list[Any], list[Any]]:
+    """Returns the call's Inst in a graph of its own, with its inputs and their arrays."""
+    with tf.Graph().as_default():
+        inst = binding(*inputs, **attrs)
+        slots = [getattr(inst, arg.python_name)() for arg in signature_of(inst).inputs]
+        if any(a is None and b is not None for a, b in itertools.pairwise(slots)):
+            raise ArgumentValueError("only the last optional inputs may be left out")
+        arrays = [
+            [_value(slot) for slot in value] if isinstance(value, tuple) else _value(value)
+            for value in slots
+            if value is not None
+        ]
+    return inst, slots, arrays
+
+
+def _case(signature: Signature, arrays: Sequence[Any], attrs: Mapping[str, Any]) -> Case:
+    keys = {attr.python_name: attr.name for attr in signature.attrs.values()}
+    named = list(zip(signature.inputs, arrays, strict=True))
+    values = {arg.name: x for arg, x in named} | {keys[name]: x for name, x in attrs.items()}
+    typed = (x for arg, each in named if arg.type_attr for x in tf.nest.flatten(each))
+    dtype = next((tf.as_dtype(x.dtype) for x in typed), tf.float32)
+    return Case(signature.op_type, dtype, values=values)
 
 
 def _attrs_taken(

@@ -49,6 +49,8 @@ def load_all(package_folders: Sequence[Path], imports: Sequence[str]) -> list[st
     names = [*map(load, package_folders)]
     for module in imports:
         _import(module)
+    for package in packages.imported():  # which would wait for the first use of an op
+        packages.load_libraries(package)
     return names
 
 

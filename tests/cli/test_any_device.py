@@ -33,7 +33,7 @@ def test_a_model_that_is_pinned_to_a_gpu(outside, tmp_path, command):
     assert tfops.nodes_without_kernel(model.graph, "cpu")
     assert model.run({"x": [[1.0]]})["y"] == 2.5
     status, text = command("run", path)
-    assert status == 0 and "as for_cpu translates it" in text
+    assert status == 0 and "It ran on the CPU" in text
     for flags, is_pinned in [((), False), (("--device", "gpu"), True)]:
         assert command("optimize", path, "--out", tmp_path / "out", *flags)[0] == 0
         assert (
@@ -102,7 +102,7 @@ def test_set_takes_the_training_parts_out(training, tmp_path, command):
 @pytest.mark.parametrize(
     ("setting", "words"),
     [
-        ("nothing=1", "is no plain input"),
+        ("nothing=1", "is no input"),
         ("keep=a b", "is no value"),
         ("x=1", "is [x[0], 4]"),
         ("keep", "not like"),

@@ -36,8 +36,9 @@ def test_compare_finds_where_two_models_diverge(tmp_path, command):
     second = saved(tmp_path / "b.json", network(tf.sigmoid))
     assert command("compare", first, first) == (
         0,
-        "y:0: float32[2, 2], error 0.0e+00, agrees They agree within the tolerance of 0.0001. "
-        "No difference was found in 40 trials.",
+        "y:0: float32[2, 2], error 0.0e+00, agrees Both ran on the CPU. They agree within the "
+        "tolerance of 0.0001. No difference was found in 40 trials. Nor was any in 1 more, at the "
+        "graphs' boundaries.",
     )
     status, text = command("compare", first, second, "--input", "x=5,2", "--json", tmp_path / "r")
     assert status == 1 and "float32[5, 2]" in text and "first diverge at second (Tanh)" in text

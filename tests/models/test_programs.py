@@ -74,7 +74,7 @@ def test_an_export_that_would_lose_something_is_refused(graph, tmp_path):
     table = ops.mutable_hash_table_v2(key_dtype=tf.int64, value_dtype=tf.int64, name="table")
     with tfops.Session(graph) as session:
         for inputs, output, words in [
-            ({}, x + 1, "need 'x' among the inputs"),
+            ({}, x + 1, "need 'x:0' among the inputs"),
             ({"x": x + 1}, x, "is no placeholder"),
             ({"x": x}, ops.lookup_table_find_v2(table, x, x), "'table' is a MutableHashTableV2"),
             ({}, tf.Variable(1, name="v") + 1, "'v' has no value"),

@@ -111,7 +111,7 @@ def test_no_layer_tests_for_an_op_that_has_a_trait():
     """Asking for the trait covers the op's variants too, such as HostConst and RefSwitch."""
     # The ops of these are no variants of one.
     kinds = (Trait.BROADCASTS, Trait.CLAMPS, Trait.READS_SHAPE, Trait.ELEMENTWISE, Trait.REDUCES)
-    kinds += (Trait.PRODUCT, Trait.KEEPS_RANGE, Trait.NEEDS_FLOAT32)
+    kinds += (Trait.PRODUCT, Trait.KEEPS_RANGE, Trait.NEEDS_FLOAT32, Trait.CHOOSES)
     names = {name for t, listed in _STOCK_OPS.items() for name in listed.split() if t not in kinds}
 
     def names_an_op(node):

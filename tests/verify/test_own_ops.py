@@ -32,6 +32,9 @@ tfops.gradient(own.LargeGradientInst)(lambda inst, grad: 1000 * right(inst, grad
 tfops.gradient(own.GradientWithoutSignInst)(lambda inst, grad: abs(right(inst, grad)))
 tfops.gradient(own.GradientWithoutAttrInst)(lambda inst, grad: 3 * grad * inst.x().tensor)
 tfops.gradient(own.GradientThatRaisesInst)(lambda inst, grad: inst.factor())
+tfops.gradient(own.TimesKInst)(lambda inst, grad: grad)
+tfops.gradient(own.FlatInst)(lambda inst, grad: tf.reshape(grad, inst.x().tensor.shape))
+tfops.gradient(own.WeightedInst)(lambda inst, grad: (grad * inst.w().tensor, None))
 tf.RegisterGradient("PlainRegistration")(lambda op, grad: right(tfops.wrap(op), grad))
 """
 
@@ -63,6 +66,9 @@ def own(folder):
         ("MakesNan", "output 0 is NaN at .*all inputs are finite"),
         ("ChangesInput", "it changes its input 'x'"),
         ("TwoAnswers", "it gives two answers"),
+        ("TimesK", r"k=2\), its kernel: the gradient of 'x' differs"),
+        ("Red", r"the shape function gives output 0 the shape \(5, 4\)"),
+        ("Flat", "with unknown sizes"),
     ],
 )
 def test_each_planted_fault_is_found(own, op, message):
@@ -119,3 +125,40 @@ def test_source_imports_the_package(own, tmp_path, command):
     scope = {"__file__": __file__}
     exec((tmp_path / "written/__init__.py").read_text(), scope)
     assert scope["build"](**{"x:0": [1, 3]})["y:0"].numpy().tolist() == [2, 18]
+
+
+def test_source_needs_only_the_import_of_the_package(own, folder, tmp_path):
+    tfops.Model.from_function(lambda x: own.sound_square(x), x=[1.0]).save(tmp_path / "m.pb")
+    arguments = tmp_path / "m.pb", "--import", "faulty_ops", "--out", tmp_path / "written"
+    done = python("-m", "tfops", "source", *arguments, cwd=folder)
+    assert done.returncode == 0, done.stderr
+    done = python("-m", "tfops", "run", tmp_path / "m.pb")
+    assert done.returncode == 2 and "--ops" in done.stderr and "load_op_lib" not in done.stderr
+
+
+def test_a_case_is_found_from_what_the_op_refuses(own):
+    with pytest.warns(UserWarning, match="not checked: its gradient, since none is registered"):
+        testing.assert_op_matches("Picky")
+
+
+def test_what_is_crashed_left_out_or_never_run_is_said(folder):
+    options = ["--ops", "faulty_ops", "--import", "faulty_gradients.py"]
+    done = python("-m", "tfops", "verify", "LessFirst", "Weighted", *options, cwd=folder)
+    assert "FAIL LessFirst: less_first(float32[3, 0]): the process died (SIGSEGV)" in done.stdout
+    assert "Weighted: not checked: the gradient of 'w', which is None" in done.stdout
+    done = python("-m", "tfops", "verify", "Locked", *options, cwd=folder)
+    assert done.returncode == 1 and "NOT RUN Locked" in done.stdout, done.stderr
+    (folder / "cases.py").write_text(
+        "import faulty_ops, tfops\ntfops.testing.add_case(faulty_ops.locked, 101.0)\n"
+    )
+    done = python("-m", "tfops", "verify", "Locked", *options, "--import", "cases", cwd=folder)
+    assert done.returncode == 0 and "any case but the added ones" in done.stdout, done.stdout
+    np.savez(folder / "case.npz", x=100.5)
+    done = python("-m", "tfops", "verify", "Locked", *options, "--feeds", "case.npz", cwd=folder)
+    assert done.returncode == 0, done.stderr
+
+
+def test_an_added_case_that_the_op_refuses_is_a_failure(own):
+    testing.add_case(own.locked, 5.0)
+    with pytest.raises(testing.MismatchError, match=r"the added case locked\(float32\[\]\) fails"):
+        testing.assert_op_matches("Locked")

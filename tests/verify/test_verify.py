@@ -24,7 +24,8 @@ pytestmark = pytest.mark.slow
 def test_full_run(tmp_path):
     report_file = tmp_path / "report.json"
     process = python("-m", "tfops", "verify", "--json", report_file, TF_CPP_MIN_LOG_LEVEL=None)
-    assert (process.returncode, complaints(process)) == (0, []), process.stdout
+    others = [line for line in complaints(process) if not line.startswith("Verifying: ")]
+    assert (process.returncode, others) == (0, []), process.stdout
     report = json.loads(report_file.read_text())
     assert (report["versions"]["tensorflow"], report["device"]) == (tf.__version__, "cpu")
     verdicts = report["ops"]
@@ -204,7 +205,7 @@ def test_a_failure_gives_exit_status_1_and_the_call_to_repeat_it(monkeypatch, ca
     assert cli.main(["verify", "Add", "--seed", "4", "add_[nv]*", "RpcCall"]) == 1
     lines = capsys.readouterr().out.splitlines()
     assert lines[:2] == ["FAIL Add: died [/x]", "  tfops verify Add --device cpu --seed 4"]
-    counts = [line.split()[:2] for line in lines[3:] if not line.startswith((" ", "result"))]
+    counts = [line.split()[:2] for line in lines[3:-1] if not line.startswith((" ", "result"))]
     assert counts == [["pass", "2"], ["fail", "1"], ["skip", "1"]]
 
 

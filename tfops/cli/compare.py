@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    inputs = args.first, args.second, args.feeds, args.expect
+    inputs = args.first, args.second, *options.feed_files(args), args.expect
     report = options.report_file("--json", None if args.json == _STDOUT else args.json, *inputs)
     feeds = options.report_file("--save-feeds", args.save_feeds, *inputs)
     tfops.load_ops(args.own_ops, args.imports)

@@ -47,7 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    feeds = options.report_file("--save-feeds", args.save_feeds, args.model, args.feeds)
+    feeds = options.report_file(
+        "--save-feeds", args.save_feeds, args.model, *options.feed_files(args)
+    )
     with tfops.show_progress():
         result = tfops.optimize(
             options.load(args), args.out, dtype=args.dtype, keep=args.keep, device=args.device,

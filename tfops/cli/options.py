@@ -67,7 +67,13 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 
 def add_feeds(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--feeds", type=path, metavar="FILE.npz", help="inputs by key; the others are drawn"
+        "--feeds",
+        action="append",
+        default=[],
+        type=_feeds,
+        metavar="FILE.npz|KEY=FILE",
+        help="inputs by key; or for one input an .npy, an image, a WAV or a TFRecord file, or a "
+        "folder of them. The other inputs are drawn",
     )
     parser.add_argument(
         "--range",
@@ -110,6 +116,15 @@ def at_least(least: int) -> Callable[[str], int]:
         return int(text)
 
     return number
+
+
+def _feeds(text: str) -> Path | dict[str, Path]:
+    key, _, file = text.partition("=")
+    return {key: path(file)} if key and file and not path(text).exists() else path(text)
+
+
+def feed_files(args: argparse.Namespace) -> list[Path]:
+    return [p for each in args.feeds for p in (each.values() if isinstance(each, dict) else [each])]
 
 
 def _range(text: str) -> tuple[str, tuple[float, float]]:

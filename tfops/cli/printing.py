@@ -26,7 +26,10 @@ _FLAGS = {
     "tfops.load_ops": "--ops",
     "allow_io": "--allow-io",
     **{name: f"--{name}" for name in ("device", "dtype", "expect", "feeds", "jit", "keep")},
-    **{name: f"--{name}" for name in ("quantize", "tflite", "tags", "tolerance", "trials")},
+    **{
+        name: f"--{name}"
+        for name in ("quantize", "tflite", "tags", "thorough", "tolerance", "trials")
+    },
 }
 
 

@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    out = options.report_file("--out", args.out, args.model, args.feeds)
+    out = options.report_file("--out", args.out, args.model, *options.feed_files(args))
     model = options.load(args).with_constants(dict(args.set))
     place = {"device": args.device, "jit": args.jit, "allow_io": args.allow_io}
     recording = model.record(

@@ -42,8 +42,13 @@ def run(args: argparse.Namespace) -> int:
         if verdict.status == "fail":
             printing.show(f"FAIL {op_type}: {verdict.reason}")
             printing.say("  " + shlex.join(["tfops", "verify", op_type, *_flags(args)]))
+        elif verdict.is_wanting:
+            printing.show(f"NOT RUN {op_type}: {verdict.reason}")
+            printing.say("  Give a case with --feeds, or with testing.add_case in an --import.")
         elif verdict.status == "skip" and len(found.verdicts) <= 20:
             printing.show(f"skip {op_type}: {verdict.reason}")
+        for what in verdict.unchecked:
+            printing.show(tfops.printable(f"{op_type}: not checked: {what}"))
     printing.show(found)
     if report:
         report.write(printing.with_flags(found.to_json()) + "\n")

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from tfops import progress
 from tfops.comparison.planning import Planner
 from tfops.comparison.report import Comparison, Difference
 from tfops.comparison.search import Search
-from tfops.errors import RunError
+from tfops.errors import FeedError, RunError
 from tfops.execution import recorded, seeds
 from tfops.execution.backend import Backend
 from tfops.execution.inputs import batches
+from tfops.execution.inputs.generator import Trial
 from tfops.execution.options import Options
 from tfops.execution.session_backend import SessionBackend
 from tfops.models import signatures
@@ -31,22 +33,41 @@ def against_record(first: Backend, arrays: Mapping[str, object], options: Option
     return compared(first, recorded.Recorded(arrays, name, first.signatures[name]), options)
 
 
-def compared(first: Backend, second: Backend, options: Options) -> Comparison:
-    """Feeds that hold several samples are compared one by one, up to the first that differs."""
-    listed, found = batches.split(first, options), list[Comparison]()
-    for feeds in listed:
-        found.append(_compared(first, second, options._replace(feeds=feeds)))
-        if not found[-1].ok or len(listed) == 1:
+def compared(
+    first: Backend, second: Backend, options: Options, other_sizes: bool = False
+) -> Comparison:
+    """Feeds that hold several samples are compared one by one, up to the first that differs.
+
+    With `other_sizes`, inputs whose sizes are open are then drawn from a sample's elements.
+    """
+    listed = [options._replace(feeds=feeds) for feeds in batches.split(first, options)]
+    found = list[Comparison]()
+    for each in listed:
+        found.append(_compared(first, second, each))
+        if not found[-1].ok:
             return found[-1]
+    if other_sizes and not second.is_calibrated and (drawn := batches.opened(first, listed[0])):
+        with contextlib.suppress(RunError, FeedError):  # the first takes only the sample's sizes
+            found.append(_compared(first, second, drawn))
+        if not found[-1].ok:
+            return found[-1]
+    if len(found) == 1:
+        return found[0]
     unproved = {
         k: why for k, why in found[0].unproved.items() if all(k in f.unproved for f in found)
     }
     worst = {k: max((f.outputs[k] for f in found), key=lambda d: d.error) for k in found[0].outputs}
-    for key, each in worst.items():
+    for key, each_worst in worst.items():
         used = (name for one in found for name in one.outputs[key].excuses)
-        worst[key] = dataclasses.replace(each, excuses=tuple(dict.fromkeys(used)))
-    trials = sum(each.trials for each in found)
-    return dataclasses.replace(found[0], outputs=worst, unproved=unproved, trials=trials)
+        worst[key] = dataclasses.replace(each_worst, excuses=tuple(dict.fromkeys(used)))
+    return dataclasses.replace(
+        found[0],
+        outputs=worst,
+        unproved=unproved,
+        trials=sum(one.trials for one in found),
+        boundary_trials=sum(one.boundary_trials for one in found),
+        not_tried=tuple(dict.fromkeys(what for one in found for what in one.not_tried)),
+    )
 
 
 def _compared(first: Backend, second: Backend, options: Options) -> Comparison:
@@ -65,8 +86,9 @@ def _compared(first: Backend, second: Backend, options: Options) -> Comparison:
     outputs: dict[str, Difference] = {}
     unproved: dict[str, str] = {}
     notes: list[str] = []
+    not_tried: list[str] = []
     culprit: dict[str, Any] = {}
-    for pair, search, count, small in plans:
+    for pair, search, count, small, at_boundaries in plans:
         keys = sorted(first.signatures[pair.first].outputs)
         lack = f"has no signature {pair.first!r}" if search is None else "has no such output"
         if search is None and not second.is_declared:
@@ -74,7 +96,9 @@ def _compared(first: Backend, second: Backend, options: Options) -> Comparison:
             continue
         found = {key: Difference(math.inf, False, f"the second model {lack}") for key in keys}
         if search is not None:
-            _run(search, count, on_trial, pair.first if len(plans) > 1 else None)
+            name = pair.first if len(plans) > 1 else None
+            _run(search, count, at_boundaries or (), on_trial, name)
+            not_tried += at_boundaries.not_tried if at_boundaries else []
             found |= search.differences
             unproved |= {pair.prefix + key: reason for key, reason in search.unproved.items()}
             for key in () if second.is_elsewhere else first.guessed.get(pair.first, ()):
@@ -106,15 +130,23 @@ def _compared(first: Backend, second: Backend, options: Options) -> Comparison:
         sample=next(((p.pair.first, p.search.trials[0].feeds) for p in plans if p.search), None),
         trials=max((len(search.trials) for search in searches), default=0),
         notes=tuple(dict.fromkeys([*planner.notes, *notes, *first.notes, *second.notes])),
+        boundary_trials=sum(len(search.boundary_trials) for search in searches),
+        not_tried=tuple(dict.fromkeys(not_tried)),
         places=(first.place, second.place),
         fell_back=tuple(second.fell_back),
         **culprit,
     )
 
 
-def _run(search: Search, count: int, on_trial: Callable[[], None], name: str | None) -> None:
+def _run(
+    search: Search,
+    count: int,
+    at_boundaries: Iterable[Trial],
+    on_trial: Callable[[], None],
+    name: str | None,
+) -> None:
     try:
-        search.run(count, on_trial)
+        search.run(count, at_boundaries, on_trial)
     except RunError as error:
         which = f"the signature {name!r}" if name else "the model"
         hint = "if the feeds are to blame, give `feeds`, `ranges` or `shapes`"

@@ -38,7 +38,7 @@ def compare(
     ranges: Ranges | None = None,
     trials: int | None = None,
     gradients: bool = False,
-    expect: Arrays | None = None,
+    expect: Mapping[str, object] | str | os.PathLike[str] | None = None,
     allow_io: bool = False,
     constants: Mapping[str, object] | None = None,
     outputs: Sequence[str] | None = None,
@@ -50,7 +50,9 @@ def compare(
         first: The reference, a Model or a path, which runs on the CPU. One that is just as it was
             loaded runs as TensorFlow itself loads its file.
         second: A Model or a path, also that of a `.tflite` file. By default it is `first` again.
-        feeds: Values for some or all inputs, by key or as an `.npz` file. Trials draw the others.
+        feeds: Values for some or all inputs, by key or as an `.npz` file, or a list of such. A
+            `Path` stands for an array, image, WAV or TFRecord file, or a folder of them. Trials
+            draw the other inputs.
         device: Where the second runs, such as "gpu". By default on the CPU.
         jit: Whether XLA compiles the second.
         tflite: Whether the second is converted, and run in TensorFlow Lite.
@@ -63,6 +65,7 @@ def compare(
         seed: Of the drawn inputs.
         ranges: The least and the greatest value of drawn inputs, by key.
         trials: How many sets of inputs to try. The default is 20, and fewer for a large model.
+            If it is given, inputs with `feeds` are also tried in other open sizes.
         gradients: Whether to compare the gradients of the float inputs too.
         expect: Results for `feeds` that were recorded elsewhere, by key, in place of `second`.
         allow_io: Whether to run the nodes that write files or open sockets. By default they are
@@ -111,7 +114,7 @@ def compare(
     if (tflite or is_file) and (device or jit):
         raise ArgumentValueError("TensorFlow Lite takes no `device` or `jit`")
     if is_file and isinstance(second, str | os.PathLike):
-        return compared(reference, _lite_file(second, allow_io), options)
+        return compared(reference, _lite_file(second, allow_io), options, (trials or 0) > 1)
     other = own
     if second is not None:
         cuts = own.source.selection.cuts if not isinstance(first, ModelData) else ()
@@ -127,7 +130,7 @@ def compare(
         other = fixed_inputs.with_constants(other, {key: (constants or {})[key] for key in keys})
         io_nodes.warn_of_io(other, allow_io, "the second model")
     backend = LiteBackend(other) if tflite else SessionBackend(other, settings, reference.turns)
-    return compared(reference, backend, options)
+    return compared(reference, backend, options, (trials or 0) > 1)
 
 
 def _loaded(model: ModelData | str | os.PathLike[str], selection: Selection) -> ModelData:

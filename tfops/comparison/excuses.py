@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfops import judge
+from tfops.comparison import choices
 from tfops.errors import Error
 from tfops.execution import gradients
 from tfops.execution.backend import Feeds, Results
@@ -20,6 +21,7 @@ _NUDGES = (2, 3, 5)  # the most units in the last place, for each pair of runs
 # A model that first adds a large number to its input rounds such a nudge away. These are for
 # explaining an error of at least _JUMP, which a smooth model does not make of them.
 _LARGE_NUDGES, _JUMP = (64, 256), 1e-2
+_PLACES_PER_TOLERANCE = 5e4  # so that nudges are about a quarter of a lossy model's last place
 _RARE = 1e-3  # the share of elements that may jump by chance, where inputs are meant to hit ties
 # Of an output's typical magnitude for ordinary inputs, the share below which that never falls.
 # Otherwise `1 - sigmoid(x)` would differ from `sigmoid(-x)` wherever both are nearly zero.
@@ -37,7 +39,8 @@ class Case(NamedTuple):
     trial: Trial
     nearby: Neighbours
     usual: float  # the array's typical magnitude in the first two trials
-    is_lossy: bool
+    lossiness: float  # the tolerance of the second model's precision, or 0 if it loses none
+    shares: Array | float = 1.0  # of the typical magnitude, for each column
 
     @property
     def is_float(self) -> bool:
@@ -51,7 +54,7 @@ class Case(NamedTuple):
     def errors(self, allowance: Array | float = 0) -> Array:
         has_magnitude = self.is_float and judge.typical(self.expected)
         least = self.usual * (_LEAST_SHARE if has_magnitude else 1)
-        return judge.errors(self.expected, self.found, least, allowance)
+        return judge.errors(self.expected, self.found, least, allowance, self.shares)
 
     def runs(self, nudges: Sequence[int]) -> Iterator[list[tuple[Array, Array]]]:
         """Yields the first model's results for one more pair of moved inputs each time."""
@@ -68,7 +71,10 @@ class Case(NamedTuple):
 
 def _free_nan(case: Case, errors: Array) -> Array:
     is_free = case.is_float and (case.trial.family or gradients.is_gradient(case.key))
-    return np.where(np.isfinite(case.expected), errors, 0) if is_free else errors
+    if not is_free:
+        return errors
+    is_mask = case.trial.is_ordinary and not gradients.is_gradient(case.key)
+    return np.where(np.isnan(case.expected) if is_mask else ~np.isfinite(case.expected), 0, errors)
 
 
 def _overflow(case: Case, errors: Array) -> Array:
@@ -84,14 +90,15 @@ def _tiny_result(case: Case, errors: Array) -> Array:
 
 
 def _probability(case: Case, errors: Array) -> Array:
-    if not (case.is_lossy and judge.are_probabilities(case.expected)):
+    if not (case.lossiness and judge.are_probabilities(case.expected)):
         return errors
     return np.minimum(errors, judge.probability_errors(case.expected, case.found))
 
 
 def _rounding(case: Case, errors: Array) -> Array:
-    for runs in case.runs(_NUDGES) if case.is_float else ():
-        errors = np.minimum(errors, case.errors(judge.wobble(case.expected, runs)))
+    nudges = [steps * max(1, round(case.lossiness * _PLACES_PER_TOLERANCE)) for steps in _NUDGES]
+    for runs in case.runs(nudges) if case.is_float else ():
+        errors = np.minimum(errors, case.errors(judge.wobble(case.expected, runs, case.shares)))
         if errors.max() <= case.limit:
             break
     return errors
@@ -108,15 +115,44 @@ def _jump(case: Case, errors: Array) -> Array:
     return np.where(is_off, 0, errors) if is_excused else errors
 
 
+def _choice(case: Case, errors: Array) -> Array:
+    is_off, pool = errors > case.limit, [case.expected]
+    is_steady = is_off.copy()
+    for noisy in case.nearby.noisy(case.key, case.part) if case.may_rerun else ():
+        is_steady &= ~choices.unsteady(case.expected, noisy, case.limit, case.shares)
+        pool.append(noisy)
+    is_close = is_off & ~is_steady
+    if not is_close.any() or not choices.are_reordered(
+        case.found, is_close, pool, case.limit, case.shares
+    ):
+        return errors
+    return np.where(is_close, 0, errors)
+
+
+def for_another_shape(case: Case) -> str | None:
+    """Returns the name of the excuse for the second's shape, if there is one."""
+    if case.changes_shape():
+        return JUMP
+    noisy = case.nearby.noisy(case.key, case.part) if case.may_rerun else ()
+    shapes = [case.expected.shape, *(each.shape for each in noisy)]
+    if any(len(shape) != case.found.ndim for shape in shapes):
+        return None
+    low, high = np.min(shapes, axis=0), np.max(shapes, axis=0)
+    is_near = (2 * low - high <= case.found.shape) & (case.found.shape <= 2 * high - low)
+    return CHOICE if is_near.all() else None
+
+
 class Excuse(NamedTuple):
     reason: str
     apply: Callable[[Case, Array], Array]  # from the elements' errors to those that remain
 
 
-JUMP = "a jump"  # which may also give an array another shape
+JUMP, CHOICE = "a jump", "a close choice"  # which may also give an array another shape
 # They are tried in this order, while any element is still off.
 EXCUSES = {
-    "a free NaN": Excuse("the first model gave NaN or infinity on a drawn input", _free_nan),
+    "a free NaN": Excuse(
+        "the first model gave NaN on a drawn input, or infinity on an extreme one", _free_nan
+    ),
     "an overflow": Excuse(
         "a float64 reference was beyond the range of the second's dtype", _overflow
     ),
@@ -133,13 +169,20 @@ EXCUSES = {
     JUMP: Excuse(
         "a drawn input met a threshold by chance, at which the first model jumps too", _jump
     ),
+    CHOICE: Excuse(
+        "the first model's own choice by rank or threshold changes under noise of that precision",
+        _choice,
+    ),
 }
 
 
 class Neighbours:
     """The first model's results for feeds that are moved up and down a little, made on demand."""
 
-    def __init__(self, feeds: Feeds, rerun: Callable[[Feeds], Results]) -> None:
+    def __init__(
+        self, feeds: Feeds, rerun: Callable[[Feeds], Results], twin: choices.NoisyTwin | None = None
+    ) -> None:
+        self._twin = twin
         self._feeds = feeds
         self._rerun = rerun
         self._runs: dict[int, Results] = {}
@@ -158,6 +201,14 @@ class Neighbours:
             alike = (part for part in parts if part is not None and part.shape == like.shape)
             if len(pair := list(itertools.islice(alike, 2))) == 2:
                 yield pair[0], pair[1]
+
+    def noisy(self, key: str, index: int) -> list[Array]:
+        """Returns one array's values from the runs with noise before each choice."""
+        return [results[key][index] for results in self._noisy if key in results]
+
+    @functools.cached_property
+    def _noisy(self) -> list[Results]:
+        return list(self._twin.results(self._feeds)) if self._twin else []
 
     def changes_shape(self, key: str, index: int, like: Array) -> bool:
         nudges = (*_NUDGES, *_LARGE_NUDGES) if self._has_floats else ()

@@ -12,6 +12,8 @@ from tfops.comparison.pairing import Pair
 from tfops.comparison.search import Search
 from tfops.errors import ArgumentValueError, FeedError, ModelError
 from tfops.execution.backend import Backend
+from tfops.execution.inputs.boundary_trials import BoundaryTrials
+from tfops.execution.inputs.families import MODEST, ORDER, UNIT
 from tfops.execution.inputs.generator import InputGenerator
 from tfops.execution.inputs.planning import InputPlanner
 from tfops.execution.options import Options
@@ -25,6 +27,7 @@ class Plan(NamedTuple):
     search: Search | None  # None if the second model lacks the signature
     trials: int
     small: Sequence[str]  # the inputs that are kept small
+    at_boundaries: BoundaryTrials | None = None
 
 
 class Planner:
@@ -73,14 +76,17 @@ class Planner:
         search = Search(
             self._first, self._second, pair, generator, self._tolerances(pair), runs_twice
         )
-        if not generator.draws:
-            return Plan(pair, search, 1, ())
-        count = self._inputs.prepare(generator, [pair.first, pair.second], search.is_lossy)
+        found = self._inputs.boundaries([pair.first, pair.second])
+        is_confined = search.is_lossy and self._second.is_calibrated
+        order = [UNIT] if is_confined else MODEST if search.is_lossy else ORDER
+        count = self._inputs.prepare(generator, pair.first, found, order) if generator.draws else 1
         if search.is_lossy and generator.has_open_range:
-            self.notes.append(
-                "The second model is lossy, so inputs with no range stayed in [0, 1)."
-            )
-        return Plan(pair, search, options.trials or count, generator.small)
+            where = "in [0, 1)" if is_confined else "small, with both signs"
+            self.notes.append(f"The second model is lossy, so inputs with no range stayed {where}.")
+        is_once = options.trials == 1 or isinstance(self._second, Recorded)
+        beyond = None if is_once else self._inputs.boundary_trials(generator, pair.first, found)
+        count = (options.trials or count) if generator.draws else 1
+        return Plan(pair, search, count, generator.small, beyond)
 
     def _tolerances(self, pair: Pair) -> dict[str, float]:
         """A key with its signature in front counts for that signature alone."""

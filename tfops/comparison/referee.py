@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
 
 from tfops import judge
-from tfops.comparison.excuses import EXCUSES, JUMP, Case, Neighbours
+from tfops.comparison.choices import NoisyTwin
+from tfops.comparison.columns import Columns
+from tfops.comparison.excuses import EXCUSES, Case, Neighbours, for_another_shape
 from tfops.comparison.report import Difference, Element
 from tfops.execution.backend import Feeds, Results
 from tfops.execution.inputs.generator import Trial
 from tfops.types import Array
+
+_MOST_IN_COLUMNS = 2**22  # elements of an output whose columns are looked at
 
 
 class Referee:
@@ -24,11 +29,14 @@ class Referee:
         self,
         tolerance: Callable[[str], float],
         has_exact_dtypes: Callable[[], bool],
-        is_lossy: bool = False,
+        lossiness: float = 0.0,
         share: Callable[[str], float] = lambda key: 0.0,
+        twin: NoisyTwin | None = None,
     ) -> None:
         """`share` gives the part of an output's elements that may differ, if they are no floats."""
-        self._is_lossy = is_lossy
+        self._lossiness = lossiness
+        self._twin = twin
+        self._columns: dict[tuple[str, int], Columns] = defaultdict(Columns)
         self._share = share
         self.differences: dict[str, Difference] = {}
         self.counterexamples: dict[str, Trial] = {}
@@ -40,7 +48,7 @@ class Referee:
         self, trial: Trial, expected: Results, found: Results, rerun: Callable[[Feeds], Results]
     ) -> None:
         """`rerun` runs the first model on other feeds. It is called only if an element is off."""
-        nearby = Neighbours(trial.feeds, rerun)
+        nearby = Neighbours(trial.feeds, rerun, self._twin)
         for key, parts in expected.items():
             if key in self.counterexamples or key not in found:
                 continue
@@ -69,20 +77,24 @@ class Referee:
         limit = self._tolerance(key) if is_float else self._share(key)
         own, other = _described(expected), _described(found)
         case = Case(
-            key, index, expected, found, limit * is_float, trial, nearby, 0.0, self._is_lossy
+            key, index, expected, found, limit * is_float, trial, nearby, 0.0, self._lossiness
         )
         is_alike = not self._has_exact_dtypes() and _kind(expected) == _kind(found)
         if expected.shape != found.shape or (own != other and not is_alike):
-            if expected.dtype == found.dtype and case.changes_shape():
-                return Difference(0.0, True, own, limit, excuses=(JUMP,))
+            if expected.dtype == found.dtype and (name := for_another_shape(case)):
+                return Difference(0.0, True, own, limit, excuses=(name,))
             return Difference(math.inf, False, f"{own} against {other}", limit)
         if not expected.size:
             return Difference(0.0, True, own, limit)
         if is_float:
             usual = self._usual.setdefault((key, index), [])
             usual += [judge.typical(expected)] if len(usual) < 2 else []
-            case = case._replace(usual=max(usual))
-        errors, used = judge.errors(expected, found), []
+            columns = self._columns[key, index]
+            if trial.is_ordinary and expected.size <= _MOST_IN_COLUMNS:
+                columns.note(expected)
+            shares = columns.shares(expected, bool(self._lossiness))
+            case = case._replace(usual=max(usual), shares=shares)
+        errors, used = judge.errors(expected, found, shares=case.shares), []
         measure = np.max if is_float else np.mean
         for name, excuse in EXCUSES.items():
             if measure(errors) > limit:

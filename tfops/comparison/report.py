@@ -70,6 +70,8 @@ class Comparison:
         sample: The name of a signature, and the inputs of its first trial.
         places: Where each model ran, such as "on the CPU" and "on GPU:0".
         fell_back: The second model's nodes that ran on the CPU, although it was to run on a GPU.
+        boundary_trials: On how many further sets of inputs, at the graphs' boundaries, it was run.
+        not_tried: The boundaries that were too large to try.
     """
 
     outputs: Mapping[str, Difference]
@@ -85,6 +87,8 @@ class Comparison:
     sample: tuple[str, Mapping[str, Any]] | None = field(default=None, repr=False, compare=False)
     places: tuple[str, str] = ("on the CPU", "on the CPU")
     fell_back: tuple[str, ...] = ()
+    boundary_trials: int = 0
+    not_tried: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -147,6 +151,9 @@ class Comparison:
             trials = f"{self.trials} trial{'s' * (self.trials != 1)}"
             rest = ", but not every output is proved" * bool(self.unproved)
             yield f"No difference was found in {trials}{rest}."
+            if self.boundary_trials:
+                yield f"Nor was any in {self.boundary_trials} more, at the graphs' boundaries."
+            yield from (f"Not tried, since it is too large: {what}." for what in self.not_tried)
         if self.first_node is not None:
             yield f"They first diverge at {self.first_node} ({self.first_op})."
         if self.random_node is not None:

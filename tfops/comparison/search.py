@@ -9,12 +9,13 @@ import itertools
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from tfops import judge
+from tfops.comparison.choices import NoisyTwin
 from tfops.comparison.pairing import Pair
 from tfops.comparison.referee import Referee, Variation
 from tfops.comparison.report import Difference
@@ -45,7 +46,7 @@ class Search:
         assert pair.second is not None
         self._first, self._second, self._pair, self._theirs = first, second, pair, pair.second
         self._generator = generator
-        self._runs_twice = runs_twice
+        self._runs = 1 + runs_twice
         own, other = (
             self._own_tolerances(first, pair.first),
             self._own_tolerances(second, pair.second),
@@ -55,7 +56,14 @@ class Search:
             for key, theirs in pair.outputs.items()
         }
         coarsest = max(defaults.values(), default=0.0)
-        self.is_lossy = coarsest > max([judge.TOLERANCES["float32"], *own.values()]) and bool(own)
+        precisions = [
+            side.analysis.tolerance(side.signatures[name].output_tensors(), through_choices=True)
+            for side, name in ((first, pair.first), (second, pair.second))
+            if side.analysis and side.signatures[name].outputs
+        ]
+        lossiness = max([second.tolerance, *precisions])
+        self.is_lossy = bool(own) and lossiness > max(judge.TOLERANCES["float32"], precisions[0])
+        lossiness *= self.is_lossy
         rest = tolerances.get("*")
         self._tolerances = {
             k: tolerances.get(k, x if rest is None else rest) for k, x in defaults.items()
@@ -65,23 +73,25 @@ class Search:
         self._referee = Referee(
             self._tolerance,
             lambda: first.has_exact_dtypes and second.has_exact_dtypes,
-            self.is_lossy,
+            lossiness,
             lambda key: tolerances.get(key.removesuffix(_AGAIN), 0.0),
+            NoisyTwin(first, pair.first, lossiness),
         )
         self._variations = {key: Variation(self._tolerance(key)) for key in pair.outputs}
         self._has_slope: dict[str, bool] = defaultdict(bool)  # whether a gradient was ever finite
         self._slowest = 0.0
         self._refusal: Error | None = None
         self.trials: list[Trial] = []  # those on which the first model ran
+        self.boundary_trials: list[Trial] = []
         self.unproved: dict[str, str] = {}
         self.notes: list[str] = []
 
-    def run(self, count: int, on_trial: Callable[[], None]) -> None:
+    def run(self, count: int, at_boundaries: Iterable[Trial], on_trial: Callable[[], None]) -> None:
         """Raises the first model's error, if it runs on none of the inputs."""
         for number in range(count):
             if self._is_settled() or (number == 4 and not self.trials):
                 break
-            self._try(self._generator.attempts(number))
+            self._try(self._generator.attempts(number), self.trials)
             on_trial()
         if not self.trials:
             assert self._refusal is not None
@@ -93,6 +103,10 @@ class Search:
                 f"The first model refused the inputs of {count - len(self.trials)} trials in "
                 f"{count}; `ranges` or `feeds` would tell it which it takes."
             )
+        for trial in at_boundaries:
+            if self._is_settled():
+                break
+            self._try(iter([trial]), self.boundary_trials)
         self._check_unproved()
 
     @property
@@ -102,7 +116,9 @@ class Search:
         for key, each in self._referee.differences.items():
             own = key.removesuffix(_AGAIN)
             if own != key and not each.ok and found[own].ok:
-                found[own] = dataclasses.replace(each, detail=each.detail + _AGAIN)
+                runs = self._referee.counterexamples[key].runs
+                when = f", in run {runs}" if runs else _AGAIN
+                found[own] = dataclasses.replace(each, detail=each.detail + when)
             elif own == key and (
                 key in self._variations or gradients.is_gradient(key) or not each.ok
             ):
@@ -132,13 +148,14 @@ class Search:
 
     # One trial.
 
-    def _try(self, attempts: Iterator[Trial]) -> None:
+    def _try(self, attempts: Iterator[Trial], done: list[Trial]) -> None:
+        """Runs the first of them that the first model takes, and adds it to `done`."""
         for trial in attempts:
             seconds = max(2, 30 * self._slowest) if self.trials else _FIRST_RUN_SECONDS
             self._first.limit(seconds)
             start = time.monotonic()
             try:
-                expected = self._first.run(self._pair.first, trial.feeds, self._runs_twice)
+                expected = self._first.run(self._pair.first, trial.feeds, trial.runs or self._runs)
             except RunError as error:
                 self._refusal = self._refusal or error
                 if not isinstance(error, tf.errors.DeadlineExceededError):
@@ -149,7 +166,7 @@ class Search:
             self._slowest = max(self._slowest, time.monotonic() - start)
             self._second.limit(max(20, 100 * self._slowest))  # it may have to compile
             self._generator.accept(trial)
-            self.trials.append(trial)
+            done.append(trial)
             self._judge(trial, expected)
             return
 
@@ -160,7 +177,9 @@ class Search:
             is_judged = trial.is_generic or not trial.family
             self._has_slope[key] |= is_judged and bool(np.isfinite(expected.results[key][0]).any())
         try:
-            found = self._second.run(self._theirs, self._passed(trial.feeds), self._runs_twice)
+            found = self._second.run(
+                self._theirs, self._passed(trial.feeds), trial.runs or self._runs
+            )
         except (RunError, FeedError) as error:
             # To need an input that is optional in the first is a difference. To refuse one is not.
             if not isinstance(error, RunError) and self._pair.inputs.keys() <= trial.feeds.keys():
@@ -198,7 +217,9 @@ class Search:
             trial,
             of_first(expected),
             flat(found, keys, held),
-            lambda feeds: of_first(self._first.run(self._pair.first, feeds, self._runs_twice)),
+            lambda feeds: of_first(
+                self._first.run(self._pair.first, feeds, trial.runs or self._runs)
+            ),
         )
 
     def _passed(self, feeds: Feeds) -> Feeds:
@@ -232,7 +253,9 @@ class Search:
         for number in range(count, count * (1 + _BRANCH_DRAWS)):
             if all(len(values) > 1 for values in seen.values()):
                 return
-            self._try(filter(is_new, itertools.islice(self._generator.attempts(number), 1)))
+            self._try(
+                filter(is_new, itertools.islice(self._generator.attempts(number), 1)), self.trials
+            )
         if names := [branches[name] for name, values in seen.items() if len(values) < 2]:
             self.notes.append(f"Every trial took the same branch at {', '.join(names[:5])}.")
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -26,7 +25,6 @@ _SIZE_ARGUMENTS = frozenset(
     """crop_size delta dense_shape depth dims input_sizes limit multiples num num_elements
     num_samples num_segments output_shape paddings shape size""".split()  # noqa: SIM905
 )
-_LARGEST_CONSTANT, _LARGEST_THRESHOLD, _SMALLEST_CONSTANT = 1e4, 1e9, 1e-15
 
 
 class Analysis:
@@ -87,34 +85,17 @@ class Analysis:
                 body = self.graph.function(name).graph
                 yield from ((body, node) for node in body.nodes)
 
-    def tolerance(self, tensors: Iterable[str]) -> float:
-        """That of the coarsest dtype in which these tensors are computed. An input is exact."""
+    def tolerance(self, tensors: Iterable[str], through_choices: bool = False) -> float:
+        """That of the coarsest dtype in which these tensors are computed. An input is exact.
+
+        What lies before an integer or a bool counts only `through_choices`.
+        """
         names = list(tensors)
         dtypes = {self.graph.tensor(name).dtype for name in names}
-        for _, node in self.with_bodies(self.ancestors(names, only_floats=True)):
+        for _, node in self.with_bodies(self.ancestors(names, only_floats=not through_choices)):
             if not describe(node.op_type).has(Trait.PLACEHOLDER, Trait.IDENTITY):
                 dtypes.update(x.dtype for x in node.outputs)
         return max(judge.TOLERANCES.get(dtype.name, 0.0) for dtype in dtypes)
-
-    def constants(self, nodes: Iterable[NodeIr]) -> dict[float, bool]:
-        """Returns the scalars that these nodes use, and whether each is used as a threshold."""
-        found: dict[float, bool] = {}
-        for graph, node in self.with_bodies(nodes):
-            op = describe(node.op_type)
-            if not op.has(Trait.BROADCASTS, Trait.LOOP, Trait.BRANCH, Trait.OLD_CONTROL_FLOW):
-                continue
-            is_threshold = op.has(Trait.CLAMPS) or any(x.dtype == tf.bool for x in node.outputs)
-            largest = _LARGEST_THRESHOLD if is_threshold else _LARGEST_CONSTANT
-            for tensor in node.inputs:
-                is_real = tensor.dtype.is_floating or tensor.dtype.is_integer
-                is_small = (
-                    is_real and math.prod(n or 5 for n in tensor.symbolic.static_shape or ()) < 5
-                )
-                value = graph.constant(tensor) if is_small else None
-                for number in () if value is None else value.astype(float).ravel()[:4].tolist():
-                    if _SMALLEST_CONSTANT <= abs(number) <= largest:
-                        found[number] = found.get(number, False) or is_threshold
-        return found
 
     def rows(self, tensor: str) -> int | None:
         """Returns the length of the shortest table for which an integer input gives indices."""
@@ -134,7 +115,11 @@ class Analysis:
         """Whether an input's values may set the size of a tensor, and so the memory of a run."""
         readers = self.readers(tensor, through_floats=True)
         names = {n.name for n in readers if not describe(n.op_type).has(Trait.READS_SHAPE)}
-        return any(self._producer(x) in names for node in readers for x in _size_inputs(node))
+        return any(
+            self._producer(x) in names
+            for node in readers
+            for x in inputs_named(node, _SIZE_ARGUMENTS)
+        )
 
     def predicates(self, nodes: Iterable[NodeIr]) -> dict[str, str]:
         """Returns the tensors that choose among branches, each with one of those branches."""
@@ -176,9 +161,9 @@ def _may_round(dtype: tf.DType) -> bool:
     return not (dtype.is_integer or dtype in (tf.bool, tf.string))
 
 
-def _size_inputs(node: NodeIr) -> Iterator[TensorIr]:
+def inputs_named(node: NodeIr, names: Collection[str]) -> Iterator[TensorIr]:
     if isinstance(node.operation, Record):
         for arg in records.field_map_of(type(node.operation)).signature.inputs:
             value: Any = getattr(node.operation, arg.python_name, None)
-            if arg.name in _SIZE_ARGUMENTS and isinstance(value, TensorIr):
+            if arg.name in names and isinstance(value, TensorIr):
                 yield value

@@ -10,6 +10,7 @@ import numpy as np
 
 from tfops.execution.analysis import Analysis
 from tfops.execution.state import State
+from tfops.ir import GraphIr
 from tfops.models.signatures import Signature
 from tfops.types import Array
 
@@ -21,7 +22,7 @@ Results: TypeAlias = dict[str, list[Array]]  # a sparse or ragged value has seve
 
 class Outcome(NamedTuple):
     results: Results
-    # Of a model that runs change: its results in a second run, and its state before and after both.
+    # Of a model that runs change: its results in the last run, and its state before and after all.
     again: Results | None = None
     state: tuple[State, State] | None = None
 
@@ -38,12 +39,14 @@ class Backend:
     is_elsewhere = False  # whether its results come from a GPU's own kernels, or were recorded
     takes_defaults = True  # whether an optional input may be left out
     varies_defaults = True  # whether one may be given in some runs and left out in others
+    takes_empty_batches = True  # TensorFlow Lite's kernels may end the process on one
+    is_calibrated = False  # whether it is right only for inputs like those of its calibration
     tolerance = 0.0  # the least that it needs, whatever the dtypes of the graphs
     notes: Sequence[str] = ()
     # For each signature, the outputs that it computes by a translation of cuDNN's ops.
     guessed: Mapping[str, Sequence[str]] = MappingProxyType({})
 
-    def run(self, signature: str, feeds: Feeds, twice: bool = False) -> Outcome:
+    def run(self, signature: str, feeds: Feeds, runs: int = 1) -> Outcome:
         raise NotImplementedError
 
     def probe(self, signature: str, feeds: Feeds, tensors: Sequence[str]) -> Results:
@@ -57,6 +60,10 @@ class Backend:
     def off_device(self, signature: str) -> list[str]:
         """Returns the outputs for which no node has run on the GPU that it was asked to use."""
         return []
+
+    def variant(self, change: Callable[[GraphIr], GraphIr]) -> Backend | None:
+        """Returns one with a changed graph; or None if nothing changes, or if it samples."""
+        return None
 
     def words(self) -> list[bytes]:
         """Returns some of the strings that the model holds, such as the keys of its tables."""

@@ -17,7 +17,8 @@ Shapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
 
 
 Ranges: TypeAlias = Mapping[str, tuple[float, float]]
-Arrays: TypeAlias = Mapping[str, object] | str | os.PathLike[str]  # or an .npz file of them
+_Part: TypeAlias = Mapping[str, object] | str | os.PathLike[str]  # or an .npz file of them
+Arrays: TypeAlias = _Part | Sequence[_Part]
 Tolerance: TypeAlias = float | Mapping[str, float]
 
 
@@ -30,6 +31,7 @@ class Options(NamedTuple):
     seed: int = 0
     trials: int | None = None
     gradients: bool = False
+    like: Mapping[str, Any] = MappingProxyType({})  # arrays whose elements these inputs are given
 
     @classmethod
     def of(
@@ -66,4 +68,30 @@ class Options(NamedTuple):
 
 
 def arrays_of(given: Arrays) -> Mapping[str, object]:
-    return npz.read(Path(given)) if isinstance(given, str | os.PathLike) else given
+    """The files that are given for one key, in several parts of a list, are its samples."""
+    if isinstance(given, str | os.PathLike):
+        return npz.read(Path(given))
+    if not isinstance(given, list | tuple) or not all(
+        isinstance(x, Mapping | str | os.PathLike) for x in given
+    ):
+        return given  # type: ignore[return-value]
+    found: dict[str, Any] = {}
+    for key, value in (item for part in given for item in arrays_of(part).items()):
+        if key in found and not (is_paths(found[key]) and is_paths(value)):
+            raise FeedError(f"the input {key!r} is given twice")
+        found[key] = [*paths_in(found[key]), *paths_in(value)] if key in found else value
+    return found
+
+
+def is_paths(value: object) -> bool:
+    listed = value if isinstance(value, list) else [value]
+    return bool(listed) and all(isinstance(each, os.PathLike) for each in listed)
+
+
+def paths_in(value: Any) -> list[Path]:
+    """Returns the files and folders that feeds, or one of their values, name."""
+    if isinstance(value, Mapping):
+        return [path for each in value.values() if is_paths(each) for path in paths_in(each)]
+    if isinstance(value, list | tuple):
+        return [path for each in value for path in paths_in(each)]
+    return [Path(value)] if isinstance(value, str | os.PathLike) else []

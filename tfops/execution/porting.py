@@ -6,10 +6,10 @@ import dataclasses
 from collections.abc import Callable
 from typing import NamedTuple
 
+from tfops.execution import obstacles
 from tfops.graphs import devices, graph_defs, kernels
 from tfops.ir import GraphIr, NodeIr
 from tfops.ir.nodes import index_of, needs
-from tfops.ir.passes.cpu import obstacles
 from tfops.ir.passes.cpu.translating import translate
 from tfops.ir.rewriting.rebuilding import light_node_def
 from tfops.models import transforming

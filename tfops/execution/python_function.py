@@ -41,7 +41,7 @@ class PythonFunction(Backend):
     def differentiate(self, signature: str, outputs: Sequence[str]) -> None:
         self._differentiated = outputs
 
-    def run(self, signature: str, feeds: Feeds, twice: bool = False) -> Outcome:
+    def run(self, signature: str, feeds: Feeds, runs: int = 1) -> Outcome:
         arrays = {key: np.asarray(feeds[key]) for key in self._keys}
         outputs = sorted(self.signatures[signature].outputs)
         try:

@@ -9,6 +9,7 @@ import numpy as np
 from tfops.execution.backend import Backend, Feeds, Outcome, Results
 from tfops.models import signature_defs
 from tfops.models.signatures import Signature
+from tfops.schema import npz
 from tfops.schema.protos import SignatureDef
 from tfops.types import Array
 
@@ -21,7 +22,7 @@ def as_arrays(results: Results, drawn: Feeds) -> dict[str, Array]:
         f"{key}[{index}]" if len(parts) > 1 else key: part
         for key, parts in results.items()
         for index, part in enumerate(parts)
-    } | {_INPUT + key: value for key, value in drawn.items()}
+    } | npz.flattened({_INPUT + key: value for key, value in drawn.items()})
 
 
 def inputs_in(arrays: Mapping[str, object]) -> dict[str, object]:
@@ -46,5 +47,5 @@ class Recorded(Backend):
         signature.MergeFrom(SignatureDef(inputs=like.definition.inputs))
         self.signatures = {name: Signature.of(signature)}
 
-    def run(self, signature: str, feeds: Feeds, twice: bool = False) -> Outcome:
+    def run(self, signature: str, feeds: Feeds, runs: int = 1) -> Outcome:
         return Outcome(self._results)

@@ -134,11 +134,4 @@ def _parts(info: TensorInfo, value: Any) -> Sequence[object]:
 
 def _joined(info: TensorInfo, results: Sequence[object]) -> object:
     parts = [np.asarray(part, object if isinstance(part, bytes) else None) for part in results]
-    if signature_defs.is_sparse(info):
-        return tf.compat.v1.SparseTensorValue(*parts)
-    if not (info.name or signature_defs.is_ragged(info)):
-        return tuple(parts)
-    value = parts[0]
-    for splits in reversed(parts[1:]):
-        value = tf.compat.v1.ragged.RaggedTensorValue(value, splits)
-    return value
+    return signature_defs.joined(info, parts)

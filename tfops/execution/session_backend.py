@@ -22,7 +22,7 @@ from tfops.execution.usage import Usage
 from tfops.graphs import devices, io_ops
 from tfops.ir import GraphIr
 from tfops.ir.nodes import op_types
-from tfops.models import signature_defs, signatures
+from tfops.models import signature_defs, signatures, transforming
 from tfops.models.data import ModelData, weight_bytes
 from tfops.models.signatures import Signature
 from tfops.runtime.registry import describe
@@ -123,16 +123,16 @@ class SessionBackend(Backend):
             and not usage.is_accelerated(self.analysis.ancestors(own.output_tensors([key])))
         ]
 
-    def run(self, signature: str, feeds: Feeds, twice: bool = False) -> Outcome:
+    def run(self, signature: str, feeds: Feeds, runs: int = 1) -> Outcome:
         if self._original is None:
             self._has_run = True
-            return self._own.run(signature, feeds, twice, self._timeout)
+            return self._own.run(signature, feeds, runs, self._timeout)
         try:
-            outcome = self._as_stored.run(signature, feeds, twice, self._timeout)
+            outcome = self._as_stored.run(signature, feeds, runs, self._timeout)
         except Error as error:
             if self._has_run or isinstance(error, BlockedError):
                 raise
-            outcome = self._own.run(signature, feeds, twice, self._timeout)
+            outcome = self._own.run(signature, feeds, runs, self._timeout)
             cause = str(error).strip().partition("\n")[0][:200]
             # A translation has its own note, which gives the cause.
             self.notes = self.notes or [
@@ -152,6 +152,13 @@ class SessionBackend(Backend):
         opened = self._own if self._original is None else self._as_stored
         opened.start()
         return functools.partial(opened.runner.run, opened.signatures[signature], feeds)
+
+    def variant(self, change: Callable[[GraphIr], GraphIr]) -> Backend | None:
+        if self.samples or (graph := change(self._model.graph)) is self._model.graph:
+            return None
+        return SessionBackend(
+            transforming.with_graph(self._model, graph), self._settings, self.turns
+        )
 
     def words(self) -> list[bytes]:
         graph, setup = self._model.graph, self._model.setup
@@ -236,12 +243,14 @@ class _Open:
     is_started: bool = False
     is_used: bool = False  # whether a run has changed its state
 
-    def run(self, name: str, feeds: Feeds, twice: bool, timeout: float) -> Outcome:
+    def run(self, name: str, feeds: Feeds, runs: int, timeout: float) -> Outcome:
         self.start()
-        at_start = self._state() if twice else {}
+        at_start = self._state() if runs > 1 else {}
         results = self.fresh_results(self.signatures[name], feeds, timeout)
-        if not twice:
+        if runs == 1:
             return Outcome(results)
+        for _ in range(runs - 2):
+            self.runner.run(self.signatures[name], feeds)
         again = self._results(self.signatures[name], feeds)
         return Outcome(results, again, (at_start, self._state()))
 

@@ -91,6 +91,14 @@ class Library:
 
         return reachable(names, needs) & self.functions.keys()
 
+    def called_by(self, nodes: Iterable[NodeDef]) -> set[str]:
+        """The functions that these nodes run, without gradients or twins for other devices."""
+
+        def needs(name: str) -> Iterator[str]:
+            return called_functions(self.functions[name].node_def if name in self.functions else ())
+
+        return reachable(called_functions(nodes), needs) & self.functions.keys()
+
     def output_dtypes(self, node: NodeDef) -> list[tf.DType]:
         """Empty also where nothing tells them."""
         if signature := self.signature(node.op):

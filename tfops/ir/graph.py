@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any, Self
 from tfops.graphs.graph_defs import GraphSource
 from tfops.ir import listing
 from tfops.ir.convert import bodies, building, capture, export, round_trip
-from tfops.ir.nodes import FunctionData, GraphData, NodeIr
+from tfops.ir.nodes import FunctionData, GraphData, NodeIr, index_of
 from tfops.ir.records import OpIr
 from tfops.ir.rewriting import cleanup, edits, extracting, function_bodies
+from tfops.ir.rewriting.rebuilding import light_node_def
 from tfops.ir.rewriting.rules import Rule, rewrite
 from tfops.ir.serde import graphs as serde
 from tfops.ir.tensors import TensorIr
@@ -159,6 +160,11 @@ class GraphIr(GraphData):
             DTypeError: Its results have other dtypes.
         """
         return edits.with_functions(self, bodies.with_bodies(self, changes))
+
+    def called_functions(self) -> list[FunctionIr]:
+        """Returns the functions that its nodes run, without gradients or twins for a GPU."""
+        nodes = map(light_node_def, self.nodes if self.functions else ())
+        return [*map(self.function, sorted(index_of(self).library.called_by(nodes)))]
 
     def as_function(self, name: str) -> tuple[FunctionIr, ...]:
         """Returns a function with this body, followed by the functions that it calls.

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+
+import tensorflow as tf
 
 from tfops.schema.protos import SignatureDef, TensorInfo
+from tfops.types import Array
 
 PREDICT = "tensorflow/serving/predict"
 
@@ -46,3 +49,15 @@ def of_names(inputs: Mapping[str, str], outputs: Mapping[str, str]) -> Signature
         outputs={key: TensorInfo(name=name) for key, name in outputs.items()},
         method_name=PREDICT,
     )
+
+
+def joined(info: TensorInfo, parts: Sequence[Array]) -> object:
+    """Returns the value that these arrays are the parts of, as a session gives it."""
+    if is_sparse(info):
+        return tf.compat.v1.SparseTensorValue(*parts)
+    if not (info.name or is_ragged(info)):
+        return tuple(parts)
+    value = parts[0]
+    for splits in reversed(parts[1:]):
+        value = tf.compat.v1.ragged.RaggedTensorValue(value, splits)
+    return value

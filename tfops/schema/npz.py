@@ -7,7 +7,7 @@ import math
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import numpy.typing as npt
@@ -24,18 +24,30 @@ def read(path: Path) -> dict[str, npt.NDArray[Any]]:
         if not (start := stream.read(6)).startswith(b"PK"):
             is_one = start == np.lib.format.MAGIC_PREFIX
             kind = "is an .npy file, whose one array has no key" if is_one else "is no .npz file"
-            raise FeedError(f"{path} {kind}; write arrays by key, with np.savez(FILE, KEY=array)")
+            raise FeedError(
+                f"{path} {kind}; give it as KEY=FILE, or write arrays by key with np.savez"
+            )
         try:
             with zipfile.ZipFile(stream) as archive:
                 names = archive.namelist()
-                return {name.removesuffix(".npy"): _member(archive, name) for name in names}
+                return {
+                    name.removesuffix(".npy"): _array(archive.open(name), name) for name in names
+                }
         except Exception as error:  # zipfile, zlib and NumPy's parser each have their own kinds
             raise FeedError(f"{path} is no .npz file of plain arrays: {error}") from None
 
 
-def _member(archive: zipfile.ZipFile, name: str) -> npt.NDArray[Any]:
+def read_one(stream: IO[bytes]) -> npt.NDArray[Any]:
+    """Reads an .npy file."""
+    try:
+        return _array(stream, "it")
+    except Exception as error:
+        raise FeedError(f"it is no .npy file of a plain array: {error}") from None
+
+
+def _array(stream: IO[bytes], name: str) -> npt.NDArray[Any]:
     npy = np.lib.format
-    with archive.open(name) as file:
+    with stream as file:
         is_first_version = npy.read_magic(file) == (1, 0)
         header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
         shape, _, dtype = header(file)
@@ -59,6 +71,21 @@ def _storable(array: npt.NDArray[Any]) -> npt.NDArray[Any]:
         return fixed.reshape(array.shape)
     fields = list(zip(_STRING_FIELDS, (np.int64, fixed.dtype), strict=True))
     return np.array([(len(each), each) for each in strings], fields).reshape(array.shape)
+
+
+def flattened(values: Mapping[str, Any]) -> dict[str, npt.NDArray[Any]]:
+    """The parts of a sparse or ragged value get the keys `key[0]`, `key[1]` and so on."""
+    found = {}
+    for key, value in values.items():
+        if hasattr(value, "nested_row_splits"):
+            parts = [value.flat_values, *value.nested_row_splits]
+        elif hasattr(value, "dense_shape"):
+            parts = [value.indices, value.values, value.dense_shape]
+        else:
+            found[key] = np.asarray(value)
+            continue
+        found |= {f"{key}[{index}]": np.asarray(part) for index, part in enumerate(parts)}
+    return found
 
 
 def to_bytes(arrays: Mapping[str, npt.NDArray[Any]]) -> bytes:

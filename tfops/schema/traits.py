@@ -69,6 +69,7 @@ class Trait(enum.StrEnum):
     CONVOLUTION = "is a PRODUCT that convolves its first input with a kernel"
     ONLY_FOR_GRADIENTS = "yields its input unchanged, and has a gradient of its own"
     CLAMPS = "yields the larger or the smaller of its operands"
+    CHOOSES = "ranks floats, or holds them to thresholds, so a tiny change can alter its result"
     GATHERS = "takes slices of a tensor or variable, its first input, at the indices in its second"
     READS_SHAPE = "has inputs, and depends only on their shapes"
     PER_RUN_STATE = "has state, but none that outlasts a run"
@@ -237,6 +238,10 @@ _STOCK_OPS = {
     Trait.CONVOLUTION: "Conv Conv2D Conv3D DepthwiseConv2dNative Fused*Conv2D XlaConv XlaConvV2",
     Trait.ONLY_FOR_GRADIENTS: "PreventGradient Snapshot StopGradient",
     Trait.CLAMPS: "ClipByValue Maximum Minimum",
+    Trait.CHOOSES: """
+        ApproxTopK ArgMax ArgMin Bucketize Ceil Floor Greater GreaterEqual InTopK* Less LessEqual
+        *NonMaxSuppression* Rint Round Sign TopK*
+    """,
     Trait.GATHERS: "Gather GatherNd GatherV2 ResourceGather ResourceGatherNd",
     Trait.READS_SHAPE: "OnesLike Rank Shape ShapeN Size VariableShape ZerosLike",
     Trait.PER_RUN_STATE: "*TemporaryVariable Stack* TensorArray*",

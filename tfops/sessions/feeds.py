@@ -23,7 +23,7 @@ def resolve(key: object, value: object, graph: tf.Graph) -> tuple[tf.Tensor, Arr
     dtype = tensor.dtype.base_dtype
     try:
         is_ready = type(value) is np.ndarray and value.dtype == dtype.as_numpy_dtype
-        return tensor, value if is_ready else _convert(value, dtype)  # type: ignore[return-value]
+        return tensor, value if is_ready else converted(value, dtype)  # type: ignore[return-value]
     except Error as error:
         raise FeedError(f"feed {tensor.name!r}: {error}") from None
 
@@ -36,7 +36,7 @@ def check_shape(tensor: tf.Tensor, value: Array) -> None:
         )
 
 
-def _convert(value: object, dtype: tf.DType) -> Array:
+def converted(value: object, dtype: tf.DType) -> Array:
     if any(elements.graphs_in(value)):
         raise FeedError("a feed is a value, not a tensor in a graph")
     if isinstance(value, Inst | tf.Variable | EagerTensor):

@@ -49,7 +49,7 @@ def runs_select_ops() -> bool:
 class LiteFile(Backend):
     """A converted model. One from before signatures has its tensors' names for keys."""
 
-    takes_defaults = False
+    takes_defaults = takes_empty_batches = False
     place = "in TensorFlow Lite"
 
     def __init__(self, content: bytes) -> None:
@@ -68,14 +68,16 @@ class LiteFile(Backend):
         tensors = interpreter.get_tensor_details()
         if any(each["quantization_parameters"]["scales"].size for each in tensors):
             self.tolerance = judge.TOLERANCES["quantised"]
+            self.is_calibrated = flatbuffers.has_quantised_results(content)
         elif any(each["dtype"] == np.float16 for each in tensors):
             self.tolerance = judge.TOLERANCES["float16"]
 
-    def run(self, signature: str, feeds: Feeds, twice: bool = False) -> Outcome:
+    def run(self, signature: str, feeds: Feeds, runs: int = 1) -> Outcome:
         try:
             self._interpreter = self._opened()  # which also resets its variables
             results = self._results(signature, feeds)
-            return Outcome(results, self._results(signature, feeds) if twice else None)
+            later = [self._results(signature, feeds) for _ in range(runs - 1)]
+            return Outcome(results, later[-1] if later else None)
         except FeedError:
             raise
         except (RuntimeError, ValueError) as error:
@@ -116,7 +118,7 @@ class LiteFile(Backend):
 class LiteBackend(Backend):
     """A model that is converted when it first runs, for the inputs that it is then given."""
 
-    varies_defaults = False
+    varies_defaults = takes_empty_batches = False
     place = "in TensorFlow Lite"
 
     def __init__(self, model: ModelData) -> None:
@@ -134,12 +136,12 @@ class LiteBackend(Backend):
         self._model = model
         self._files: dict[bytes, LiteFile] = {}
 
-    def run(self, signature: str, feeds: Feeds, twice: bool = False) -> Outcome:
+    def run(self, signature: str, feeds: Feeds, runs: int = 1) -> Outcome:
         own = self.signatures[signature]
         if own.input_parts or own.output_parts:
             raise ConversionError("TensorFlow Lite takes no sparse or ragged inputs or outputs")
         file = self._file(own, feeds, own.outputs)
-        return file.run(signatures.DEFAULT, feeds, twice)
+        return file.run(signatures.DEFAULT, feeds, runs)
 
     def probe(self, signature: str, feeds: Feeds, tensors: Sequence[str]) -> Results:
         outputs = {f"t{index}": name for index, name in enumerate(tensors)}

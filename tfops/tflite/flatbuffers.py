@@ -21,6 +21,17 @@ def select_ops(content: bytes) -> set[str]:
     return {name.decode(errors="replace") for name in found}
 
 
+def has_quantised_results(content: bytes) -> bool:
+    """Whether an op yields quantised values, whose ranges were then set by a calibration."""
+    model = lite_schema.model_in(content)
+    for graph in map(model.Subgraphs, range(model.SubgraphsLength())):
+        for operator in map(graph.Operators, range(graph.OperatorsLength())):
+            outputs = map(graph.Tensors, map(operator.Outputs, range(operator.OutputsLength())))
+            if any((scales := x.Quantization()) and scales.ScaleLength() for x in outputs):
+                return True
+    return False
+
+
 def in_signature_order(content: bytes) -> bytes:
     """Lists each subgraph's inputs and outputs by their keys, for those who read them by index.
 

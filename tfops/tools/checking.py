@@ -13,7 +13,7 @@ from tfops.comparison.all_signatures import compared
 from tfops.comparison.report import Comparison
 from tfops.errors import Error
 from tfops.execution.backend import Backend, Feeds
-from tfops.execution.inputs import batches
+from tfops.execution.inputs import batches, files
 from tfops.execution.options import Options
 from tfops.execution.session_backend import SessionBackend, Settings
 from tfops.ir import GraphIr
@@ -46,12 +46,13 @@ class Check:
         self._served = self._placed._replace(is_optimised=True)
         self._reference = SessionBackend(original, self._plain, original=loaded)
         self._result: Backend | None = None  # as it will run
-        self.samples = batches.split(self._reference, options)
+        self._options = options._replace(feeds=files.read_all(self._reference, options))
+        self.samples = batches.split(self._reference, self._options)
 
     def of_model(self, result: ModelData, overflows: list[str] | None) -> Comparison:
         """It adds to `overflows` a note on the nodes that do not fit their 16 bits."""
         backend = self._backend(result, self._placed)
-        found = compared(self._reference, backend, self._options)
+        found = compared(self._reference, backend, self._options, other_sizes=True)
         if overflows is not None and (found.feeds or self._options.feeds):
             options = self._options._replace(signature=found.signature)
             overflows += overflow.notes(
@@ -64,7 +65,7 @@ class Check:
         """It checks `result` instead if the file cannot run here, and adds a note on that."""
         if not flatbuffers.select_ops(content) or runs_select_ops():
             self._result = LiteFile(content)
-            return compared(self._reference, self._result, self._options)
+            return compared(self._reference, self._result, self._options, other_sizes=True)
         notes.append("No interpreter here has those, so the graph was checked, not the file.")
         found = compared(self._reference, self._backend(result, self._plain), self._options)
         reason = "no interpreter here can run the file"

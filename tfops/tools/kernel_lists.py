@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from tfops.errors import ArgumentTypeError
+from tfops.execution import obstacles
 from tfops.graphs import devices, graph_defs, kernels, lite
 from tfops.ir import GraphIr
-from tfops.ir.passes.cpu import obstacles
 from tfops.runtime.registry import describe
 from tfops.schema.traits import OUTSIDE
 

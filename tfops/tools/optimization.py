@@ -70,7 +70,8 @@ def accepted(result: Optimization[M]) -> Optimization[M]:
         error.comparison = found
         raise error
     unproved = (f"{key} is unproved: {reason}" for key, reason in found.unproved.items())
-    for note in (*result.notes, *unproved, *found.notes):
+    left = (f"Not tried, since it is too large: {what}" for what in found.not_tried)
+    for note in (*result.notes, *unproved, *left, *found.notes):
         warnings.warn(note, stacklevel=3)
     if result.kept:
         warnings.warn(f"The original is kept as {result.kept}", stacklevel=3)

@@ -13,7 +13,7 @@ from tfops import progress
 from tfops.errors import ArgumentTypeError, ArgumentValueError
 from tfops.execution import porting
 from tfops.execution.inputs.generator import require_room
-from tfops.execution.options import Arrays, Options, Ranges, Shapes, Tolerance
+from tfops.execution.options import Arrays, Options, Ranges, Shapes, Tolerance, paths_in
 from tfops.graphs import devices, files
 from tfops.ir import GraphIr, Pipeline, PipelineResult, StepReport, passes as stock
 from tfops.ir.convert import export, round_trip
@@ -147,8 +147,7 @@ def _require_place(out: Path, is_file: bool, model: ModelData, feeds: Arrays | N
         places.require_place(out)
     elif out.is_dir():
         raise ArgumentValueError(f"{out} is a folder; give the path of a .tflite file")
-    given = [Path(feeds)] if isinstance(feeds, str | os.PathLike) else []
-    places.require_no_input(out, model.source.present(), given)
+    places.require_no_input(out, model.source.present(), paths_in(feeds))
 
 
 def _frozen(model: M, options: Options, tflite: bool, is_for_cpu: bool) -> tuple[M, list[str]]:

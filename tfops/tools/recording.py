@@ -12,12 +12,14 @@ import tensorflow as tf
 
 from tfops.execution import recorded
 from tfops.execution.backend import Feeds, Results
+from tfops.execution.inputs import batches
 from tfops.execution.inputs.planning import run_once
 from tfops.execution.options import Arrays, Options, Ranges, Shapes
 from tfops.execution.session_backend import SessionBackend, Settings
 from tfops.execution.usage import about_fallbacks
 from tfops.models import io_nodes, signatures
 from tfops.models.data import ModelData
+from tfops.schema import npz
 from tfops.schema.text import printable
 from tfops.types import Array
 
@@ -54,8 +56,8 @@ class Recording:
     fell_back: Sequence[str] = ()
 
     def __str__(self) -> str:
-        lines = []
-        for key, array in list(self.arrays.items())[: len(self.arrays) - len(self.drawn)]:
+        lines, drawn = [], npz.flattened({key: self.feeds[key] for key in self.drawn})
+        for key, array in list(self.arrays.items())[: len(self.arrays) - len(drawn)]:
             shown = " ".join(np.array2string(array.ravel(), precision=5, threshold=8).split())
             lines.append(f"{key}: {tf.as_dtype(array.dtype).name}{list(array.shape)} {shown[:200]}")
         if self.drawn:
@@ -95,7 +97,9 @@ def first_run(
     options = Options.of(feeds, shapes, ranges, signature=signature, seed=seed)
     io_nodes.warn_of_io(model, allow_io)
     settings = Settings(device, jit, allow_io, is_optimised=is_served, copies_weights=is_served)
-    name, whole, results = run_once(backend := SessionBackend(model, settings), options)
+    backend = SessionBackend(model, settings)
+    options = options._replace(feeds=batches.joined(backend, options))
+    name, whole, results = run_once(backend, options)
     for note in backend.notes:
         warnings.warn(note, stacklevel=4)
     given = signatures.by_key(options.feeds, model.signatures[name])

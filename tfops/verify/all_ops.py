@@ -21,8 +21,9 @@ from tfops.errors import ArgumentValueError
 from tfops.runtime import packages, registry
 from tfops.runtime.registry import describe
 from tfops.schema.text import printable
-from tfops.verify import given_case, stock, workers
+from tfops.verify import given_case, own_cases, stock, workers
 from tfops.verify.running import Target
+from tfops.verify.trial import Case
 from tfops.verify.verdicts import Verdict, check_op
 from tfops.version import __version__
 
@@ -34,7 +35,8 @@ class Verification:
     """The result of `testing.verify`. It prints as the table of `tfops verify`.
 
     Attributes:
-        verdicts: For each op, its `status` ("pass", "fail" or "skip") and its `reason`.
+        verdicts: For each op, its `status` ("pass", "fail" or "skip") and its `reason`; and for one
+            of your own, what stayed `unchecked`.
         settings: The arguments that chose how the ops were run.
     """
 
@@ -43,8 +45,8 @@ class Verification:
 
     @property
     def ok(self) -> bool:
-        """Whether no op failed."""
-        return all(verdict.status != "fail" for verdict in self.verdicts.values())
+        """Whether no op failed, and each of your own had a case."""
+        return not any(each.status == "fail" or each.is_wanting for each in self.verdicts.values())
 
     def to_json(self) -> str:
         """Returns each op's verdict, with the settings and the versions in use."""
@@ -112,7 +114,7 @@ def verify(
         op_types[0] if len(op_types) == 1 else "these ops"
     )
     check = functools.partial(check_op, target=target, seed=seed, thorough=thorough, given=given)
-    work = functools.partial(_with_packages, folders, imports, check)
+    work = functools.partial(_with_packages, folders, imports, dict(own_cases.added), check)
     op_types.sort(key=lambda op_type: describe(op_type).extension is None)  # the slowest first
     jobs = min((os.cpu_count() or 1) + 1, 8)  # some ops wait for a timer or a file
     found: dict[str, Verdict] = {}
@@ -130,10 +132,14 @@ def verify(
 
 
 def _with_packages(
-    folders: Sequence[Path], imports: Sequence[str], check: Callable[[str], Verdict], op_type: str
+    folders: Sequence[Path],
+    imports: Sequence[str],
+    added: Mapping[str, Sequence[Case]],
+    check: Callable[..., Verdict],
+    op_type: str,
 ) -> Verdict:
     user_ops.load_all(folders, imports)  # a worker has imported none of them
-    return check(op_type)
+    return check(op_type, added=added.get(op_type, ()))
 
 
 def _select(patterns: Sequence[str], own: Sequence[str]) -> list[str]:

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfops.errors import DeviceError
 from tfops.graphs import devices, kernels
-from tfops.sessions.checking import CheckingSession, turn_off_optimisers
+from tfops.sessions.checking import CheckingSession, full_precision, turn_off_optimisers
 from tfops.sessions.placement import Executed, ModelSession, executed
 
 _KERNEL_TIMEOUT_MS = 20_000
@@ -81,7 +81,8 @@ def run_on(
     wanted = [{key: x.name for key, x in fetches.items()}, [op.name for op in targets]]
     fed = {tensor.name: value for tensor, value in feeds.items()}
     if not target.is_gpu:
-        with ModelSession(graph.as_graph_def(), target.device, target.jit) as session:
+        session = ModelSession(graph.as_graph_def(), target.device, target.jit)
+        with full_precision(), session:
             return dict(session.run(wanted, fed)[0])
     if len(subjects) == 1 and not target.jit:
         _require_kernel(*subjects)

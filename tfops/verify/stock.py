@@ -26,6 +26,7 @@ from tfops.verify import (
     forms,
     running,
     tensorflow_builder as reference,
+    workers,
 )
 from tfops.verify.compare import MismatchError
 from tfops.verify.proof import Compared, Mode, Proof
@@ -204,6 +205,7 @@ class _Check:
     def _run_reference(self) -> tuple[GraphTrial, Results]:
         try:
             theirs = self._graph_trial(reference.build)
+            workers.announce(_call(theirs))
             return theirs, run_plainly(theirs.graph, theirs.observed, theirs.targets, theirs.feeds)
         except Exception as error:
             if not self._gradients:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal, get_args
@@ -34,39 +34,57 @@ class Verdict:
     compared: Compared | None = None  # the most that any of them compared
     modes: tuple[Mode, ...] = ()
     dtypes: tuple[str, ...] = ()
+    unchecked: tuple[str, ...] = ()  # what the cases of a user's op left out
+    is_wanting: bool = False  # whether it is a user's op that was skipped on the CPU too
 
 
 def check_op(
-    op_type: str, target: Target, seed: int, thorough: bool = False, given: Case | None = None
+    op_type: str,
+    target: Target,
+    seed: int,
+    thorough: bool = False,
+    given: Case | None = None,
+    added: Sequence[Case] = (),
 ) -> Verdict:
     """An op passes if TensorFlow runs at least one of its cases, and all such cases match.
 
-    A `given` case takes the place of those that are made for the op.
+    A `given` case takes the place of those that are made for the op. Those that are `added` run
+    besides them.
     """
     op = describe(op_type)
     # Reading the signature also loads the libraries of a user's package.
     extension, is_users = op.extension, op.signature and not op.family
     is_plain = is_users and op.signature and own_cases.can_make(op.signature)
     checks: Iterator[Callable[[], Proof]]
+    unchecked: dict[str, None] = {}
+
+    def skipped(reason: str) -> Verdict:
+        is_elsewhere = reason.startswith(("no kernel for", "refused by"))
+        return Verdict("skip", reason, is_wanting=bool(is_users) and not is_elsewhere)
+
     if extension and (cases := extension.cases(seed)):
         checks = _lowered_checks(cases, target, thorough)
     elif not (is_plain and op.must_lower) and (reason := reason_to_skip(op_type, target)):
-        return Verdict("skip", reason)
+        return skipped(reason)
     elif is_plain:
-        checks = own.checks(op, target, seed, None if thorough else _DTYPES_PER_OP, given)
+        made, count = own.Checks(op, target, seed), None if thorough else _DTYPES_PER_OP
+        checks, unchecked = made.of_case(given) if given else made.all(count, added), made.unchecked
     else:
-        chosen = [given] if given else stock_cases(op_type, seed, thorough)
+        chosen = [given] if given else [*added, *stock_cases(op_type, seed, thorough)]
         checks = (partial(stock.check, case, target) for case in chosen)
     proofs, refusals = [], []
-    for check in checks:
-        try:
-            proofs.append(check())
-        except RefusedError as refusal:
-            refusals.append(str(refusal))
-        except MismatchError as mismatch:
-            return Verdict("fail", str(mismatch), len(proofs))
+    try:
+        for check in checks:
+            try:
+                proofs.append(check())
+            except RefusedError as refusal:
+                refusals.append(str(refusal))
+    except RefusedError as refusal:  # no call was found
+        refusals.append(str(refusal))
+    except MismatchError as mismatch:
+        return Verdict("fail", str(mismatch), len(proofs))
     if not proofs:
-        return Verdict("skip", refusals[0] if refusals else "no case yet: no dtype to try")
+        return skipped(refusals[0] if refusals else "no case yet: no dtype to try")
     return Verdict(
         "pass",
         cases=len(proofs),
@@ -74,6 +92,7 @@ def check_op(
         compared=max((proof.compared for proof in proofs), key=get_args(Compared).index),
         modes=tuple(mode for mode in Mode if any(mode in proof.modes for proof in proofs)),
         dtypes=tuple(sorted({name for proof in proofs for name in proof.dtypes})),
+        unchecked=tuple(unchecked),
     )
 
 

@@ -22,10 +22,18 @@ from typing import Any
 # cannot fork, and on macOS the system's libraries, Metal among them, do not survive it.
 _START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
 _MEMORY_BYTES = 8 * 2**30  # for one worker
+_CALL = "tfops calls "
+_is_worker = False
 
 
 class Failure(str):
     """Why a task gave no result."""
+
+
+def announce(call: str) -> None:
+    """In a worker, notes the call that it is about to make, in case that is its last."""
+    if _is_worker:
+        os.write(2, f"\n{_CALL}{call}\n".encode(errors="replace"))
 
 
 def run_all(
@@ -100,7 +108,9 @@ class _Worker:
     def abandon(self, why: str) -> tuple[str, Failure]:
         self.stop()
         task, self.task = str(self.task), None
-        return task, Failure(why)
+        lines = self._log.read_text(errors="replace").splitlines() if self._log.exists() else []
+        calls = [line.removeprefix(_CALL) for line in lines if line.startswith(_CALL)]
+        return task, Failure(f"{calls[-1]}: {why}" if calls and calls[-1] else why)
 
     def stop(self) -> None:
         if self._process is not None:
@@ -126,6 +136,8 @@ def _serve(
     work: Callable[[str], Any],
     log: Path,
 ) -> None:
+    global _is_worker
+    _is_worker = True
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
     _limit_resources()
     # Kernels print and log; only the last words of one that aborts are of use.
@@ -136,6 +148,7 @@ def _serve(
     gc.freeze()  # each collection would otherwise walk all of TensorFlow
     while True:
         task = pipe.recv()
+        announce("")
         try:
             result = work(task)
         except Exception as error:

@@ -41,21 +41,34 @@ class Family(NamedTuple):
     draw: Callable[[NumberSource, int], Array]
     # Whether its values hit ties and thresholds on purpose. Those of other families do by chance.
     is_exact: bool = False
+    is_ordinary: bool = False  # whether its values are neither ties nor extremes
 
 
 def _normal(scale: float) -> Family:
-    return Family(f"normal at the scale {scale:g}", lambda s, n: s.random.normal(0, scale, n))
+    name = f"normal at the scale {scale:g}"
+    return Family(name, lambda s, n: s.random.normal(0, scale, n), is_ordinary=scale == 1)
 
 
 def _uniform(low: float, high: float) -> Family:
-    return Family(f"uniform in [{low:g}, {high:g})", lambda s, n: s.random.uniform(low, high, n))
+    name, is_ordinary = f"uniform in [{low:g}, {high:g})", high - low == 1
+    return Family(name, lambda s, n: s.random.uniform(low, high, n), is_ordinary=is_ordinary)
 
 
 def _steps(name: str, low: int, high: int, step: float) -> Family:
     return Family(name, lambda s, n: s.random.integers(low, high + 1, n) * step, is_exact=True)
 
 
+def with_special(value: float) -> Family:
+    def draw(source: NumberSource, count: int) -> Array:
+        values = source.random.random(count)
+        values[source.random.permutation(count)[: 1 + count // 4]] = value
+        return values
+
+    return Family(f"uniform in [0, 1), with some {value}", draw, is_exact=True)
+
+
 UNIT = _uniform(0, 1)
+SIGNED = _normal(1)
 _CONSTANTS = Family("the graphs' constants", NumberSource.around_constants, is_exact=True)
 _BESIDE = Family("on one side of a constant", NumberSource.beside_a_constant)
 _SPREAD = Family(
@@ -65,7 +78,7 @@ _SPREAD = Family(
 # A large model gets only the first few, so those differ the most.
 ORDER = (
     UNIT,
-    _normal(1),
+    SIGNED,
     _steps("halves", -4, 4, 0.5),
     _normal(100),
     _CONSTANTS,
@@ -83,3 +96,6 @@ ORDER = (
     _CONSTANTS,
     _normal(3),
 )
+# For a lossy model, which is not meant for values of any scale.
+MODEST = (UNIT, SIGNED, _uniform(-1, 0), _CONSTANTS, SIGNED, _steps("halves", -4, 4, 0.5))
+LARGEST_MODEST = 16  # of the graphs' constants

@@ -13,6 +13,10 @@ import tensorflow as tf
 from tfops.errors import FeedError, RunError
 from tfops.execution.analysis import Analysis
 from tfops.execution.backend import Backend, Feeds, Results
+from tfops.execution.inputs import boundaries, families
+from tfops.execution.inputs.boundaries import Boundary, Kind
+from tfops.execution.inputs.boundary_trials import BoundaryTrials
+from tfops.execution.inputs.families import Family
 from tfops.execution.inputs.generator import InputGenerator, require_room
 from tfops.execution.inputs.sizes import Sizes
 from tfops.execution.options import Options
@@ -56,27 +60,49 @@ class InputPlanner:
         always = {*needed, *signatures.by_key(options.shapes, own)}
         always.update(key for key, x in own.inputs.items() if self.analysis.reads_data(x))
         ranges = signatures.by_key(options.ranges, own)
-        return InputGenerator(self.analysis, own, self.given[name], ranges, set(left_alone), always)
+        return InputGenerator(
+            self.analysis,
+            own,
+            self.given[name],
+            ranges,
+            set(left_alone),
+            always,
+            signatures.by_key(options.like, own),
+        )
+
+    def boundaries(self, names: Sequence[str]) -> list[Boundary]:
+        """`names` are each side's signature."""
+        sides = zip(self._sides, names, strict=True)
+        return boundaries.read(
+            [(s.analysis, s.signatures[name].output_tensors()) for s, name in sides if s.analysis]
+        )
+
+    def boundary_trials(
+        self, generator: InputGenerator, name: str, found: Sequence[Boundary]
+    ) -> BoundaryTrials:
+        nodes = self.analysis.ancestors(self._signatures[name].output_tensors())
+        sizes = self._sizes if generator.draws else None
+        tries_empty = all(side.takes_empty_batches for side in self._sides)
+        return BoundaryTrials(found, generator, sizes, self.analysis, nodes, tries_empty)
 
     def prepare(
-        self, generator: InputGenerator, names: Sequence[str], is_lossy: bool = False
+        self,
+        generator: InputGenerator,
+        name: str,
+        found: Sequence[Boundary] = (),
+        order: Sequence[Family] = families.ORDER,
     ) -> int:
-        """`names` are each side's signature. Returns how many trials suit the model's size."""
-        constants = [
-            side.analysis.constants(side.analysis.ancestors(side.signatures[name].output_tensors()))
-            for side, name in zip(self._sides, names, strict=True)
-            if side.analysis
-        ]
-        # A constant that only one graph has is the likeliest fault, and a threshold the next.
-        merged = {c: any(each.get(c) for each in constants) for each in constants for c in each}
-        ranked = sorted(merged, key=lambda c: (not merged[c], all(c in each for each in constants)))
-        own = self._signatures[names[0]]
+        """Returns how many trials suit the model's size."""
+        numbers = (each.number for each in found if each.kind in (Kind.VALUE, Kind.RANGE))
+        largest = math.inf if order is families.ORDER else families.LARGEST_MODEST
+        ranked = [number for number in numbers if abs(number) <= largest]
+        own = self._signatures[name]
         has_text = any(info.dtype == tf.string for info in own.definition.inputs.values())
         words = self._words if has_text else []
         shapes = generator.prepare(
-            self._sizes, self._options.seed, ranked[:_MOST_CONSTANTS], words, is_lossy
+            self._sizes, self._options.seed, ranked[:_MOST_CONSTANTS], words, order
         )
-        if sum(map(math.prod, shapes.values())) <= _FEW_VALUES:
+        if shapes and sum(map(math.prod, shapes.values())) <= _FEW_VALUES:
             return 2 * _TRIALS
         nodes = self.analysis.ancestors(own.output_tensors())
         values = self._sizes.elements((node.name for node in nodes), shapes)
@@ -124,7 +150,7 @@ def run_once(model: Backend, options: Options) -> tuple[str, Feeds, Results]:
     planner = InputPlanner([model], [name], options)
     generator, refusals = planner.generator(name), []
     if generator.draws:
-        planner.prepare(generator, [name])
+        planner.prepare(generator, name)
     for trial in generator.attempts(0):
         try:
             return name, trial.feeds, model.run(name, trial.feeds).results

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -20,6 +20,7 @@ _SIZES = (16, 32, 64, 128, 224, 256, 12, 6, 3, 2, 1)  # tried in turn for all ot
 _RANKS = (2, 0, 1, 4, 3)  # tried in turn for an input that states none
 _SHAPES_OF_ANY_RANK = ([3, 5], [7], [1, 4], [2, 3, 4], [5, 6])  # one for each varied choice
 _MOST_ROOMY_VALUES = 2**19
+_SLACK = 33  # by which a size may have to grow before the graph takes it
 
 
 def _symbols(*sizes: Size | None) -> set[str]:
@@ -48,12 +49,7 @@ class Sizes:
         The varied ones are odd and even, and unequal to each other wherever the graph allows it.
         Inference does not see all that a graph needs, so any of them may fail.
         """
-        axes = {
-            symbol: axis
-            for name in inputs
-            for axis, size in enumerate(self._found[name].shape or ())
-            for symbol in sorted(_symbols(size))
-        }
+        axes = self._axes(inputs)
         fixed, groups = self._constraints(axes)
 
         def options(batches: Iterable[int]) -> list[dict[str, int]]:
@@ -82,18 +78,72 @@ class Sizes:
             self._shapes(inputs, self._varied(starts[turn], groups, axes, turn, random), shape)
             for turn, shape in enumerate(_SHAPES_OF_ANY_RANK)
         ]
+        # Inference does not see that a band or a top-k needs a longer axis.
+        last = self._shapes(inputs, options([_BATCH])[_SIZES.index(256)], [_BATCH] * _RANKS[0])
+        plain += [last] * (sum(map(math.prod, last.values())) <= _MOST_ROOMY_VALUES)
         return _distinct(plain), _distinct(varied)
 
-    def elements(self, nodes: Iterable[str], choice: Choice) -> int:
+    def reaching(self, start: Choice, size: int, is_deep: bool) -> Iterator[list[Choice]]:
+        """Yields the choices in which other axes have this size, and then those for the batch.
+
+        A size grows a little where the graph needs it, as to a multiple. If it `is_deep`, there is
+        also a choice in which the size is reached behind the graph's strides.
+        """
+        axes, values = self._axes(start), self._values(start)
+        groups = self._constraints(axes)[1]
+        batches, others = ([g for g in groups if (axes[g[0]] > 0) == kind] for kind in (0, 1))
+        together = [[symbol for group in others for symbol in group]] * (len(others) > 1)
+        for selections in filter(None, (others + together, batches)):
+            found = []
+            for symbols in selections:
+                for least in dict.fromkeys([size, self._deep(values, symbols, size) * is_deep]):
+                    options = (values | dict.fromkeys(symbols, least + n) for n in range(_SLACK))
+                    chosen = next(filter(self._works, options), None) if least else None
+                    found += [start | self._open_shapes(start, chosen)] if chosen else []
+            yield found
+
+    def empty(self, start: Choice) -> Choice | None:
+        """Returns the choice with no rows, if the first axes are open and the graph allows it."""
+        axes = self._axes(start)
+        batch = [s for group in self._constraints(axes)[1] if not axes[group[0]] for s in group]
+        values = self._values(start) | dict.fromkeys(batch, 0)
+        return (
+            start | self._open_shapes(start, values) if batch and self._works(values, 0) else None
+        )
+
+    def elements(self, nodes: Iterable[str], choice: Choice, unknown: int = 1) -> int:
         """Estimates how many values these nodes yield, for inputs of these shapes."""
-        values = {
+        values = self._values(choice)
+        shapes = (self._found[n].shape or () for n in nodes if tensor_names.of(n) in self._found)
+        return sum(math.prod(evaluate(n, values) or unknown for n in shape) for shape in shapes)
+
+    def _axes(self, inputs: Iterable[str]) -> dict[str, int]:
+        return {
+            symbol: axis
+            for name in inputs
+            for axis, size in enumerate(self._found[name].shape or ())
+            for symbol in sorted(_symbols(size))
+        }
+
+    def _values(self, choice: Choice) -> dict[str, int]:
+        return {
             str(size): number
             for name, shape in choice.items()
             for size, number in zip(self._found[name].shape or (), shape, strict=False)
             if isinstance(size, SymExpr)
         }
-        shapes = (self._found[n].shape or () for n in nodes if tensor_names.of(n) in self._found)
-        return sum(math.prod(evaluate(size, values) or 1 for size in shape) for shape in shapes)
+
+    def _open_shapes(self, start: Choice, values: Mapping[str, int]) -> Choice:
+        return self._shapes([n for n in start if self._found[n].shape is not None], values, [])
+
+    def _deep(self, values: Mapping[str, int], symbols: Sequence[str], size: int) -> int:
+        """Returns the first of some multiples at which all that follows has this size, or 0."""
+        inner = {each for symbol in symbols for each in self._sizes[symbol]}
+        for multiple in (size << power for power in range(6)):
+            grown = {**values, **dict.fromkeys(symbols, multiple)}
+            if all((evaluate(each, grown) or size) >= size for each in inner):
+                return multiple
+        return 0
 
     def _constraints(self, axes: Mapping[str, int]) -> tuple[dict[str, int], list[list[str]]]:
         """The symbols that must have one value, and the groups of others that must be alike."""

@@ -33,16 +33,25 @@ class StringGenerator:
         self._parsers = [node for node in readers if node.op_type in _MAKERS]
 
     def draw(
-        self, random: Random, words: Sequence[bytes], numbers: Numbers, depth: int = 0
+        self,
+        random: Random,
+        words: Sequence[bytes],
+        numbers: Numbers,
+        is_even: bool,
+        depth: int = 0,
     ) -> bytes:
-        """`depth` counts the parsers that the string has already passed."""
+        """`depth` counts the parsers that the string has already passed.
+
+        If it `is_even`, a feature of any length has one value.
+        """
         for node in self._parsers[depth : depth + 1]:
             draw = _Draw(
                 self._graph,
                 node,
                 random,
                 numbers,
-                lambda: self.draw(random, words, numbers, depth + 1),
+                lambda: self.draw(random, words, numbers, is_even, depth + 1),
+                is_even,
             )
             return _MAKERS[node.op_type](draw)
         return b" ".join(words[i] for i in random.integers(len(words), size=random.choice([1, 5])))
@@ -58,7 +67,9 @@ class _Draw:
         random: Random,
         numbers: Numbers,
         inner: Callable[[], bytes],
+        is_even: bool,
     ) -> None:
+        self._is_even = is_even
         self._graph = graph
         self._record: Any = node.operation
         self._result = node.outputs[0]
@@ -77,8 +88,12 @@ class _Draw:
             for key, shape, default in dense
             if 0 in (default.shape or ()) or self._random.random() < 0.75  # or it has its default
         ]
-        sparse = zip(self._keys(record.sparse_keys), record.sparse_types, strict=False)
-        for key, dtype, count in wanted + [(key, dtype, 2) for key, dtype in sparse]:
+        uneven = [*zip(self._keys(record.sparse_keys), record.sparse_types, strict=False)]
+        if hasattr(record, "ragged_keys"):
+            uneven += zip(self._keys(record.ragged_keys), record.ragged_value_types, strict=False)
+        counts = [1] if self._is_even else [0, 1, 2, 2, 3]
+        wanted += [(key, dtype, self._random.choice(counts)) for key, dtype in uneven]
+        for key, dtype, count in wanted:
             feature = example.features.feature[key]
             if dtype == tf.string:
                 feature.bytes_list.value.extend(self._inner() for _ in range(count))

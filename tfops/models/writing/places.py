@@ -8,8 +8,6 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from tfops.errors import ArgumentValueError, Error, ModelError
 from tfops.graphs import files
 from tfops.models.reading import formats, locating
@@ -110,12 +108,13 @@ class ReportFile:
 
     def write_arrays(self, arrays: Mapping[str, object]) -> None:
         """Writes an `.npz` file, which `feeds` and `expect` read. It may hold strings too."""
-        files.replace(self.path, [npz.to_bytes({k: np.asarray(x) for k, x in arrays.items()})])
+        files.replace(self.path, [npz.to_bytes(npz.flattened(arrays))])
 
 
 def _files_of(inputs: Iterable[str | os.PathLike[str] | None]) -> list[Path]:
     found = []
     for each in filter(None, inputs):
+        found += [Path(each)] * Path(each).is_file()
         with contextlib.suppress(Error, OSError):  # that is reported when it is read
             found += [file for file in locating.files_of(Path(each)) if file.exists()]
     return found

@@ -1,1 +1,1 @@
-"""`for_cpu`, in `translating`, with the `obstacles` that it removes."""
+"""`for_cpu`, in `translating`, with its parts for cuDNN's ops and for convolutions."""

@@ -13,7 +13,6 @@ from typing import Any, TypeAlias
 import tensorflow as tf
 
 from tfops.ir import Editor, NodeIr
-from tfops.ir.records import Record
 
 Tensor: TypeAlias = tf.Tensor
 
@@ -27,7 +26,7 @@ def is_candidate(op_type: str) -> bool:
 
 
 def lacks_kernel(node: NodeIr) -> bool:
-    if not (is_candidate(node.op_type) and isinstance(node.operation, Record)):
+    if not (is_candidate(node.op_type) and hasattr(node.operation, "strides")):
         return False
     is_dilated = any(rate > 1 for rate in _dilations(node))
     return is_dilated or _groups(node) > 1 or bool(_NO_KERNEL.fullmatch(node.op_type))

@@ -41,6 +41,11 @@ def translate(graph: GraphIr, stays: Callable[[NodeIr], bool] | None = None) -> 
 
 
 def _translate(editor: Editor, stays: Callable[[NodeIr], bool] | None, left: list[str]) -> None:
+    def is_run(node: NodeIr) -> bool:
+        """Keras 2 stores a twin of each recurrent layer, which only a GPU would call."""
+        called = editor.whole.called_functions() if editor.is_body else None  # type: ignore[attr-defined]
+        return called is None or any(node.op_type.encode() in each.data for each in called)
+
     for node in () if stays else editor.nodes():
         editor.set_device(node, "")
     steps: list[tuple[Callable[[NodeIr], bool], Callable[[Editor, NodeIr], str]]] = [
@@ -55,7 +60,7 @@ def _translate(editor: Editor, stays: Callable[[NodeIr], bool] | None, left: lis
     ]
     for applies, replace in steps:
         for node in filter(applies, editor.nodes()):
-            if not (stays and stays(node)) and (problem := replace(editor, node)):
+            if not (stays and stays(node)) and (problem := replace(editor, node)) and is_run(node):
                 left.append(f"{node.name!r} ({node.op_type}), since {problem}")
 
 

@@ -28,7 +28,7 @@ def of_node(node: NodeIr) -> str:
 def in_graph(graph: GraphIr) -> Iterator[tuple[str, NodeIr | NodeDef, str]]:
     """Yields each node that has an obstacle, with its name and that obstacle's kind.
 
-    A node inside a function is named `function/node`.
+    A node inside a function is named `function/node`. A function that nothing calls is left out.
     """
     for name, node in _nodes(graph):
         if isinstance(node, NodeIr):
@@ -45,8 +45,8 @@ def in_graph(graph: GraphIr) -> Iterator[tuple[str, NodeIr | NodeDef, str]]:
 def _nodes(graph: GraphIr) -> Iterator[tuple[str, NodeIr | NodeDef]]:
     """Only a convolution needs its shapes, so no other function is converted."""
     yield from ((node.name, node) for node in graph.nodes)
-    for name, function in index_of(graph).library.functions.items():
-        nodes = function.node_def
+    for name in (function.name for function in graph.called_functions()):
+        nodes = index_of(graph).library.functions[name].node_def
         if any(convolutions.is_candidate(node.op) for node in nodes):
             with contextlib.suppress(GraphError):  # it has an op that is not known here
                 nodes = graph.function(name).graph.nodes
