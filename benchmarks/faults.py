@@ -7,6 +7,7 @@ import importlib
 import os
 import re
 import tempfile
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -43,17 +44,18 @@ OUTSIDE = {
 # Mutants that change no result, by a regular expression for the node and its change. These
 # labels are a model's, from reading each survivor.
 HARMLESS = {
-    r"while/add_1 .* (becomes Sub|is dropped)|while/Less(_1)? .* LessEqual|(Less/y|Max/input) ": (
+    r"while/add_1 .* (becomes Sub|is dropped)|while/Less(_1)? .* LessEqual"
+    r"|(Less/y|Max/input) |while/LogicalAnd ": (
         "a Keras loop has two counters with the same bound, and either one ends it"
     ),
     r"strided_slice(_\d)?/stack_1 ": "a slice that drops its axis ignores its end",
     r"lstm/strided_slice_3/stack ": "the first of a list of one is its last",
     r"functional/gru/gru_cell/": "Keras runs the cell once before the loop, only for its shape",
     r"functional/embedding/add ": "it serves negative ids, and a vocabulary gives none",
-    r"attention(_\d)?/key/Reshape ": "a softmax cancels the bias of the keys",
+    r"attention(_\d)?/key/(Reshape|Add|bias) ": "a softmax cancels the bias of the keys",
     r"goes from -2.37267e\+38": "the mask is as good as infinite either way",
-    r"moments/(Mean_2|Square_1|variance) ": "it corrects the variance by a mean that is zero",
-    r"(conv2d_[246]/convolution|add_(1|12)/Conv2D) .* padding": "a 1x1 kernel needs no padding",
+    r"moments/(Mean_2|Square_1|Sub_1|variance) ": "it corrects the variance by a mean that is zero",
+    r"ParseExample/key_x2 ": "no signature reads the parsed feature",
     r"max_pooling2d(_\d)?/MaxPool2d .* padding": "the model runs only on even sizes",
     r"batch_paddings/sub .* swapped": "a number and its negative are equal modulo 2",
     r"Repeat_1/ExpandDims/dim ": "the tiled elements end up in the same order",
@@ -104,6 +106,14 @@ def single_draw_differs(first: Model, second: Model) -> bool:
     return False
 
 
+def why_harmless(model: Model, where: str) -> str | None:
+    if where.endswith("(Conv2D) has another padding"):
+        with contextlib.suppress(tfops.GraphError):  # it is inside a function
+            if model.graph.node(where.split()[0]).inputs[1].get_shape()[:2] == [1, 1]:
+                return "a 1x1 kernel needs no padding"
+    return next((why for pattern, why in HARMLESS.items() if re.search(pattern, where)), None)
+
+
 def faults(models: dict[str, Model]) -> Iterator[Result]:
     """A mutant that fails on its first input would be found by anyone, and does not count."""
     counts: Counter[str] = Counter()
@@ -118,8 +128,7 @@ def faults(models: dict[str, Model]) -> Iterator[Result]:
                 continue
             taken += 1
             found = tfops.compare(model, mutant.model, seed=SEED)
-            reasons = (why for pattern, why in HARMLESS.items() if re.search(pattern, mutant.where))
-            reason = next(reasons, None) if found.ok else None
+            reason = why_harmless(model, mutant.where) if found.ok else None
             counts.update(["harmless"] if reason else ["faults"])
             counts.update(
                 ["search"] * (not found.ok) + ["single"] * (is_found_at_once and not reason)
@@ -156,6 +165,7 @@ def false_alarms(models: dict[str, Model]) -> Iterator[Result]:
 
 
 def results() -> Iterator[Result]:
+    warnings.simplefilter("ignore", UserWarning)
     with tempfile.TemporaryDirectory() as scratch:
         models = dict(all_models(Path(scratch)))
     parts = os.environ.get("PARTS", "faults alarms").split()

@@ -23,7 +23,9 @@ def leave_alone(value: T) -> T:
 
 
 def mark_methods(cls: type) -> None:
-    """Those that the class defines itself."""
+    """Those that the class defines itself, and its instances if they can be called."""
+    if "__call__" in vars(cls):
+        cls.autograph_info__ = None  # type: ignore[attr-defined]
     for member in vars(cls).values():
         function = getattr(member, "__func__", member)  # of a classmethod
         if inspect.isfunction(function):

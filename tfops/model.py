@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import os
 import warnings
@@ -10,8 +11,13 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Literal, Self, TypedDict, Unpack
 
+import tensorflow as tf
+
+from tfops.calling import functions
+from tfops.calling.module import ModelModule
+from tfops.calling.preparing import prepared
 from tfops.errors import Error
-from tfops.execution.options import Arrays, Ranges, Shapes, Tolerance
+from tfops.execution.options import Arrays, Options, Ranges, Shapes, Tolerance
 from tfops.execution.serving import Runners
 from tfops.graphs.graph_defs import GraphSource
 from tfops.ir import GraphIr
@@ -20,7 +26,7 @@ from tfops.models import fixed_inputs, freezing, from_tensorflow, signatures, tr
 from tfops.models.data import ModelData, Selection
 from tfops.models.reading import loading
 from tfops.models.writing import saving
-from tfops.tools import finite, optimization, optimizing, profiling, recording
+from tfops.tools import finite, optimization, optimizing, profiling, recording, reshaping
 from tfops.tools.inspection import surveying
 from tfops.tools.inspection.summary import Summary
 from tfops.tools.profiling import Profile
@@ -42,6 +48,7 @@ class LiteOptions(TypedDict, total=False):
     seed: int
     strict: bool
     allow_io: bool
+    rename: Mapping[str, str] | None
 
 
 class Model(ModelData):
@@ -94,10 +101,11 @@ class Model(ModelData):
         Args:
             function: It gets the inputs by name, or in order if it has no such parameters. If it
                 returns a dict, those are the outputs' keys; otherwise `output_0` and so on.
-            inputs: A `tf.TensorSpec` or an example array for each input, by key.
+            inputs: For each key, a `tf.TensorSpec`; an example array; or a dtype and a shape whose
+                sizes may be names, as in `(tf.float32, ["batch", 3])`.
 
         Raises:
-            GraphError: The function uses a table, which only a saved model can hold.
+            GraphError: The function uses a table that belongs to no Model that it calls.
 
         >>> model = Model.from_function(tf.nn.relu, x=tf.TensorSpec([None]))
         >>> model.run({"x": [-1.0, 2.0]})["output_0"].tolist()
@@ -173,6 +181,52 @@ class Model(ModelData):
     @functools.cached_property
     def _runners(self) -> Runners:
         return Runners()
+
+    def __call__(self, signature: str | None = None, /, **inputs: object) -> dict[str, Any]:
+        """Applies a signature to tensors: eagerly, under a tape, or while a function is traced.
+
+        It returns the outputs by key. What a call writes is seen by the next, and is not saved.
+
+        Args:
+            signature: By default it is `serving_default`, or the only one.
+            inputs: A tensor, an Inst, an array or a literal for each input, by key.
+
+        Raises:
+            Error: A key, a dtype or a shape is wrong. The message lists the signature.
+
+        >>> double = Model.from_function(lambda x: {"y": 2 * x}, x=0.0)
+        >>> twice = Model.from_function(lambda x: double(x=double(x=x)["y"]), x=0.0)
+        >>> float(twice(x=3.0)["y"])
+        12.0
+        """
+        if not tf.compat.v1.executing_eagerly_outside_functions():
+            return functions.in_a_plain_graph(*prepared(self), signature, inputs)
+        return self._caller(signature, inputs)
+
+    @functools.cached_property
+    def _caller(self) -> functions.Caller:
+        with tf.init_scope():
+            return functions.Caller(*prepared(dataclasses.replace(self)))
+
+    def to_module(self, trainable: str | Sequence[str] = "*") -> tf.Module:
+        """Returns a `tf.Module` that is called as the model is, and whose variables can be trained.
+
+        Training does not change the model. `Model.from_function` takes the module in again.
+
+        Args:
+            trainable: Globs for the names of the weights that become its variables, also where the
+                model is frozen. Moving statistics, masks, scalars and shapes are no weights; but
+                an exact name chooses any float.
+
+        Raises:
+            ArgumentValueError: A glob matches no weight. The message lists them.
+
+        >>> model = Model.from_function(lambda x: x @ tf.ones([2, 3], name="w") / 2, x=[[1.0, 2.0]])
+        >>> [variable.name for variable in model.to_module().variables]
+        ['w:0']
+        """
+        with tf.init_scope():
+            return ModelModule(self, trainable)
 
     def record(self, feeds: Arrays | None = None, **options: Unpack[RunOptions]) -> Recording:
         """Runs a signature once from its stored state, as `tfops run` does.
@@ -262,7 +316,7 @@ class Model(ModelData):
 
         Args:
             name: The signature's, such as "serving_default".
-            inputs: From keys to the names of inputs of `graph`.
+            inputs: From keys to the names of tensors of `graph`. An inner one cuts the graph there.
             outputs: From keys to the names of any tensors in `graph`.
 
         Raises:
@@ -277,6 +331,44 @@ class Model(ModelData):
             return transforming.with_signature(self, name, inputs, outputs)
         except Error as error:
             raise error.within("with_signature") from None
+
+    def with_variables(self, values: Mapping[str, object]) -> Self:
+        """Returns a copy in which these variables, or frozen weights, have other values.
+
+        Args:
+            values: Arrays or tensors of the same shapes, by the names of their nodes.
+
+        Raises:
+            Error: There is no such name, or a value does not fit.
+
+        >>> gain = tf.Variable(2.0, name="gain")
+        >>> model = Model.from_function(lambda x: x * gain, x=1.0).with_variables({"gain": 5})
+        >>> float(model.run({"x": 1})["output_0"])
+        5.0
+        """
+        try:
+            return fixed_inputs.with_variables(self, values)
+        except Error as error:
+            raise error.within("with_variables") from None
+
+    def with_shapes(self, shapes: Shapes, *, ranges: Ranges | None = None) -> Self:
+        """Returns a copy whose inputs have these sizes, which it opens, fixes or changes.
+
+        A batch that is baked into the graph's constants changes too. That is checked: each row of
+        a new batch must give what this model gives for that row alone.
+
+        Args:
+            shapes: By key. A name or None is an open size.
+            ranges: For the inputs that the check draws, as for `tfops.compare`.
+
+        Raises:
+            GraphError: A node mixes the rows, or needs the old size. The message names it.
+
+        >>> model = Model.from_function(lambda x: tf.reshape(x, [1, 6]), x=tf.TensorSpec([1, 2, 3]))
+        >>> model.with_shapes({"x": ["n", 2, 3]}).inspect().outputs["output_0"].shape
+        (n, 6)
+        """
+        return reshaping.with_shapes(self, shapes, Options.of(None, None, ranges), none_opens=True)
 
     def with_constants(self, values: Mapping[str, object]) -> Self:
         """Returns a copy in which these inputs are constants, and are in no signature.
@@ -310,6 +402,7 @@ class Model(ModelData):
         allow_io: bool = False,
         device: str = "cpu",
         keep: Sequence[str] = (),
+        rename: Mapping[str, str] | None = None,
     ) -> Self:
         """Returns a frozen and simplified copy, in which a search has found no difference.
 
@@ -319,7 +412,7 @@ class Model(ModelData):
         Args:
             passes: Passes, Rules or functions. Each runs once, after `simplify`.
             constants: Values for inputs, by key. Those become constants, and are inputs no more.
-            shapes: Sizes or names for the inputs' open sizes, by key.
+            shapes: Sizes or names by key, as for `with_shapes`; but None leaves a size as it is.
             dtype: float16 or bfloat16, for `cast_floats`.
             tflite: Whether the result may use only TensorFlow Lite's built-in ops.
             feeds: For the check. It and `ranges`, `tolerance`, `trials` and `seed` are those of
@@ -329,6 +422,7 @@ class Model(ModelData):
             device: Where the result will run. For "cpu" it goes through `for_cpu`; "gpu" keeps
                 its devices, its layouts and cuDNN's ops, and is checked on a GPU if there is one.
             keep: The nodes that stay float32, as for `cast_floats`.
+            rename: New keys for inputs and outputs, by the old ones. Other arguments use the old.
 
         Raises:
             DifferenceError: The result differs. It names the first pass after which it does.
@@ -340,7 +434,7 @@ class Model(ModelData):
         result = optimizing.optimize(
             self, passes=passes, constants=constants, shapes=shapes, dtype=dtype, keep=keep,
             device=device, tflite=tflite, feeds=feeds, ranges=ranges, tolerance=tolerance,
-            trials=trials, seed=seed, strict=strict, allow_io=allow_io, timed=False,
+            trials=trials, seed=seed, strict=strict, allow_io=allow_io, rename=rename, timed=False,
         )  # fmt: skip
         return optimization.accepted(result).model
 

@@ -70,6 +70,11 @@ FAULTS = {
         lambda x: tf.gather(np.r_[TABLE[:-1], TABLE[:1]], x),
         tf.TensorSpec([2, 3], tf.int32),
     ),
+    "a negative index": (
+        lambda x: tf.gather(TABLE, tf.where(x < 0, x + 300, x)),
+        lambda x: tf.gather(TABLE, abs(x)),
+        INTEGERS,
+    ),
     "NaN": (lambda x: tf.where(tf.math.is_nan(x), 0.0, x), tf.identity),
     "infinity": (lambda x: tf.where(tf.math.is_inf(x), 0.0, x), tf.identity, tf.TensorSpec([])),
     "an empty batch": (lambda x: x * 2, lambda x: x * 2 + 0 * x[0]),

@@ -21,7 +21,7 @@ LAYERS = [
     ["extensions", "ir"],
     ["layers", "models", "verify"],
     ["execution"],
-    ["tflite"],
+    ["calling", "tflite"],
     ["comparison"],
     ["tools", "testing"],
     ["model"],
@@ -29,7 +29,17 @@ LAYERS = [
     ["cli"],
     ["__main__"],
 ]
-MODEL_LAYER = ("graphs", "ir", "models", "execution", "tflite", "comparison", "tools", "model.py")
+MODEL_LAYER = (
+    "graphs",
+    "ir",
+    "models",
+    "execution",
+    "calling",
+    "tflite",
+    "comparison",
+    "tools",
+    "model.py",
+)
 HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
 SOURCES = {
     path.relative_to(ROOT): ast.parse(path.read_bytes())

@@ -42,6 +42,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--device", choices=["cpu", "gpu"], default="cpu", help="gpu keeps devices and layouts"
     )
+    parser.add_argument(
+        "--rename",
+        action="append",
+        default=[],
+        type=options.renaming,
+        metavar="OLD=NEW",
+        help="the key of an input or an output; other options use the old one",
+    )
     options.add_model(parser)
     options.add_search(parser)
 
@@ -54,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
         result = tfops.optimize(
             options.load(args), args.out, dtype=args.dtype, keep=args.keep, device=args.device,
             tflite=args.tflite, quantize=args.quantize, select_ops=args.select_ops,
-            strict=args.strict, **options.search(args),
+            strict=args.strict, rename=dict(args.rename), **options.search(args),
         )  # fmt: skip
     printing.show(result)
     if not result.ok:

@@ -71,9 +71,9 @@ def add_feeds(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         type=_feeds,
-        metavar="FILE.npz|KEY=FILE",
-        help="inputs by key; or for one input an .npy, an image, a WAV or a TFRecord file, or a "
-        "folder of them. The other inputs are drawn",
+        metavar="[KEY=]FILE",
+        help="an .npz of inputs by key; or for one key an .npy, an image, a WAV or a TFRecord "
+        "file, or a folder of them. The other inputs are drawn",
     )
     parser.add_argument(
         "--range",
@@ -148,6 +148,13 @@ def _setting(text: str) -> tuple[str, str]:
     if not (name and mark):
         raise argparse.ArgumentTypeError(f"{text!r} is not like training=False")
     return name, value
+
+
+def renaming(text: str) -> tuple[str, str]:
+    old, _, new = text.partition("=")
+    if not (old and new):
+        raise argparse.ArgumentTypeError(f"{text!r} is not like input_1=image")
+    return old, new
 
 
 def _input(text: str) -> tuple[str, list[int | str | None]]:

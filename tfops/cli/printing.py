@@ -28,7 +28,7 @@ _FLAGS = {
     **{name: f"--{name}" for name in ("device", "dtype", "expect", "feeds", "jit", "keep")},
     **{
         name: f"--{name}"
-        for name in ("quantize", "tflite", "tags", "thorough", "tolerance", "trials")
+        for name in ("quantize", "rename", "tflite", "tags", "thorough", "tolerance", "trials")
     },
 }
 

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfops import judge
 from tfops.errors import Error
-from tfops.execution.backend import Backend, Feeds, Results, parts_of
+from tfops.execution.backend import Backend, Feeds, Results
 from tfops.execution.origins import Origin, origins
 from tfops.ir import Editor, NodeIr, Pass, Trait, records
 from tfops.runtime.calls.build import build
@@ -35,10 +35,9 @@ class NoisyTwin:
 
     def results(self, feeds: Feeds) -> Iterator[Results]:
         with contextlib.suppress(Error):
-            if self._twin is not None:
-                run = self._twin.repeater(self._signature, feeds)
-                for _ in range(RUNS):
-                    yield {key: parts_of(x) for key, x in run().items()}  # type: ignore[attr-defined]
+            for _ in range(RUNS) if self._twin else ():
+                assert self._twin is not None
+                yield self._twin.run(self._signature, feeds).results
 
     @functools.cached_property
     def _twin(self) -> Backend | None:

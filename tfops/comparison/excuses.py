@@ -117,29 +117,31 @@ def _jump(case: Case, errors: Array) -> Array:
 
 def _choice(case: Case, errors: Array) -> Array:
     is_off, pool = errors > case.limit, [case.expected]
-    is_steady = is_off.copy()
+    is_close = np.zeros_like(is_off)
+
+    def is_reordered() -> bool:
+        return choices.are_reordered(case.found, is_close, pool, case.limit, case.shares)
+
     for noisy in case.nearby.noisy(case.key, case.part) if case.may_rerun else ():
-        is_steady &= ~choices.unsteady(case.expected, noisy, case.limit, case.shares)
+        is_close |= is_off & choices.unsteady(case.expected, noisy, case.limit, case.shares)
         pool.append(noisy)
-    is_close = is_off & ~is_steady
-    if not is_close.any() or not choices.are_reordered(
-        case.found, is_close, pool, case.limit, case.shares
-    ):
-        return errors
-    return np.where(is_close, 0, errors)
+        if is_close[is_off].all() and is_reordered():
+            break
+    return np.where(is_close, 0, errors) if is_close.any() and is_reordered() else errors
 
 
 def for_another_shape(case: Case) -> str | None:
     """Returns the name of the excuse for the second's shape, if there is one."""
     if case.changes_shape():
         return JUMP
-    noisy = case.nearby.noisy(case.key, case.part) if case.may_rerun else ()
-    shapes = [case.expected.shape, *(each.shape for each in noisy)]
-    if any(len(shape) != case.found.ndim for shape in shapes):
-        return None
-    low, high = np.min(shapes, axis=0), np.max(shapes, axis=0)
-    is_near = (2 * low - high <= case.found.shape) & (case.found.shape <= 2 * high - low)
-    return CHOICE if is_near.all() else None
+    low = high = np.array(case.expected.shape)
+    for noisy in case.nearby.noisy(case.key, case.part) if case.may_rerun else ():
+        if not noisy.ndim == case.found.ndim == case.expected.ndim:
+            return None
+        low, high = np.minimum(low, noisy.shape), np.maximum(high, noisy.shape)
+        if ((2 * low - high <= case.found.shape) & (case.found.shape <= 2 * high - low)).all():
+            return CHOICE
+    return None
 
 
 class Excuse(NamedTuple):
@@ -182,7 +184,7 @@ class Neighbours:
     def __init__(
         self, feeds: Feeds, rerun: Callable[[Feeds], Results], twin: choices.NoisyTwin | None = None
     ) -> None:
-        self._twin = twin
+        self._noisy = twin.results(feeds) if twin else iter(())
         self._feeds = feeds
         self._rerun = rerun
         self._runs: dict[int, Results] = {}
@@ -202,13 +204,10 @@ class Neighbours:
             if len(pair := list(itertools.islice(alike, 2))) == 2:
                 yield pair[0], pair[1]
 
-    def noisy(self, key: str, index: int) -> list[Array]:
-        """Returns one array's values from the runs with noise before each choice."""
-        return [results[key][index] for results in self._noisy if key in results]
-
-    @functools.cached_property
-    def _noisy(self) -> list[Results]:
-        return list(self._twin.results(self._feeds)) if self._twin else []
+    def noisy(self, key: str, index: int) -> Iterator[Array]:
+        """Yields one array's values from the runs with noise before each choice."""
+        self._noisy, runs = itertools.tee(self._noisy)
+        return (results[key][index] for results in runs if key in results)
 
     def changes_shape(self, key: str, index: int, like: Array) -> bool:
         nudges = (*_NUDGES, *_LARGE_NUDGES) if self._has_floats else ()

@@ -156,9 +156,11 @@ class SessionBackend(Backend):
     def variant(self, change: Callable[[GraphIr], GraphIr]) -> Backend | None:
         if self.samples or (graph := change(self._model.graph)) is self._model.graph:
             return None
-        return SessionBackend(
+        result = SessionBackend(
             transforming.with_graph(self._model, graph), self._settings, self.turns
         )
+        result.has_state = self.has_state  # so that its random nodes do not restart its session
+        return result
 
     def words(self) -> list[bytes]:
         graph, setup = self._model.graph, self._model.setup

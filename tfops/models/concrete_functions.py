@@ -13,6 +13,7 @@ from tfops.graphs.graph_defs import Nodes
 from tfops.graphs.library import Library
 from tfops.ir import ConstantIr, constants
 from tfops.ir.constants import constant_of
+from tfops.models.borrowing import loan_of
 from tfops.models.freezing import as_variable, require_room
 from tfops.runtime.registry import describe
 from tfops.runtime.tf import execution, variables
@@ -69,9 +70,12 @@ def _freeze(function: ConcreteFunction) -> GraphDef:
 
 
 def captured(
-    function: ConcreteFunction, nodes: Nodes
+    function: ConcreteFunction, nodes: Nodes, borrows: bool = False
 ) -> tuple[dict[str, str], dict[str, ConstantIr]]:
-    """The names of the variables, and the values of all that it captures, by their placeholders."""
+    """The names of the variables, and the values of all that it captures, by their placeholders.
+
+    If it `borrows`, what called models have lent is left out.
+    """
     try:
         used = function.variables  # which it refers to only weakly
     except AssertionError:
@@ -89,6 +93,8 @@ def captured(
     labels, values = {}, {}
     for outer, inner in zip(outers[::-1], function.inputs[::-1], strict=False):
         name, variable = inner.op.name, known.get(id(outer))
+        if borrows and loan_of(outer):
+            continue
         if outer.dtype == tf.resource:
             dtype = variables.dtype_behind(outer) if variable is None else variable.dtype
             if dtype is None or not tf.raw_ops.VarIsInitializedOp(resource=outer):

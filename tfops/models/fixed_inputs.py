@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import difflib
 from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 
-from tfops.errors import Error, FeedError
+from tfops.errors import ArgumentValueError, Error, FeedError, ShapeError
 from tfops.graphs import tensor_names
 from tfops.ir import ConstantIr, ConstOpIr, GraphIr, TensorIr, attr_values, records
 from tfops.ir.convert import export
@@ -19,8 +20,10 @@ from tfops.models.signatures import Signature
 from tfops.runtime.calls.sources import DIM_NAMES_ATTR
 from tfops.schema import text
 from tfops.schema.protos import AttrValue
+from tfops.sessions import feeds
+from tfops.shapes.conditions import Condition
 from tfops.shapes.errors import InferShapesError
-from tfops.shapes.expr import SymExpr
+from tfops.shapes.expr import SymExpr, evaluate
 from tfops.shapes.graph import infer
 
 
@@ -40,25 +43,65 @@ def with_shapes(model: M, shapes: Mapping[str, Sequence[int | str | None]]) -> M
         operation = dataclasses.replace(node.operation, shape=tensor.symbolic.static_shape)  # type: ignore[call-arg]
         changes[name] = records.rewired(operation, node.inputs, [tensor])
     graph = _with_names(graph.replace(changes), shapes, wanted)
-    _require_open(graph, {s for shape in shapes.values() for s in shape if isinstance(s, str)})
+    if found := pinned(
+        graph, {s for shape in shapes.values() for s in shape if isinstance(s, str)}
+    ):
+        name, _, condition = found
+        raise FeedError(
+            f"the size {name!r} cannot be open, since for {condition.node!r} {condition}"
+        )
     return transforming.with_graph(model, graph)
 
 
-def _require_open(graph: GraphIr, names: set[str]) -> None:
-    """Refuses a name for a size that a node fixes, as a Reshape to a constant shape does."""
+def pinned(graph: GraphIr, names: set[str]) -> tuple[str, int, Condition] | None:
+    """Finds a size that a node fixes, as a Reshape to a constant shape does, with its value."""
     try:
         conditions = infer(export.outline(graph)).conditions if names else ()
     except InferShapesError:  # the node fails when it is run, if it ever is
-        return
+        return None
     for condition in conditions:
         gap = condition.left - condition.right
         if condition.relation != "equals" or not isinstance(gap, SymExpr):
             continue
         for name in names & gap.symbols if len(gap.symbols) == 1 else ():
-            if isinstance(gap.substitute({name: SymExpr(name) + 1}) - gap, int):
-                raise FeedError(
-                    f"the size {name!r} cannot be open, since for {condition.node!r} {condition}"
-                )
+            if isinstance(slope := gap.substitute({name: SymExpr(name) + 1}) - gap, int) and slope:
+                return name, -(evaluate(gap, {name: 0}) or 0) // slope, condition
+    return None
+
+
+def placeholders(model: ModelData, key: str) -> list[str]:
+    """Names the tensors that a key stands for, in all signatures."""
+    return list(dict.fromkeys(each.inputs[own] for each, own in _plain_inputs(model, key)))
+
+
+def with_variables(model: M, values: Mapping[str, object]) -> M:
+    """The name of a constant of the graph will do too, as of a frozen weight."""
+    weights, changes, graph = dict(model.weights), {}, model.graph
+    new_id, nodes = graph.new_ids(), {node.name: node for node in graph.nodes}
+    for key, value in values.items():
+        name = tensor_names.short(key)
+        old = weights.get(name) or getattr(
+            getattr(nodes.get(name), "operation", None), "value", None
+        )
+        if not isinstance(old, ConstantIr):
+            known = difflib.get_close_matches(name, [*weights, *nodes], 3, 0)
+            raise ArgumentValueError(
+                f"the model has no variable or constant {key!r}; the nearest are {known}"
+            )
+        try:
+            new = ConstantIr.of(feeds.converted(value, old.dtype), old.dtype)
+        except Error as error:
+            raise error.within(repr(key)) from None
+        if new.shape != old.shape:
+            raise ShapeError(
+                f"{key!r} has the shape {list(old.shape)}, and the value {list(new.shape)}"
+            )
+        if name in weights:
+            weights[name] = new
+        else:
+            changes[name] = ConstOpIr.create(value=new, dtype=new.dtype, new_id=new_id)
+    model = dataclasses.replace(model, weights=weights)
+    return transforming.with_graph(model, graph.replace(changes)) if changes else model
 
 
 def with_constants(model: M, values: Mapping[str, object]) -> M:
@@ -118,11 +161,6 @@ def _narrowed(tensor: TensorIr, key: str, shape: Sequence[int | str | None]) -> 
     pairs = list(zip(own, shape, strict=False))
     if len(own) != len(shape) or any(type(a) is type(b) is int and a != b for a, b in pairs):
         raise FeedError(f"the input {key!r} is {tensor.symbolic}, not {list(shape)}")
-    if fixed := [(a, b) for a, b in pairs if isinstance(a, int) and isinstance(b, str)]:
-        raise FeedError(
-            f"the input {key!r} is {tensor.symbolic}, and its size {fixed[0][0]} cannot be opened "
-            f"as {fixed[0][1]!r}; give that number, or export the model with the size open"
-        )
     sizes = [old if new is None or isinstance(old, int) else new for old, new in pairs]
     return TensorIr(tensor.id, sizes, tensor.dtype)
 

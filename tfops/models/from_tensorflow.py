@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,7 +15,7 @@ from tfops.errors import ArgumentTypeError, GraphError
 from tfops.graphs import editing, elements, freezing, graph_defs
 from tfops.graphs.library import Library
 from tfops.ir import ConstantIr, GraphIr, NodeIr
-from tfops.models import concrete_functions, signature_defs, signatures
+from tfops.models import borrowing, concrete_functions, signature_defs, signatures
 from tfops.models.data import M, Selection
 from tfops.models.freezing import as_variable
 from tfops.models.reading import files, loading
@@ -27,6 +27,7 @@ from tfops.runtime.insts.inst import Inst
 from tfops.runtime.insts.wrapping import wrap
 from tfops.runtime.registry import describe
 from tfops.runtime.tf import execution
+from tfops.schema import text
 from tfops.schema.protos import MetaGraphDef
 from tfops.schema.traits import Trait
 
@@ -47,7 +48,16 @@ def keyed(result: object) -> dict[str, object]:
     return {f"output_{index}": value for index, value in enumerate(flat(result))}
 
 
-def spec_of(key: str, value: object) -> tf.TensorSpec:
+def _named_sizes(value: object) -> Sequence[int | str | None] | None:
+    """The sizes of an input that is given as a dtype and a shape."""
+    is_pair = isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], tf.DType)
+    return tuple(value[1]) if is_pair and value[1] is not None else None  # type: ignore[index]
+
+
+def spec_of(key: str, value: Any) -> tf.TensorSpec:
+    if isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], tf.DType):
+        with tf.Graph().as_default():
+            value = tf.TensorSpec.from_tensor(sources.placeholder(*value))
     if isinstance(value, tf.TensorSpec):
         return tf.TensorSpec(value.shape, value.dtype, key)
     if isinstance(value, tf.TypeSpec):
@@ -79,15 +89,34 @@ def from_function(cls: type[M], function: Callable[..., object], inputs: Mapping
         concrete = tf.function(call).get_concrete_function(*specs)
         graph_def = concrete.graph.as_graph_def()
         nodes = graph_defs.read_nodes(graph_def.node)
-        labels, values = concrete_functions.captured(concrete, nodes)
+        labels, values = concrete_functions.captured(concrete, nodes, borrows=True)
     if not keys:
         raise GraphError("the function returns no tensor")
+    for tensor, value in zip(concrete.inputs, inputs.values(), strict=False):
+        sizes = [size if isinstance(size, str) else "" for size in _named_sizes(value) or ()]
+        if any(sizes):
+            nodes[tensor.op.name].proto.attr[sources.DIM_NAMES_ATTR].list.s[:] = map(
+                text.to_bytes, sizes
+            )
+    pairs = zip(concrete.captured_inputs[::-1], concrete.inputs[::-1], strict=False)
+    outers = {inner.op.name: outer for outer, inner in pairs}
+    loans = {name: loan for name, x in outers.items() if (loan := borrowing.loan_of(x))}
+    fixed = {id(v.handle) for v in concrete.variables if not v.trainable and hasattr(v, "handle")}
     names: dict[str, str] = {}
-    for name, value in values.items():
-        if name not in labels:  # it was a plain tensor
+    for name, outer in reversed(outers.items()):
+        loan = loans.get(name)
+        if label := loan.name if loan else labels.get(name):
+            names[name] = editing.free_name(label, {*nodes, *names.values()})
+        if loan and loan.nodes:  # a table
+            *parts, table = loan.nodes
+            inner = {part: f"{names[name]}/{part}" for part in parts} | {table: name}
+            nodes |= editing.renamed(loan.nodes, inner)
+            nodes[name] = borrowing.with_shared_name(nodes[name], names[name])
+            continue
+        values[name] = value = loan.value if loan and loan.value else values[name]
+        if outer.dtype != tf.resource:
             nodes[name] = freezing.constant(as_variable(name, value).value, nodes[name])
             continue
-        names[name] = editing.free_name(labels[name], {*nodes, *names.values()})
         nodes[name] = graph_defs.new_node(
             "VarHandleOp",
             [],
@@ -105,9 +134,19 @@ def from_function(cls: type[M], function: Callable[..., object], inputs: Mapping
     )
     model = _model(cls, files.Stored(Path(), graph_def, about))
     used = variables_in(model.graph)
-    return dataclasses.replace(
-        model, weights={n: values[old] for old, n in names.items() if n in used}
+    kept = {old: name for old, name in names.items() if name in used}
+    untrained = frozenset(
+        name
+        for old, name in kept.items()
+        if (
+            loans[old].name in loans[old].owner.untrained
+            if old in loans
+            else id(outers[old]) in fixed
+        )
     )
+    weights = {name: values[old] for old, name in kept.items()}
+    model = dataclasses.replace(model, weights=weights, untrained=untrained)
+    return borrowing.with_setups(model, {names[old]: loan for old, loan in loans.items()})
 
 
 def from_graph(cls: type[M], graph: object, inputs: Side, outputs: Side, session: Any) -> M:
@@ -142,7 +181,8 @@ def _takes(function: Callable[..., object], given: Mapping[str, object]) -> bool
         parameters = inspect.signature(function).parameters.values()
     except ValueError:
         return False
-    if [each.kind for each in parameters] == [inspect.Parameter.VAR_KEYWORD]:
+    kinds = [p.kind for p in parameters if p.kind != p.POSITIONAL_ONLY or p.default is p.empty]
+    if kinds == [inspect.Parameter.VAR_KEYWORD]:
         return True
     named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
     return given.keys() <= {each.name for each in parameters if each.kind in named}

@@ -153,7 +153,7 @@ def between(graph: GraphIr, inputs: Mapping[str, str], outputs: Mapping[str, str
     if not outputs:
         raise GraphError("there are no outputs")
     for key, name in inputs.items():
-        _require_input_key(key)
+        require_input_key(key)
         if name not in graph.inputs:
             raise GraphError(
                 f"the input {name!r} is no placeholder; it must be one of {list(graph.inputs)}"
@@ -173,7 +173,7 @@ def without_inputs(signature: Signature, keys: Iterable[str]) -> Signature:
     return Signature.of(definition)
 
 
-def _require_input_key(key: str) -> None:
+def require_input_key(key: str) -> None:
     if not _INPUT_KEY.fullmatch(key) or keyword.iskeyword(key) or key == "self":
         raise ArgumentValueError(
             f"TensorFlow cannot call an input {key!r}; use ASCII letters, digits and _ . / -, "

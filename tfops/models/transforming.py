@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping
+from pathlib import Path
 
 import tensorflow as tf
 
-from tfops.errors import ArgumentTypeError, GraphError
+from tfops.errors import ArgumentTypeError, ArgumentValueError, GraphError
 from tfops.graphs import tensor_names
 from tfops.ir import ConstantIr, GraphIr, OutputIr
+from tfops.ir.convert import round_trip
+from tfops.ir.convert.capture import capture_whole
 from tfops.ir.rewriting.rebuilding import light_node_def
-from tfops.models import signatures
-from tfops.models.data import M, ModelData
+from tfops.models import signature_defs, signatures
+from tfops.models.data import M, ModelData, Selection
+from tfops.models.reading.files import Stored
+from tfops.models.reading.serving import serving
 from tfops.models.resources import resources_in, variables_in
+from tfops.models.signatures import Signature
 from tfops.runtime.registry import describe
+from tfops.schema.protos import MetaGraphDef, SignatureDef
 from tfops.schema.traits import Trait
 
 
@@ -57,8 +64,48 @@ def with_signature(model: M, name: str, inputs: Mapping[str, str], outputs: Mapp
             raise ArgumentTypeError(f"the {role} must be a dict from keys to names of tensors")
         names = signatures.fetchable(model.graph, side.values())
         sides.append({key: names[tensor] for key, tensor in side.items()})
-    offered = {**model.signatures, name: signatures.between(model.graph, *sides)}
-    return with_graph(dataclasses.replace(model, signatures=offered, is_declared=True), model.graph)
+    if name not in model.signatures and {*sides[0].values()} <= model.graph.inputs.keys():
+        offered = {**model.signatures, name: signatures.between(model.graph, *sides)}
+        model = dataclasses.replace(model, signatures=offered, is_declared=True)
+        return with_graph(model, model.graph)
+    # As in loading, inner tensors become inputs, and what no signature needs goes.
+    definitions = {key: each.definition for key, each in model.signatures.items()}
+    about = MetaGraphDef(signature_def=definitions | {name: signature_defs.of_names(*sides)})
+    stored = Stored(Path(), round_trip.with_recorded_shapes(model.graph), about)
+    served = serving(stored, Selection())
+    graph = GraphIr(*capture_whole(served.graph_def, served.outputs))
+    offered = signatures.described(served.signatures, graph)
+    offered[name] = signatures.between(graph, offered[name].inputs, offered[name].outputs)
+    sources = _sources(model, graph)
+    weights = {own: model.weights[source] for own, source in sources.items()}
+    return dataclasses.replace(
+        model, graph=graph, signatures=offered, weights=weights, is_declared=True
+    )
+
+
+def with_keys(model: M, names: Mapping[str, str]) -> M:
+    """Renames these keys of inputs and outputs, in every signature that has them."""
+    offered, unused = {}, dict(names)
+    for name, signature in model.signatures.items():
+        (definition := SignatureDef()).CopyFrom(signature.definition)
+        for side in ("inputs", "outputs", "defaults"):
+            old, new = getattr(signature.definition, side), getattr(definition, side)
+            new.clear()
+            for key, info in old.items():
+                given = next((k for k in (key, tensor_names.short(key)) if k in names), None)
+                unused.pop(given or "", None)
+                if (own := names[given] if given else key) in new:
+                    raise ArgumentValueError(f"`rename`: two {side} would be called {own!r}")
+                if given and side == "inputs":
+                    signatures.require_input_key(own)
+                new[own].CopyFrom(info)
+        offered[name] = Signature.of(definition)
+    for key in unused:
+        known = sorted(
+            {k for each in model.signatures.values() for k in (*each.inputs, *each.outputs)}
+        )
+        raise ArgumentValueError(f"`rename`: {key!r} is no key; the keys are {known}")
+    return dataclasses.replace(model, signatures=offered, is_declared=True)
 
 
 def _sources(model: ModelData, graph: GraphIr) -> dict[str, str]:

@@ -6,6 +6,7 @@ import functools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 
@@ -14,7 +15,7 @@ from tfops.errors import ArgumentTypeError, ArgumentValueError
 from tfops.execution import porting
 from tfops.execution.inputs.generator import require_room
 from tfops.execution.options import Arrays, Options, Ranges, Shapes, Tolerance, paths_in
-from tfops.graphs import devices, files
+from tfops.graphs import devices, files, tensor_names
 from tfops.ir import GraphIr, Pipeline, PipelineResult, StepReport, passes as stock
 from tfops.ir.convert import export, round_trip
 from tfops.ir.passes.simplifying.pipeline import simplify_in_layouts
@@ -25,6 +26,7 @@ from tfops.models.data import M, ModelData, weight_bytes
 from tfops.models.writing import originals, places, saving
 from tfops.tflite import converting, flatbuffers
 from tfops.tflite.converting import QUANTISATIONS, Conversion
+from tfops.tools import reshaping
 from tfops.tools.checking import Check
 from tfops.tools.optimization import Optimization
 from tfops.types import DTypeLike
@@ -52,6 +54,7 @@ def optimize(
     seed: int = 0,
     strict: bool = False,
     allow_io: bool = False,
+    rename: Mapping[str, str] | None = None,
     timed: bool = True,
 ) -> Optimization[M]:
     """Does all that `tfops optimize` does, and returns its report, whether or not the check passed.
@@ -88,6 +91,10 @@ def optimize(
             tflite and dtype is not None,
             "TensorFlow Lite's built-in ops compute in float32; leave out `dtype`",
         ),
+        (
+            rename and place is not None and not is_file and places.is_single_file(place),
+            "a single file has no keys to `rename`; write a SavedModel folder",
+        ),
         (tflite and not is_for_cpu, "TensorFlow Lite takes a model that was made for the CPU"),
     ]:
         if is_wrong:
@@ -97,9 +104,10 @@ def optimize(
     options = Options.of(feeds, shapes, ranges, tolerance=tolerance, seed=seed, trials=trials)
     for key, shape in options.shapes.items():
         require_room(key, shape, tf.int8)
-    original = fixed_inputs.with_constants(
-        fixed_inputs.with_shapes(model, options.shapes), constants or {}
-    )
+    reshaped = reshaping.with_shapes(model, options.shapes, options)
+    original = fixed_inputs.with_constants(reshaped, constants or {})
+    if rename:
+        original, options = _renamed(original, options, rename)
     io_nodes.warn_of_io(original, allow_io)
 
     start, notes = _frozen(original, options, tflite, is_for_cpu)
@@ -110,7 +118,7 @@ def optimize(
     if not (is_for_cpu or tf.config.get_visible_devices("GPU")):
         notes.append("There is no GPU here, so the result was checked on the CPU alone.")
         device = "cpu"
-    loaded = None if constants else model
+    loaded = None if constants or rename or not _narrows(model, reshaped) else model
     check = Check(original, loaded, options._replace(shapes={}), allow_io, device)
     content = (
         converting.converted(result, Conversion(quantize, check.samples, select_ops))
@@ -148,6 +156,23 @@ def _require_place(out: Path, is_file: bool, model: ModelData, feeds: Arrays | N
     elif out.is_dir():
         raise ArgumentValueError(f"{out} is a folder; give the path of a .tflite file")
     places.require_no_input(out, model.source.present(), paths_in(feeds))
+
+
+def _renamed(model: M, options: Options, names: Mapping[str, str]) -> tuple[M, Options]:
+    def moved(values: Mapping[str, Any]) -> dict[str, Any]:
+        return {names.get(k, names.get(tensor_names.short(k), k)): x for k, x in values.items()}
+
+    changes = {role: moved(getattr(options, role)) for role in ("feeds", "shapes", "ranges")}
+    options = options._replace(tolerance=moved(options.tolerances()), **changes)  # type: ignore[arg-type]
+    return transforming.with_keys(model, names), options
+
+
+def _narrows(model: ModelData, other: ModelData) -> bool:
+    """Whether the model, and so its file, takes all that the other does."""
+    own, others = (each.graph.inputs for each in (model, other))
+    return all(
+        x.get_shape().is_subtype_of(own[name].get_shape()) for name, x in others.items()
+    ) and not fixed_inputs.pinned(model.graph, {str(x.shape[0]) for x in own.values() if x.shape})
 
 
 def _frozen(model: M, options: Options, tflite: bool, is_for_cpu: bool) -> tuple[M, list[str]]:

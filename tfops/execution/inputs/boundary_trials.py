@@ -45,6 +45,7 @@ class BoundaryTrials:
             yield generator.trial(families.with_special(boundary.number), start, is_special=True)
         if self._sizes and self._tries_empty and (empty := self._sizes.empty(start)):
             yield generator.trial(families.UNIT, empty)
+        yield from generator.beyond_tables()
         tried: list[Choice] = [start]
         for boundary in self._of(Kind.SIZE):
             for choice in self._choices(boundary, start, tried):

@@ -79,6 +79,7 @@ class InputGenerator:
         self._analysis = analysis
         self._ranges = ranges
         self._safe: Choice | None = None  # the first shapes on which the model ran
+        self._rows: dict[str, int] = {}  # of the tables that inputs with no range index
         self.small: list[str] = []  # the inputs that are kept small, since they set sizes
         missing = {key: name for key, name in signature.inputs.items() if key not in given}
         self._composites = {
@@ -166,6 +167,16 @@ class InputGenerator:
         chosen = {key: family if free or not is_special else UNIT for key, free in is_free.items()}
         return self._trial(1, chosen, sizes, is_even=True, is_chosen=is_special)
 
+    def beyond_tables(self) -> Iterator[Trial]:
+        """Yields trials with one index just outside its table, which some models wrap or clamp."""
+        for key, rows in self._rows.items():
+            for index in (-1, rows):
+                trial = self.trial(UNIT, self.safe_sizes)
+                values = trial.feeds.get(key)
+                if isinstance(values, np.ndarray) and values.size:
+                    values.flat[-1] = np.array(index).astype(values.dtype)
+                    yield trial
+
     def accept(self, trial: Trial) -> None:
         """Notes that the first model ran on this trial."""
         self._safe = self._safe or trial.sizes
@@ -183,6 +194,7 @@ class InputGenerator:
             bounds = _SMALL_INTEGERS if dtype.is_integer else _SMALL_FLOATS
             self.small.append(key)
         if dtype.is_integer and (rows := self._analysis.rows(name)):
+            self._rows |= {} if bounds else {key: rows}
             low, high = bounds or (0, rows - 1)
             bounds = (max(low, 0), min(high, rows - 1)) if low < rows and high >= 0 else bounds
         return _Input(name, dtype, is_optional, bounds, None)

@@ -103,6 +103,11 @@ class RecordChanges(GraphView):
             raise error.within(f"node {node.name!r}") from None
         self._set_operation(self.node(node.name), operation, keep_order=keep_order)
 
+    def set_inputs(self, node: NodeIr, inputs: Sequence[TensorIr]) -> None:
+        """Has a node read other tensors of the same dtypes. Its outputs' shapes stay."""
+        now = self.node(node.name)
+        self._set_operation(now, records.rewired(now.operation, inputs, now.outputs))
+
     def forward(self, node: NodeIr, *tensors: TensorIr) -> None:
         """Makes the node yield these tensors, and takes it out if it can. See `set_op`."""
         op_type, inputs = passing_on(tensors)

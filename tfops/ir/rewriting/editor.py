@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import weakref
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -9,7 +10,7 @@ from functools import cached_property
 import numpy as np
 import tensorflow as tf
 
-from tfops.errors import ArgumentTypeError, Error, GraphError
+from tfops.errors import ArgumentTypeError, DTypeError, Error, GraphError
 from tfops.graphs import graph_defs, kernels, tensor_arrays
 from tfops.ir import records
 from tfops.ir.constants import ConstantIr, constant_of
@@ -76,6 +77,56 @@ class Editor(RecordChanges):
         except Exception as error:
             error.add_note(place)
             raise
+
+    def insert_after(self, tensor: TensorIr, build: Callable[[tf.Tensor], object]) -> bool:
+        """Has all that reads a tensor read what `build` makes of it, the graph's outputs included.
+
+        Args:
+            tensor: Any, also an input of the graph.
+            build: It is called at once with the tensor, and uses `ops.*`. Its result must have the
+                same dtype, and may have another shape. It may return None, to insert nothing.
+
+        Returns:
+            Whether anything was inserted. Nothing is after a reference, or after a tensor whose
+            memory is written in place.
+
+        Raises:
+            DTypeError: The result has another dtype.
+        """
+        if not (isinstance(tensor, TensorIr) and callable(build)):
+            raise ArgumentTypeError("insert_after: expected a TensorIr and a function")
+        tensor = self._current(tensor)
+        source = self.producer(tensor)
+        if self._is_reference(tensor) or self.is_pinned(source) or not self.is_used(tensor):
+            return False
+        try:
+            built = self._scratch.build(lambda: build(tf.convert_to_tensor(tensor)), [tensor])
+            if built is None or (new := built[1][0]) == tensor:
+                return False
+            if new.dtype != tensor.dtype:
+                raise DTypeError(f"the result must be {tensor.dtype.name}, got {new.dtype.name}")
+            read = [x for each in built[0] for x in each.inputs if x.id in self._producers]
+            if problem := self._obstacle(
+                [source], [x for x in read if x not in source.outputs], None
+            ):
+                raise GraphError(f"it reads {problem}")
+        except Error as error:
+            raise error.within(f"insert_after, at node {source.name!r}") from None
+        count, passing = self.changes, self.split_off(tensor)
+        made = [
+            dataclasses.replace(
+                each,
+                operation=records.rewired(
+                    each.operation,
+                    [passing.inputs[0] if x == tensor else x for x in each.inputs],
+                    each.outputs,
+                ),
+            )
+            for each in built[0]
+        ]
+        self._splice([passing], made, [new])
+        self.changes = count + 1
+        return True
 
     def evaluate(self, node: NodeIr) -> list[ConstantIr] | None:
         """Runs a node whose inputs are all constants, and returns its results.

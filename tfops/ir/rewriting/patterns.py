@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import inspect
 import itertools
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 import ml_dtypes
 import numpy as np
@@ -23,7 +23,8 @@ from tfops.runtime.registry import describe
 from tfops.schema.traits import Trait
 from tfops.types import Array
 
-Bound: TypeAlias = dict[int, TensorIr]  # the graph's tensors, by the ids of the parameters
+# The graph's tensors, by the ids of the parameters; and the open attrs' values, by their names.
+Bound: TypeAlias = dict[int | str, Any]
 
 _TRIED_DTYPES = (tf.float32, tf.int32, tf.bool, tf.string, tf.complex64, tf.int64)
 _MOST_TRIES = 1000
@@ -31,6 +32,9 @@ _ROUNDING = 4  # units in the last place, by which a constant may differ from a 
 # An operator builds one or another of these, depending on what is known of its operands.
 _ALIKE = {"Add": "AddV2", "BatchMatMul": "MatMul", "BatchMatMulV2": "MatMul"}
 _ALIKE_ATTRS = {"adj_x": "transpose_a", "adj_y": "transpose_b"}
+_AXES = ("axis", "concat_dim", "dim", "dimension", "reduction_indices", "split_dim", "squeeze_dims")
+_ADDS_AN_AXIS = dict.fromkeys(["ExpandDims", "OneHot", "Pack"])
+_DEEPEST = 12  # of two expressions that are held to each other
 _NO_MEANING = ("grad_a", "grad_b", "grad_x", "grad_y")
 
 
@@ -86,20 +90,24 @@ def _has_batches(node: NodeIr) -> bool:
 class Matcher:
     """After a failure, `reason` is that of the attempt that got furthest."""
 
-    def __init__(self, pattern: Pattern, editor: Editor, is_exclusive: bool) -> None:
+    def __init__(
+        self, pattern: Pattern, editor: Editor, is_exclusive: bool, open_attrs: Collection[str]
+    ) -> None:
+        self._open_attrs = open_attrs
         self._pattern = pattern
         self._is_exclusive = is_exclusive
         self._editor = editor
         self._depth = -1
         self.reason = ""
 
-    def matches(self, node: NodeIr) -> Iterator[list[TensorIr]]:
-        """Yields each distinct choice of the tensors that the parameters stand for."""
+    def matches(self, node: NodeIr) -> Iterator[tuple[list[TensorIr], dict[str, object]]]:
+        """Yields each distinct choice of the parameters' tensors, with the open attrs' values."""
         wanted, seen = self._pattern.graph.producer(self._pattern.result), []
         for bound in self._node(wanted, node, {}, 0):
             if bound not in seen:
                 seen.append(bound)
-                yield [bound[parameter.id] for parameter in self._pattern.parameters]
+                attrs = {key: value for key, value in bound.items() if isinstance(key, str)}
+                yield [bound[parameter.id] for parameter in self._pattern.parameters], attrs
 
     def _fail(self, depth: int, reason: str) -> Iterator[Bound]:
         if depth > self._depth:
@@ -112,7 +120,11 @@ class Matcher:
         if not self._editor.may_change(node):
             return self._fail(depth + 1, why_it_stays(node))
         own, others = _attrs(wanted), _attrs(node)
-        if different := [key for key in own if own[key] != others.get(key)]:
+        bound = {key: others[key] for key in self._open_attrs if key in others} | bound
+        own = {key: bound.get(key, value) for key, value in own.items()}
+        if different := [
+            key for key in own if not _is_same_attr(key, own[key], others.get(key), node)
+        ]:
             key = different[0]
             found = f"{node.name!r} has {key}={others.get(key)!r}, not {own[key]!r}"
             return self._fail(depth + 1, found)
@@ -143,12 +155,14 @@ class Matcher:
         if describe(source.op_type).has(Trait.PLACEHOLDER):
             if wanted.id not in bound:
                 return iter([bound | {wanted.id: tensor}])
-            if editor.origin(bound[wanted.id]) == origin:
+            if self._are_equal(bound[wanted.id], origin):
                 return iter([bound])
             first = editor.producer(bound[wanted.id]).name
             return self._fail(depth, f"one parameter would be both {first!r} and {node.name!r}")
         if (literal := graph.constant(wanted)) is not None:
             value = editor.known_value(tensor)
+            if value is not None and _is_axis(tensor, reader) and literal.dtype.kind == "i":
+                literal, value = (_axes(each, reader) for each in (literal, value))
             if value is not None and _is_literal(literal, value, tensor, reader):
                 return iter([bound])
             shown = "no constant" if value is None else np.array2string(value, threshold=8)
@@ -161,6 +175,57 @@ class Matcher:
         if self._is_exclusive and not all(map(editor.sole_consumer, (tensor, origin))):
             return self._fail(depth, f"{node.name!r} has other readers")
         return self._node(source, node, bound, depth)
+
+    def _are_equal(self, first: TensorIr, second: TensorIr, depth: int = 0) -> bool:
+        """Whether they are one tensor, or the same computation written twice."""
+        editor = self._editor
+        if (first := editor.origin(first)) == (second := editor.origin(second)):
+            return True
+        own, other = editor.producer(first), editor.producer(second)
+        if (value := editor.constant_ir(first)) is not None:
+            return value == editor.constant_ir(second)
+        if (
+            depth == _DEEPEST
+            or kind_of(own) != kind_of(other)
+            or len(own.inputs) != len(other.inputs)
+        ):
+            return False
+        if not (editor.may_change(own) and editor.may_change(other)) or first.dtype != second.dtype:
+            return False
+        attrs = _attrs(other)
+        if own.outputs.index(first) != other.outputs.index(second) or not all(
+            _is_same_attr(key, value, attrs.get(key), own) for key, value in _attrs(own).items()
+        ):
+            return False
+
+        def is_same(a: TensorIr, b: TensorIr) -> bool:
+            values = [editor.known_value(x) for x in (a, b)] if _is_axis(a, own) else [None]
+            if any(value is None for value in values):
+                return self._are_equal(a, b, depth + 1)
+            return np.array_equal(*(_axes(value, own) for value in values))  # type: ignore[arg-type]
+
+        commutes = len(own.inputs) == 2 and editor.has(own, Trait.COMMUTATIVE)
+        orders = [other.inputs, other.inputs[::-1]][: 1 + commutes]
+        return any(all(map(is_same, own.inputs, order)) for order in orders)
+
+
+def _is_axis(tensor: TensorIr, reader: NodeIr) -> bool:
+    named = (getattr(reader.operation, name, None) for name in _AXES)
+    return any(isinstance(x, TensorIr) and x.id == tensor.id for x in named)
+
+
+def _axes(value: Any, node: NodeIr) -> Array:
+    """Returns them sorted, and counted from the start if the rank is known."""
+    shapes = [x.shape for x in (*node.inputs, *node.outputs[:1]) if not _is_axis(x, node)]
+    is_new = node.op_type in _ADDS_AN_AXIS  # which it counts in its result
+    shape = shapes[-1 if is_new else 0]
+    return np.sort(np.ravel(value) % len(shape) if shape else np.ravel(value))
+
+
+def _is_same_attr(key: str, first: object, second: object, node: NodeIr) -> bool:
+    if key in _AXES and first is not None and second is not None:
+        return np.array_equal(_axes(first, node), _axes(second, node))
+    return first == second
 
 
 def why_it_stays(node: NodeIr) -> str:

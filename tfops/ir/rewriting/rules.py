@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfops.errors import ArgumentTypeError, Error, GraphError
+from tfops.errors import ArgumentTypeError, ArgumentValueError, Error, GraphError
 from tfops.ir import tensors
 from tfops.ir.nodes import GraphData, NodeIr
 from tfops.ir.records import OpIr, Record
@@ -37,6 +37,8 @@ class Rule:
         when: It gets the same, and says whether to replace this match.
         name: For reports and errors.
         exclusive: Whether it matches only where nothing else reads the pattern's inner results.
+        open_attrs: Names of attrs that may have any value, the same in all the pattern's nodes.
+            `when` and the replacement get them as keywords.
 
     >>> graph = Model.from_function(lambda x: x * x, x=[1.0]).graph
     >>> graph.rewrite(ir.Rule(lambda x: x * x, lambda x: ops.square(x))).node("mul").op_type
@@ -51,6 +53,7 @@ class Rule:
         when: Callable[..., object] | None = None,
         name: str | None = None,
         exclusive: bool = False,
+        open_attrs: Sequence[str] = (),
     ) -> None:
         for label, value in [("pattern", pattern), ("replacement", replacement)]:
             if not callable(value):
@@ -63,6 +66,7 @@ class Rule:
         self._replacement = replacement
         self._when = when
         self._is_exclusive = exclusive
+        self._open_attrs = (open_attrs,) if isinstance(open_attrs, str) else tuple(open_attrs)
         self._traced = functools.cache(functools.partial(patterns.trace, pattern))
 
     def __repr__(self) -> str:
@@ -73,6 +77,7 @@ class Rule:
             "when": self._when,
             "name": self.name,
             "exclusive": self._is_exclusive,
+            "open_attrs": self._open_attrs,
         }
         return functools.partial(Rule, **options), (self._pattern, self._replacement)
 
@@ -91,20 +96,22 @@ class Rule:
                 return f"it is {node.op_type}"
             if not editor.may_change(node):
                 return patterns.why_it_stays(node)
-            return self._replace(editor, node, lambda: [node.operation], None)
+            return self._replace(editor, node, lambda: [node.operation], {}, None)
         if not node.outputs:
             return "it has no output"
         numbers = (t.dtype for t in (*node.outputs, *node.inputs) if t.dtype != tf.bool)
         pattern, only = self._traced(next(numbers, tf.bool)), None
-        matcher = Matcher(pattern, editor, self._is_exclusive)
+        matcher = Matcher(pattern, editor, self._is_exclusive, self._open_attrs)
         found: list[str] | str | None = None
-        for bound in matcher.matches(node):  # `when` may accept the operands in another order
+        for bound, attrs in matcher.matches(node):  # `when` may take them in another order
+            for key in sorted({*self._open_attrs} - attrs.keys()):
+                raise ArgumentValueError(f"no op of the pattern has the open attr {key!r}")
             if len(node.outputs) > 1:
                 slot = pattern.graph.producer(pattern.result).outputs.index(pattern.result)
                 if not editor.is_used(only := node.outputs[slot]):
                     return "nothing reads that output"
             operands = functools.partial(map, tf.convert_to_tensor, bound)
-            if not isinstance(found := self._replace(editor, node, operands, only), str):
+            if not isinstance(found := self._replace(editor, node, operands, attrs, only), str):
                 break
         return matcher.reason if found is None else found
 
@@ -113,6 +120,7 @@ class Rule:
         editor: Editor,
         node: NodeIr,
         arguments: Callable[[], Iterable[object]],
+        attrs: Mapping[str, object],
         only: TensorIr | None,
     ) -> list[str] | str:
         reason = "its replacement returned None"
@@ -120,10 +128,10 @@ class Rule:
         def build() -> object:
             nonlocal reason
             given = list(arguments())
-            if self._when is not None and not self._when(*given):
+            if self._when is not None and not self._when(*given, **attrs):
                 reason = "its `when` is false"
                 return None
-            return self._replacement(*given)
+            return self._replacement(*given, **attrs)
 
         made = editor._replace([node], build, only)
         return reason if made is None else made

@@ -25,6 +25,7 @@ from tfops.models.data import ModelData, is_needed, require_no_callbacks
 from tfops.models.signatures import Signature
 from tfops.models.writing import folders, places, saving
 from tfops.schema import npz
+from tfops.tools import reshaping
 from tfops.tools.source.bodies import Body, Module, is_small, require_bindings
 from tfops.tools.source.text import INDENT, bracketed, literal
 
@@ -116,7 +117,7 @@ def write(
     places.require_no_input(folder, model.source.present())
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ModelError(f"{folder} is not empty; choose a new folder, so that no edit is lost")
-    model = fixed_inputs.with_constants(fixed_inputs.with_shapes(model, shapes), constants)
+    model = fixed_inputs.with_constants(reshaping.with_shapes(model, shapes), constants)
     if constants:  # so that what they turn off is not written
         model = transforming.with_graph(model, passes.simplify(model.graph))
     chosen = model.signatures[signatures.choose(model.signatures, signature, "the model")]

@@ -1,0 +1,1 @@
+"""Calls a model on tensors. Its `state` is eager tensors, which its `functions` capture."""
