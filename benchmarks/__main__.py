@@ -19,6 +19,7 @@ NAMES = [
     "models",
     "simplifying",
     "optimizing",
+    "faster",
     "deploying",
     "comparing",
     "faults",

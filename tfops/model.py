@@ -403,6 +403,7 @@ class Model(ModelData):
         device: str = "cpu",
         keep: Sequence[str] = (),
         rename: Mapping[str, str] | None = None,
+        tune: bool = False,
     ) -> Self:
         """Returns a frozen and simplified copy, in which a search has found no difference.
 
@@ -423,6 +424,8 @@ class Model(ModelData):
                 its devices, its layouts and cuDNN's ops, and is checked on a GPU if there is one.
             keep: The nodes that stay float32, as for `cast_floats`.
             rename: New keys for inputs and outputs, by the old ones. Other arguments use the old.
+            tune: Whether to build faster forms that only TensorFlow runs, time each on `feeds` or
+                `shapes`, and keep the fastest. Each of `passes` is then one more such form.
 
         Raises:
             DifferenceError: The result differs. It names the first pass after which it does.
@@ -434,7 +437,8 @@ class Model(ModelData):
         result = optimizing.optimize(
             self, passes=passes, constants=constants, shapes=shapes, dtype=dtype, keep=keep,
             device=device, tflite=tflite, feeds=feeds, ranges=ranges, tolerance=tolerance,
-            trials=trials, seed=seed, strict=strict, allow_io=allow_io, rename=rename, timed=False,
+            trials=trials, seed=seed, strict=strict, allow_io=allow_io, rename=rename, tune=tune,
+            timed=False,
         )  # fmt: skip
         return optimization.accepted(result).model
 
@@ -453,7 +457,7 @@ class Model(ModelData):
             quantize: How the converter stores the weights. "int8" also computes in 8 bits, and is
                 calibrated on `feeds`.
             select_ops: Whether it may use TensorFlow's own kernels for the ops that are left.
-            options: Those of `optimize`, but for `dtype`, `keep` and `device`.
+            options: Those of `optimize`, but for `dtype`, `keep`, `device` and `tune`.
 
         Raises:
             ConversionError: TensorFlow Lite has no built-in op for a node, which it names.

@@ -1,5 +1,7 @@
 """Each op that TensorFlow Lite lacks, converted and run there, over its domain."""
 
+import re
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -44,7 +46,26 @@ def filtered(x):
     return tf.signal.irfft(tf.concat([tf.math.conj(z), z / (z + 9)], -1), [16])
 
 
+def halved(x):
+    return tf.image.resize(x, [tf.cast(tf.shape(x)[axis] / 2, tf.int32) for axis in (1, 2)])
+
+
+def pooled(x, *window, **options):
+    """Halves make ties."""
+    values, places = tf.nn.max_pool_with_argmax(tf.round(x * 2), *window, **options)
+    return tf.stack([values, tf.cast(places, tf.float32)])
+
+
 CASES = {
+    "RealDiv of sizes": (halved, IMAGES),
+    "ResizeArea down": (lambda x: tf.image.resize(x, [3, 4], "area"), IMAGES),
+    "ResizeArea up": (lambda x: raw.ResizeArea(images=x, size=[9, 11], align_corners=True), IMAGES),
+    "Roll": (lambda x: tf.roll(x, [2, -8, 1], [1, -2, 1]), IMAGES),
+    "MaxPoolWithArgmax same": (lambda x: pooled(x, 3, 2, "SAME"), IMAGES),
+    "MaxPoolWithArgmax valid": (
+        lambda x: pooled(x, [2, 3], [2, 1], "VALID", include_batch_in_index=True),
+        IMAGES,
+    ),
     "NonMaxSuppressionV2": (
         lambda x: raw.NonMaxSuppressionV2(
             boxes=x[0, :, :4], scores=x[0, :, 4], max_output_size=30, iou_threshold=0.25
@@ -184,6 +205,37 @@ def test_what_cannot_be_expressed_is_reported_and_stays():
     with pytest.warns(UserWarning, match=r"'band' \(MatrixDiagPartV3\), 'wide' \(Erf\)"):
         after = passes.for_tflite(before)
     np.testing.assert_allclose(run(after), run(before), 1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["bilinear", "lanczos3", "gaussian"])
+def test_an_antialiased_resize_is_two_products(method):
+    def resize(x):
+        return tf.image.resize(x, [4, 9], method, antialias=True)
+
+    content = tfops.Model.from_function(resize, x=tf.TensorSpec([None, 7, 6, 3])).to_tflite()
+    runner = tf.lite.Interpreter(model_content=content).get_signature_runner()
+    x = np.float32(IMAGES)
+    np.testing.assert_allclose(runner(x=x)["output_0"], resize(x), atol=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("start", ["parsing", "text"])
+def test_the_error_names_the_cut_past_parsing_and_text(start, tmp_path):
+    def score(x):
+        if start == "parsing":
+            numbers = tf.io.parse_example(x, {"a": tf.io.FixedLenFeature([1], tf.float32)})["a"]
+        else:
+            numbers = tf.cast(tf.strings.length(tf.strings.lower(x)), tf.float32)[:, None]
+        return tf.tanh(numbers @ tf.ones([1, 2]))
+
+    model = tfops.Model.from_function(score, x=tf.TensorSpec([None], tf.string))
+    with pytest.raises(tfops.errors.ConversionError, match="cut past that with") as error:
+        model.to_tflite()
+    [cut] = re.findall("`cuts='(.*?)'`", str(error.value))
+    assert model.graph.tensor(cut).dtype != tf.string
+    model.save(tmp_path / "m")
+    assert tfops.Model.load(tmp_path / "m", cuts=[cut]).to_tflite(trials=2)[4:8] == b"TFL3"
 
 
 def test_gaps_are_known_before_converting():

@@ -11,6 +11,7 @@ from tfops import autograph
 from tfops.calling import weights
 from tfops.calling.functions import Caller
 from tfops.calling.preparing import prepared
+from tfops.ir.passes.loops.lifting import lift_weights
 from tfops.models.data import ModelData
 
 
@@ -21,6 +22,7 @@ class ModelModule(tf.Module):  # type: ignore[misc]
     def __init__(self, model: ModelData, trainable: str | Sequence[str]) -> None:
         super().__init__(name="model")
         model, graph = prepared(model)
+        graph = lift_weights(graph)
         self._caller = Caller(model, graph, weights.chosen(model, graph, trainable))
         self._weights = list(self._caller.state.trained)
         self._state = self._caller.state.tracked

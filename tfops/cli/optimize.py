@@ -43,6 +43,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--device", choices=["cpu", "gpu"], default="cpu", help="gpu keeps devices and layouts"
     )
     parser.add_argument(
+        "--tune",
+        action="store_true",
+        help="also time forms that only TensorFlow runs, on your shapes, and keep the fastest",
+    )
+    parser.add_argument(
         "--rename",
         action="append",
         default=[],
@@ -62,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
         result = tfops.optimize(
             options.load(args), args.out, dtype=args.dtype, keep=args.keep, device=args.device,
             tflite=args.tflite, quantize=args.quantize, select_ops=args.select_ops,
-            strict=args.strict, rename=dict(args.rename), **options.search(args),
+            strict=args.strict, rename=dict(args.rename), tune=args.tune, **options.search(args),
         )  # fmt: skip
     printing.show(result)
     if not result.ok:

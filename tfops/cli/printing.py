@@ -21,6 +21,7 @@ _FLAGS = {
     "own_ops": "--ops",
     "ranges": "--range",
     "shapes": "--input",
+    "tune": "--tune",
     "whole": "--all",
     "Model.to_tflite": "tfops optimize --tflite",
     "tfops.load_ops": "--ops",

@@ -14,8 +14,7 @@ from tfops import judge
 from tfops.errors import Error
 from tfops.execution.backend import Backend, Feeds, Results
 from tfops.execution.origins import Origin, origins
-from tfops.ir import Editor, NodeIr, Pass, Trait, records
-from tfops.runtime.calls.build import build
+from tfops.ir import Editor, NodeIr, Pass, Trait
 from tfops.runtime.registry import describe
 from tfops.types import Array
 
@@ -59,10 +58,7 @@ class NoisyTwin:
             _with_noise(x, level, "Suppression" in node.op_type) if is_moved else x
             for x, is_moved in zip(map(tf.convert_to_tensor, node.inputs), moved, strict=True)
         ]
-        op, attrs = describe(node.op_type), records.attrs_of(node.operation)  # type: ignore[arg-type]
-        assert op.signature and op.inst
-        passed = {name: attrs[name] for name in op.signature.passed_attrs}
-        return build(op.inst, op.signature.inputs.group(inputs, attrs.__getitem__), passed, None)
+        return Editor.build_like(node, inputs)
 
 
 def _chooses(node: NodeIr) -> bool:

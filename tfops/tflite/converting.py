@@ -16,6 +16,7 @@ from tfops.errors import ConversionError, FeedError
 from tfops.execution.analysis import Analysis
 from tfops.execution.backend import Feeds
 from tfops.graphs import lite, tensor_names
+from tfops.ir.nodes import index_of
 from tfops.ir.records import OpIr
 from tfops.models import fixed_inputs, io_nodes, signatures
 from tfops.models.data import M, ModelData
@@ -55,8 +56,31 @@ def converted(model: ModelData, conversion: Conversion = Conversion()) -> bytes:
         except Exception as error:  # its own class has no public name
             nodes = ", ".join(lite.culprits(error))
             cause = f"it has no built-in op for {nodes}" if nodes else lite.summary(error)
+            if cuts := _cuts_past_text(model.graph, lite.culprits(error)):
+                advice = " ".join(f"`cuts={name!r}`" for name in cuts)
+                cause += f". The model starts with parsing or text; cut past that with {advice}"
             raise ConversionError(f"TensorFlow Lite cannot convert the model: {cause}") from None
     return flatbuffers.in_signature_order(content)
+
+
+def _cuts_past_text(graph: ir.GraphIr, culprits: Sequence[str]) -> list[str]:
+    """Names the first numbers after which no node reads text or is a culprit."""
+    names = {name.rpartition("/")[2] for name in culprits}
+    varying = {x for x in graph.inputs.values() if x.dtype == tf.string}
+    for node in graph.nodes:
+        varying.update(node.outputs * (not varying.isdisjoint(node.inputs)))
+    early: set[ir.TensorIr] = set()  # all that those nodes make and need
+    for node in reversed(graph.nodes):
+        reads_text = any(x.dtype == tf.string for x in node.inputs if x in varying)
+        is_culprit = node.name.rpartition("/")[2] in names and not varying.isdisjoint(node.inputs)
+        if reads_text or is_culprit or not early.isdisjoint(node.outputs):
+            early.update(node.inputs, node.outputs)
+    later = (node for node in graph.nodes if early.isdisjoint(node.outputs))
+    cuts = dict.fromkeys(x for node in later for x in node.inputs if x in early and x in varying)
+    if any(tensor in early for _, tensor in graph.outputs):
+        return []
+    places = (index_of(graph).producers[x.id] for x in cuts)
+    return [tensor_names.reference((node.name, slot)) for node, slot in places]
 
 
 def _calibration(model: ModelData, samples: Sequence[Feeds]) -> list[tuple[str, Feeds]]:

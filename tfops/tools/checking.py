@@ -110,6 +110,17 @@ class Check:
             ]
         return []
 
+    def runner(self, model: ModelData, found: Comparison) -> Callable[[], object]:
+        """Returns a function that runs the model on the first trial's inputs, as a server would."""
+        assert found.sample is not None
+        name, feeds = found.sample
+        own = {key: x for key, x in feeds.items() if key in model.signatures[name].inputs}
+        return SessionBackend(model, self._served._replace(copies_weights=True)).repeater(name, own)
+
+    def use(self, result: ModelData) -> None:
+        """Has `seconds` time this result."""
+        self._result = self._backend(result, self._served)
+
     def _as_served(self, result: ModelData, found: Comparison) -> Comparison:
         """Runs the result once under TensorFlow's default optimiser, as a server will.
 

@@ -14,6 +14,8 @@ from tfops.errors import DifferenceError
 from tfops.ir import PipelineResult
 from tfops.models.data import M
 from tfops.schema.text import printable
+from tfops.tools import tuning
+from tfops.tools.tuning import Candidate
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Optimization(Generic[M]):
         bytes: The size before and after.
         seconds: The time of a run before and after; empty if that was not measured.
         kept: The copy of the original, if the result took its place.
+        candidates: With `tune`, each form's `name`, `seconds`, `verdict` and what it `needs`.
     """
 
     model: M
@@ -45,9 +48,11 @@ class Optimization(Generic[M]):
     bytes: tuple[int, int]
     seconds: Sequence[float]
     kept: Path | None
+    candidates: Sequence[Candidate] = ()
 
     def __str__(self) -> str:
-        lines = [str(self.steps), "", f"{'':6}{'Before':>14}{'After':>14}"]
+        tuned = [*tuning.table(self.candidates), ""] if self.candidates else []
+        lines = [str(self.steps), "", *tuned, f"{'':6}{'Before':>14}{'After':>14}"]
         for title, (old, new) in (("Nodes", self.nodes), ("Bytes", self.bytes)):
             lines.append(f"{title:6}{old:>14,}{new:>14,}")
         if self.seconds:

@@ -26,9 +26,10 @@ from tfops.models.data import M, ModelData, weight_bytes
 from tfops.models.writing import originals, places, saving
 from tfops.tflite import converting, flatbuffers
 from tfops.tflite.converting import QUANTISATIONS, Conversion
-from tfops.tools import reshaping
+from tfops.tools import reshaping, tuning
 from tfops.tools.checking import Check
 from tfops.tools.optimization import Optimization
+from tfops.tools.tuning import Candidate
 from tfops.types import DTypeLike
 
 
@@ -55,6 +56,7 @@ def optimize(
     strict: bool = False,
     allow_io: bool = False,
     rename: Mapping[str, str] | None = None,
+    tune: bool = False,
     timed: bool = True,
 ) -> Optimization[M]:
     """Does all that `tfops optimize` does, and returns its report, whether or not the check passed.
@@ -95,6 +97,7 @@ def optimize(
             rename and place is not None and not is_file and places.is_single_file(place),
             "a single file has no keys to `rename`; write a SavedModel folder",
         ),
+        (tune and tflite, "`tune` builds forms that only TensorFlow runs; leave out `tflite`"),
         (tflite and not is_for_cpu, "TensorFlow Lite takes a model that was made for the CPU"),
     ]:
         if is_wrong:
@@ -111,8 +114,14 @@ def optimize(
     io_nodes.warn_of_io(original, allow_io)
 
     start, notes = _frozen(original, options, tflite, is_for_cpu)
-    steps = _steps(passes, is_for_cpu, tflite, dtype, keep)
-    done = _run(steps, start.graph)
+    first = [stock.for_cpu, stock.simplify] if is_for_cpu else [simplify_in_layouts]
+    own, last = Pipeline(*passes).steps, _last_steps(tflite, dtype, keep)
+    steps: list[Step] = [*first, *(() if tune else own), *last]
+    early = _run(steps[: -len(last)], start.graph)
+    done = _run(last, early.graph)
+    done = PipelineResult(done.graph, early.steps + done.steps)
+    early_graph = early.graph if tune else None
+    del early  # and any weights that the last steps have replaced
     result = transforming.with_graph(start, done.graph)
 
     if not (is_for_cpu or tf.config.get_visible_devices("GPU")):
@@ -140,13 +149,21 @@ def optimize(
     if not (found.ok or culprit or devices.kind_of(device) == "CPU"):
         notes.append("On the CPU they agree, so the difference comes from the GPU's kernels.")
     is_ok = found.passes(strict)
+    candidates: list[Candidate] = []
+    if is_ok and early_graph is not None:
+        result, found, candidates, note = tuning.tuned(
+            result, found, early_graph, passes, lambda graph: _run(last, graph).graph, check
+        )
+        notes.append(note)
+        check.use(result)
     seconds = check.seconds(found) if is_ok and timed else []
     del check  # and its sessions, before the result is written
     kept = _write(result, content if is_file else None, place) if is_ok and place else None
     nodes = count_nodes(model.graph), count_nodes(result.graph)
     sizes = _size(model), len(content) if is_file else _size(result)
+    notes += _losses(seconds, sizes) if is_ok else []
     return Optimization(
-        result, content, found, done, is_ok, notes, culprit, nodes, sizes, seconds, kept
+        result, content, found, done, is_ok, notes, culprit, nodes, sizes, seconds, kept, candidates
     )
 
 
@@ -186,20 +203,31 @@ def _frozen(model: M, options: Options, tflite: bool, is_for_cpu: bool) -> tuple
     return porting.without_setup_devices(model) if is_for_cpu else model, notes + more
 
 
-def _steps(
-    own: Sequence[Step],
-    is_for_cpu: bool,
-    tflite: bool,
-    dtype: DTypeLike[object] | None,
-    keep: Sequence[str],
-) -> list[Step]:
-    steps: list[Step] = [stock.for_cpu, stock.simplify] if is_for_cpu else [simplify_in_layouts]
-    steps += Pipeline(*own).steps
+def _last_steps(tflite: bool, dtype: DTypeLike[object] | None, keep: Sequence[str]) -> list[Step]:
+    steps: list[Step] = [stock.speed_up_loops]
     if tflite:  # the last again, since `simplify` sees through some of its work
-        steps += [stock.upgrade_control_flow, stock.for_tflite, stock.simplify, allow_empty_tensors]
+        steps = [
+            stock.upgrade_control_flow,
+            *steps,
+            stock.for_tflite,
+            stock.simplify,
+            allow_empty_tensors,
+        ]
     if dtype is not None:
         steps.append(functools.partial(stock.cast_floats, dtype=dtype, keep=keep))
     return steps
+
+
+def _losses(seconds: Sequence[float], sizes: tuple[int, int]) -> list[str]:
+    """Small differences are noise, or a file's own overhead."""
+    notes = []
+    if seconds and seconds[1] > 1.1 * seconds[0] + 5e-5:
+        notes.append(
+            f"The result is slower: a run takes {seconds[1] / seconds[0]:.2f} times as long."
+        )
+    if sizes[1] > 1.05 * sizes[0] + 4096:
+        notes.append(f"The result is larger: it takes {sizes[1] / sizes[0]:.2f} times the bytes.")
+    return notes
 
 
 def _run(steps: Sequence[Step], graph: GraphIr, observer: Observer | None = None) -> PipelineResult:

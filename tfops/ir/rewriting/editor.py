@@ -19,6 +19,7 @@ from tfops.ir.records import Record
 from tfops.ir.rewriting.changes import RecordChanges, create, passing_on, require_fit
 from tfops.ir.rewriting.scratch import Scratch
 from tfops.ir.tensors import TensorIr
+from tfops.runtime.calls import sources
 from tfops.runtime.calls.build import build as run_op
 from tfops.runtime.insts.inst import outputs_of
 from tfops.runtime.registry import describe
@@ -127,6 +128,28 @@ class Editor(RecordChanges):
         self._splice([passing], made, [new])
         self.changes = count + 1
         return True
+
+    @staticmethod
+    def build_like(node: NodeIr, inputs: Sequence[object]) -> list[tf.Tensor]:
+        """Applies a node's op, with its attrs, to other tensors; in a replacement or eagerly.
+
+        Raises:
+            GraphError: The op is not known here, or calls functions.
+        """
+        op = describe(node.op_type)
+        if (
+            not (isinstance(node.operation, Record) and op.inst and op.signature)
+            or op.signature.function_attrs
+        ):
+            raise GraphError(f"{node.name!r} calls functions, or its op is not known here")
+        attrs = records.attrs_of(node.operation)
+        if op.has(Trait.CONSTANT):
+            return [
+                sources.constant(attrs["value"].numpy(), attrs["dtype"], name=_last_names(node))
+            ]
+        grouped = op.signature.inputs.group(list(inputs), attrs.__getitem__)
+        passed = {name: attrs[name] for name in op.signature.passed_attrs}
+        return list(outputs_of(run_op(op.inst, grouped, passed, _last_names(node))))
 
     def evaluate(self, node: NodeIr) -> list[ConstantIr] | None:
         """Runs a node whose inputs are all constants, and returns its results.
@@ -251,8 +274,8 @@ class Editor(RecordChanges):
 
     def _obstacle(self, nodes: list[NodeIr], read: list[TensorIr], only: TensorIr | None) -> str:
         """Describes a tensor that the replacement cannot read. Otherwise it is empty."""
-        sources, loops = [self.producer(tensor) for tensor in read], self._effects.frames.loops
-        if other := [each for each in sources if loops(each.name) != loops(nodes[0].name)]:
+        makers, loops = [self.producer(tensor) for tensor in read], self._effects.frames.loops
+        if other := [each for each in makers if loops(each.name) != loops(nodes[0].name)]:
             return f"{other[0].name!r}, which is not in the same TensorFlow 1 loop"
         rank = min(self._ranks[node.name] for node in nodes)
 
@@ -263,7 +286,7 @@ class Editor(RecordChanges):
         # Once one output is split off, the node's others may be read.
         starts = (
             s.name
-            for s, x in zip(sources, read, strict=True)
+            for s, x in zip(makers, read, strict=True)
             if not (only and s.name == nodes[0].name and x != only)
         )
         needed = graph_defs.reachable(starts, earlier)
@@ -298,6 +321,10 @@ class Editor(RecordChanges):
             if name in self and (len(nodes) == 1 or any(x.id not in own for x in tensors)):
                 self.bypass(self.node(name))
         return names
+
+
+def _last_names(node: NodeIr) -> str:
+    return "/".join(node.name.split("/")[-2:]).lstrip("_-/>")
 
 
 def _differs(old: TensorIr, new: TensorIr) -> bool:

@@ -128,6 +128,27 @@ def _quotient(record: ir.OpIr, x: Tensor, y: Tensor) -> object:
     return ops.floor_div(x, y) + ops.cast(_rounds_away(x, y, x % y), DstT=x.dtype)
 
 
+def divide_integers(editor: ir.Editor) -> None:
+    """Python's `int(h / 2)` goes through float64, which TensorFlow Lite does not compute in."""
+
+    def integer(tensor: ir.TensorIr) -> ir.TensorIr | int | None:
+        if (value := editor.constant(tensor)) is not None:
+            return int(value) if not value.ndim and abs(value) < 2**31 and value % 1 == 0 else None
+        maker = editor.producer(editor.origin(tensor)).operation
+        return maker.x if isinstance(maker, ir.CastOpIr) and maker.x.dtype == tf.int32 else None
+
+    for node in editor.nodes(ir.CastOpIr):
+        [x], dtype = node.inputs, node.outputs[0].dtype
+        ratio = editor.producer(editor.origin(x))
+        is_ratio = x.dtype == tf.float64 and isinstance(ratio.operation, ir.RealDivOpIr)
+        if is_ratio and dtype.is_integer and None not in (pair := [*map(integer, ratio.inputs)]):
+            editor.replace(node, functools.partial(_truncated, pair, dtype))
+
+
+def _truncated(pair: list[Any], dtype: tf.DType) -> Tensor:
+    return tf.cast(tf.truncatediv(*map(tf.convert_to_tensor, pair)), dtype)
+
+
 def _clip(record: ir.OpIr, x: Tensor, low: Tensor, high: Tensor) -> object:
     is_held = x.dtype in (tf.float32, tf.int32, tf.int64)
     return ops.maximum(ops.minimum(x, high), low) if is_held else None

@@ -6,10 +6,20 @@ import warnings
 
 from tfops.ir import Editor, GraphIr, Pass, Pipeline
 from tfops.ir.passes.record_edits import rule_for
-from tfops.ir.passes.tflite import arithmetic, arrays, boxes, complex_values, empty_tensors, lists
+from tfops.ir.passes.tflite import (
+    arithmetic,
+    arrays,
+    boxes,
+    chunks,
+    complex_values,
+    empty_tensors,
+    images,
+    lists,
+)
 
 # Each takes a node's record and its inputs. It returns None for a node that it cannot express.
 _REPLACEMENTS = arithmetic.REPLACEMENTS | arrays.REPLACEMENTS | boxes.REPLACEMENTS
+_REPLACEMENTS |= images.REPLACEMENTS
 
 
 def for_tflite(graph: GraphIr) -> GraphIr:
@@ -25,8 +35,9 @@ def for_tflite(graph: GraphIr) -> GraphIr:
         left.extend(f"{n.name!r} ({n.op_type})" for n in covered if not arrays.is_built_in(n))
 
     rules = [rule_for(*each) for each in _REPLACEMENTS.items()]
-    steps = (lambda each: each.rewrite(*rules), Pass(complex_values.split_complex_values))
-    graph = Pipeline(*steps, name="for_tflite")(lists.lower_lists(graph))
+    passes = map(Pass, (complex_values.split_complex_values, arithmetic.divide_integers))
+    steps = (lambda each: each.rewrite(*rules), *passes)
+    graph = Pipeline(*steps, name="for_tflite")(lists.lower_lists(chunks.collect_in_chunks(graph)))
     graph = Pass(find_leftovers)(empty_tensors.allow_empty_tensors(graph))
     if left:
         listed = ", ".join(left)

@@ -1,0 +1,1 @@
+"""Passes that make loops faster. Each reads a While with `reading`, and builds it anew."""
