@@ -66,16 +66,13 @@ def in_onnxruntime(path: Path, x: tf.Tensor) -> Callable[[], object] | None:
     if not all(map(importlib.util.find_spec, ("onnxruntime", "tf2onnx"))):
         return None
     convert, runtime = map(importlib.import_module, ("tf2onnx.convert", "onnxruntime"))
-    model = Model.load(path).freeze()
-    signature = model.signatures["serving_default"]
-    [given], wanted = signature.input_tensors(), signature.output_tensors()
-    proto, _ = convert.from_graph_def(
-        model.graph.to_graph_def(), input_names=[given], output_names=wanted
-    )
+    loaded, spec = tf.saved_model.load(path), [tf.TensorSpec(x.shape, name="x")]
+    function = tf.function(lambda x: loaded.signatures["serving_default"](x=x), autograph=False)
+    proto, _ = convert.from_function(function, spec, opset=17)
     options = runtime.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = runtime.InferenceSession(proto.SerializeToString(), options)
-    return lambda: [session.run(None, {given: x.numpy()}) for _ in range(5)]
+    return lambda: [session.run(None, {"x": x.numpy()}) for _ in range(5)]
 
 
 def models(folder: Path) -> Iterator[Result]:

@@ -146,8 +146,8 @@ def faults(models: dict[str, Model]) -> Iterator[Result]:
     detail = f"{counts['at boundaries']} of {counts['boundaries']}"
     share = counts["at boundaries"] / counts["boundaries"]
     yield Result("Share of the faults at boundaries that are found", share, "", 0.97, True, detail)
-    detail = f"{found_count} of {everything}"
-    yield Result("Share of all that are found", found_count / everything, "", 0.86, True, detail)
+    detail = f"{found_count} of {everything}; no target, since a harmless one cannot be found"
+    yield Result("Share of all that are found", found_count / everything, "", 0, True, detail)
     detail = f"{found_count} of {total}; one draw from [0, 1) finds {counts['single']} mutants"
     yield Result("Share of those not harmless", found_count / total, "", 0.97, True, detail)
 

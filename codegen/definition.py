@@ -1,6 +1,7 @@
 """The generator's input."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from tfops.schema.protos import OpDef
@@ -33,6 +34,10 @@ class Definition:
     example: str = ""  # a doctest
     hint: str = ""  # a sentence that points to a newer op, for the docstring and the errors
     takes_limit: bool = False  # a loop, whose function also takes `maximum_iterations`
+    # Its names in `tf`, NumPy and torch. With each: 0, or this op's place among several.
+    names: Mapping[str, int] = field(default_factory=dict)
+    differs: str = ""  # how its meaning differs from that of those names
+    runnable: Mapping[str, frozenset[int]] = field(default_factory=dict)  # dtypes, by type attr
 
     @cached_property
     def signature(self) -> Signature:

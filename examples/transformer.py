@@ -1,10 +1,12 @@
 """A small decoder-only transformer, as GPT-2 is built, and greedy decoding with a growing cache."""
 
+import tempfile
+from typing import NamedTuple
+
 import numpy as np
-import tensorflow as tf
 
 import tfops
-from tfops import Float32, Int32, Output, ops
+from tfops import Float32, Int32, Model, Output, ops
 from tfops.types import Array
 
 Tensor = Output[Float32]
@@ -79,28 +81,30 @@ def empty_cache(tokens: Ints) -> Tensor:
     return ops.fill([LAYERS, 2, ops.shape(tokens)[0], HEADS, 0, DEPTH], zero).output()
 
 
+class Decoding(NamedTuple):
+    text: Ints
+    cache: Tensor
+
+
 def generate(w: Weights, prompt: Ints, count: int) -> Ints:
     """The prompt, [batch, length], and after it `count` tokens, each the likeliest in its turn."""
 
-    def step(text: Ints, cache: Tensor) -> tuple[Ints, Tensor]:
-        unseen = text[:, ops.shape(cache)[4] :]
-        logits, cache = predict(w, unseen, cache)
+    def step(state: Decoding) -> Decoding:
+        unseen = state.text[:, ops.shape(state.cache)[4] :]
+        logits, cache = predict(w, unseen, state.cache)
         best = ops.arg_max(logits[:, -1:], -1, output_type=tfops.int32)
-        return ops.concat_v2([text, best], 1).output(), cache
+        return Decoding(ops.concat_v2([state.text, best], 1).output(), cache)
 
-    end = ops.shape(prompt)[1] + count
-    text, _ = ops.while_(
-        [prompt, empty_cache(prompt)],
-        cond=lambda text, cache: ops.shape(text)[1] < end,
-        body=step,
-        output_shapes=[[None, None], [LAYERS, 2, None, HEADS, None, DEPTH]],
-    )
-    return text
+    end, first = ops.shape(prompt)[1] + count, Decoding(prompt, empty_cache(prompt))
+    return tfops.while_loop(lambda state: ops.shape(state.text)[1] < end, step, first).text
+
+
+def serve(prompt: Ints) -> dict[str, Ints]:
+    weights = {name: tfops.constant(x, tfops.float32) for name, x in random_weights().items()}
+    return {"text": generate(weights, prompt, 10)}
 
 
 if __name__ == "__main__":
-    with tf.Graph().as_default():
-        weights = {name: tfops.constant(x, tfops.float32) for name, x in random_weights().items()}
-        prompt = tfops.placeholder(tfops.int32, ["batch", "length"])
-        text = generate(weights, prompt, 10)
-    print(tfops.run(text, {prompt: [[5, 17, 42], [8, 8, 1]]}))
+    with tempfile.TemporaryDirectory() as folder:
+        Model.from_function(serve, prompt=(tfops.int32, ["batch", "length"])).save(folder)
+        print(Model.load(folder).run({"prompt": [[5, 17, 42], [8, 8, 1]]})["text"])

@@ -32,6 +32,7 @@ _HOMES = {
     "tfops.runtime.calls.sources": "constant placeholder",
     "tfops.runtime.insts.wrapping": "wrap",
     "tfops.models.exporting": "export_saved_model",
+    "tfops.extensions.control_flow.nests": "while_loop",
     "tfops.extensions.vision.upsample_pair": "UpsampleNearest2dOp",
     "tfops.models.writing.places": "ReportFile",
     "tfops.progress": "show_progress",

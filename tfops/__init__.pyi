@@ -21,6 +21,7 @@ from tfops.errors import (
     UnavailableFeatureError as UnavailableFeatureError,
     UnavailableOpError as UnavailableOpError,
 )
+from tfops.extensions.control_flow.nests import while_loop as while_loop
 from tfops.extensions.vision.upsample_pair import UpsampleNearest2dOp as UpsampleNearest2dOp
 from tfops.graphs.lowering import lower as lower
 from tfops.model import Model as Model

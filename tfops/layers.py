@@ -13,14 +13,28 @@ from tfops import autograph, ops
 from tfops.errors import ArgumentValueError, Error, ShapeError, UnavailableFeatureError
 from tfops.extensions import checks
 from tfops.extensions.symbolic_checks import SymbolicChecks
-from tfops.extensions.vision import deform, grid_sample, unfold, upsample
+from tfops.extensions.vision import (
+    deform,
+    grid_sample,
+    roi_align,
+    unfold,
+    upsample,
+    upsample_linear,
+)
 from tfops.runtime import packages
 from tfops.shapes.conditions import SymbolGen
 from tfops.shapes.context import Op
 from tfops.shapes.rule import FunctionRule, RuleFunction
 from tfops.shapes.tensor import SymTensor
 
-__all__ = ["DeformConv2d", "GridSample", "Unfold", "UpsampleNearest2d"]
+__all__ = [
+    "DeformConv2d",
+    "GridSample",
+    "RoiAlign",
+    "Unfold",
+    "UpsampleLinear",
+    "UpsampleNearest2d",
+]
 
 DataFormat = Literal["channels_last", "channels_first"]
 Pair = int | Sequence[int]
@@ -81,6 +95,8 @@ class _OpLayer(_Layer):  # type: ignore[misc]
 class _ImageLayer(_OpLayer):
     """The ops take channels first; Keras's default, which None stands for, is channels last."""
 
+    _RANKS: Sequence[int] = (4,)
+
     def __init__(self, data_format: DataFormat | None, **kwargs: object) -> None:
         super().__init__(**kwargs)
         self.data_format = data_format or keras.config.image_data_format()
@@ -89,19 +105,30 @@ class _ImageLayer(_OpLayer):
                 f"{type(self).__name__}: 'data_format' must be 'channels_last' or "
                 f"'channels_first', got {data_format!r}"
             )
-        last = self.data_format == "channels_last"
-        self._to_op, self._from_op = ([0, 3, 1, 2], [0, 2, 3, 1]) if last else ([0, 1, 2, 3],) * 2
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "data_format": self.data_format}
 
     def _as_nchw(self, shape: Shape) -> list[int | None]:
-        if len(shape) != 4:
-            raise ShapeError(f"images must have rank 4, got shape {shape}")
-        return [shape[axis] for axis in self._to_op]
+        if len(shape) not in self._RANKS:
+            ranks = " or ".join(map(str, self._RANKS))
+            raise ShapeError(f"images must have rank {ranks}, got shape {shape}")
+        return [shape[axis] for axis in self._orders(len(shape))[0]]
 
     def _own_shape(self, *nchw: int | None) -> tuple[int | None, ...]:
-        return tuple(nchw[axis] for axis in self._from_op)
+        return tuple(nchw[axis] for axis in self._orders(len(nchw))[1])
+
+    def _to_op(self, x: tf.Tensor) -> tf.Tensor:
+        return ops.transpose(x, self._orders(tf.convert_to_tensor(x).shape.rank or 4)[0]).y()
+
+    def _from_op(self, out: tf.Tensor) -> tf.Tensor:
+        return ops.transpose(out, self._orders(out.shape.rank or 4)[1]).y()
+
+    def _orders(self, rank: int) -> tuple[list[int], list[int]]:
+        """Of the axes: on the way to the op, and back."""
+        if self.data_format == "channels_first":
+            return [*range(rank)], [*range(rank)]
+        return [0, rank - 1, *range(1, rank - 1)], [0, *range(2, rank), 1]
 
 
 class _SamplingLayer(_ImageLayer):
@@ -181,11 +208,11 @@ class DeformConv2d(_SamplingLayer):
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
         """Applies the layer. Keras calls it."""
         cast = [self._values(inputs[0]), self._positions(inputs[1]), *map(self._values, inputs[2:])]
-        x, offset, *mask = (ops.transpose(tensor, self._to_op) for tensor in cast)
+        x, offset, *mask = map(self._to_op, cast)
         weight = ops.transpose(self._values(self.kernel), [3, 2, 0, 1])
         bias = None if self.bias is None else self._values(self.bias)
         out = ops.deform_conv2d(x, offset, weight, mask[0] if mask else None, bias, **self._attrs())
-        return ops.transpose(out, self._from_op).y()
+        return self._from_op(out.out())
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> tuple[int | None, ...]:
         """Returns the shape of the result for inputs of these shapes."""
@@ -217,10 +244,12 @@ class DeformConv2d(_SamplingLayer):
 @_serializable
 @autograph.leave_alone
 class GridSample(_SamplingLayer):
-    """Samples an image at the points of a grid. See `ops.grid_sample`.
+    """Samples an image or a volume at the points of a grid. See `ops.grid_sample`.
 
-    Call it on `[x, grid]`. The grid is [batch, height, width, 2] in either `data_format`.
+    Call it on `[x, grid]`. The grid has its coordinates last in either `data_format`.
     """
+
+    _RANKS = (4, 5)
 
     def __init__(
         self,
@@ -243,9 +272,9 @@ class GridSample(_SamplingLayer):
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
         """Applies the layer. Keras calls it."""
-        x, grid = ops.transpose(self._values(inputs[0]), self._to_op), self._positions(inputs[1])
+        x, grid = self._to_op(self._values(inputs[0])), self._positions(inputs[1])
         out = ops.grid_sample(x, grid, **self._attrs())
-        return ops.transpose(out, self._from_op).y()
+        return self._from_op(out.out())
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> tuple[int | None, ...]:
         """Returns the shape of the result for inputs of these shapes."""
@@ -261,6 +290,54 @@ class GridSample(_SamplingLayer):
 
     def _attrs(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in grid_sample.Options._fields}
+
+
+@_serializable
+@autograph.leave_alone
+class RoiAlign(_SamplingLayer):
+    """Pools each box to `output_size`. Call it on `[x, boxes]`. See `ops.roi_align`."""
+
+    def __init__(
+        self,
+        output_size: Pair,
+        *,
+        spatial_scale: float = 1.0,
+        sampling_ratio: int = -1,
+        aligned: bool = False,
+        data_format: DataFormat | None = None,
+        **kwargs: object,
+    ) -> None:
+        super().__init__(data_format, **kwargs)
+        with self._named_errors():
+            self.output_size = _pair("output_size", output_size)
+            _attr("RoiAlign", "spatial_scale", spatial_scale)
+            self.spatial_scale = float(spatial_scale)  # an attr would round it to float32
+            self.sampling_ratio = _attr("RoiAlign", "sampling_ratio", sampling_ratio)
+            self.aligned = _attr("RoiAlign", "aligned", aligned)
+
+    def build(self, input_shape: Sequence[Shape]) -> None:
+        """Checks the shapes of the inputs."""
+        self.compute_output_shape(input_shape)
+
+    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        """Applies the layer. Keras calls it."""
+        x, boxes = self._to_op(self._values(inputs[0])), self._positions(inputs[1])
+        return self._from_op(ops.roi_align(x, boxes, **self._attrs()).out())
+
+    def compute_output_shape(self, input_shape: Sequence[Shape]) -> tuple[int | None, ...]:
+        """Returns the shape of the result for inputs of these shapes."""
+        with self._named_errors():
+            if len(input_shape) != 2 or not isinstance(input_shape[0], Sequence):
+                raise ArgumentValueError("call it on [x, boxes]")
+            x, boxes = self._as_nchw(input_shape[0]), input_shape[1]
+            return self._own_shape(*_output_shape(roi_align.shape_rule, self._attrs(), x, boxes))
+
+    def get_config(self) -> dict[str, Any]:
+        """Returns the arguments from which Keras makes the layer again."""
+        return {**super().get_config(), **self._attrs()}
+
+    def _attrs(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in roi_align.Options._fields}
 
 
 @_serializable
@@ -285,6 +362,49 @@ class Unfold(_OpLayer):
     def get_config(self) -> dict[str, Any]:
         """Returns the arguments from which Keras makes the layer again."""
         return {**super().get_config(), "dim": self.dim, "size": self.size, "step": self.step}
+
+
+@_serializable
+@autograph.leave_alone
+class UpsampleLinear(_ImageLayer):
+    """Resizes one to three axes by exactly one of `scale` and `size`. See `ops.upsample_linear`."""
+
+    _RANKS = (3, 4, 5)
+
+    def __init__(
+        self,
+        *,
+        scale: float | Sequence[float] | None = None,
+        size: int | Sequence[int] | None = None,
+        align_corners: bool = False,
+        data_format: DataFormat | None = None,
+        **kwargs: object,
+    ) -> None:
+        super().__init__(data_format, **kwargs)
+        with self._named_errors():
+            upsample.require_size_or_scale(size is not None, scale is not None)
+            self.scale = None if scale is None else _attr("UpsampleLinear", "scale", scale)
+            self.size = tuple(size) if isinstance(size, Sequence) else size
+            self.align_corners = _attr("UpsampleLinear", "align_corners", align_corners)
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        """Applies the layer. Keras calls it."""
+        x, scale = self._to_op(inputs), self.scale or ()
+        out = ops.upsample_linear(x, self.size, scale=scale, align_corners=self.align_corners)
+        return self._from_op(out.out())
+
+    def compute_output_shape(self, input_shape: Shape) -> tuple[int | None, ...]:
+        """Returns the shape of the result for inputs of these shapes."""
+        with self._named_errors():
+            x, attrs = self._as_nchw(input_shape), {"scale": self.scale or ()}
+            lengths = [self.size] * (len(x) - 2) if isinstance(self.size, int) else self.size
+            size = [] if lengths is None else [SymTensor.from_values(lengths)]
+            return self._own_shape(*_output_shape(upsample_linear.shape_rule, attrs, x, *size))
+
+    def get_config(self) -> dict[str, Any]:
+        """Returns the arguments from which Keras makes the layer again."""
+        own = {"scale": self.scale, "size": self.size, "align_corners": self.align_corners}
+        return {**super().get_config(), **own}
 
 
 @_serializable
@@ -314,9 +434,9 @@ class UpsampleNearest2d(_ImageLayer):
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         """Applies the layer. Keras calls it."""
-        x = ops.transpose(inputs, self._to_op)
+        x = self._to_op(inputs)
         out = ops.upsample_nearest2d(x, self.size, scale=self.scale or (), exact=self.exact)
-        return ops.transpose(out, self._from_op).y()
+        return self._from_op(out.out())
 
     def compute_output_shape(self, input_shape: Shape) -> tuple[int | None, ...]:
         """Returns the shape of the result for inputs of these shapes."""

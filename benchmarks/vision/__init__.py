@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from benchmarks.timing import Result, in_new_process
 
-PARTS = ["deform", "grid_sample", "upsample", "unfold", "deform_scaling", "small_calls"]
+PARTS = ["deform", "grid_sample", "upsample", "unfold", "volumes", "deform_scaling", "small_calls"]
 
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # torch's idle threads would spin through the next timing
 

@@ -40,7 +40,7 @@ def ours(
     if backward:
         shape = _traced(forward, specs).output_shapes
         compute, specs = both_ways, [tf.TensorSpec(shape), *specs]
-        inputs.insert(0, tf.ones([len(arrays[0]), *shape[1:]]))
+        inputs.insert(0, tf.ones([len(arrays[:_WEIGHT][-1]), *shape[1:]]))
     return partial(compute if way == "eager" else _traced(compute, specs), *inputs)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import tensorflow as tf
 
-from tfops.schema import kinds
+from tfops.schema import dtypes, kinds
 from tfops.schema.attrs import Attr
 from tfops.schema.signature import Arg
 from tfops.schema.text import printable
@@ -15,6 +15,7 @@ from .imports import Imports
 from .values import default_source, text_source
 
 _WIDTH = 90  # leaves room for the indent and the quotes
+_MOST_NAMES = 3
 _LIMIT = (
     "maximum_iterations: Stops the loop after so many turns, whatever cond says. "
     "XLA needs it for the loop's gradient."
@@ -39,6 +40,8 @@ def function_doc(definition: Definition) -> list[str]:
         f"TensorFlow wraps it in `{definition.wrapper}`."
         if definition.wrapper and not op_def.summary
         else "",
+        _known_as(definition),
+        definition.differs,
         "It has state or side effects." if op_def.is_stateful else "",
         f"Deprecated: TensorFlow refuses it from GraphDef version {op_def.deprecation.version} on."
         if op_def.HasField("deprecation")
@@ -48,14 +51,14 @@ def function_doc(definition: Definition) -> list[str]:
     arguments = [
         *map(entry, signature.inputs),
         *(
-            f"{attr.python_name}: {attr.definition.description} {_describe_attr(attr)}"
+            f"{attr.python_name}: {attr.definition.description} {_describe_attr(attr, definition)}"
             for attr in signature.passed_attrs.values()
         ),
         "name: The node's name.",
         *[_LIMIT] * definition.takes_limit,
     ]
-    dtypes = [
-        f"{name}: {_choices(attr) or 'any'}."
+    choices = [
+        f"{name}: {_choices(attr, definition) or 'any'}."
         for name, attr in signature.attrs.items()
         if attr.kind is kinds.TYPE and name in signature.inferred_attrs
     ]
@@ -65,7 +68,7 @@ def function_doc(definition: Definition) -> list[str]:
         _wrap(" ".join(filter(None, notes))),
         _section("Args", arguments),
         _section("Outputs", map(entry, signature.outputs)),
-        _section("Dtypes", dtypes),
+        _section("Dtypes", choices),
         _example(definition.example),
     ]
     return [line for lines in paragraphs if lines for line in ["", *lines]][1:]
@@ -97,11 +100,11 @@ def _describe_arg(arg: Arg, attrs: Mapping[str, Attr]) -> str:
     return f"A list of {arg.number_attr} {tensor}s of dtype {_dtype(arg)}{least}"
 
 
-def _describe_attr(attr: Attr) -> str:
+def _describe_attr(attr: Attr, definition: Definition) -> str:
     noun = attr.kind.noun
     text = f"A list of {noun}s" if attr.is_list else f"{'An' if noun == 'int' else 'A'} {noun}"
     text = "A number, or a list of them" if attr.kind is kinds.NUMBER else text
-    if choices := _choices(attr):
+    if choices := _choices(attr, definition):
         text += f" among {choices}"
     text += _least(attr)
     default = default_source(attr, Imports(frozenset()))
@@ -116,9 +119,21 @@ def _least(attr: Attr) -> str:
     return f", at least {attr.minimum}." if bounded else "."
 
 
-def _choices(attr: Attr) -> str:
-    is_dtype = attr.kind is kinds.TYPE
-    return ", ".join(item.name if is_dtype else text_source(item) for item in attr.allowed)
+def _choices(attr: Attr, definition: Definition) -> str:
+    """Of dtypes, only those that have a kernel."""
+    if attr.kind is not kinds.TYPE:
+        return ", ".join(map(text_source, attr.allowed))
+    runnable = definition.runnable.get(attr.name)
+    allowed = attr.allowed or filter(None, map(dtypes.from_enum, sorted(runnable or ())))
+    return ", ".join(x.name for x in allowed if not runnable or x.as_datatype_enum in runnable)
+
+
+def _known_as(definition: Definition) -> str:
+    """Of the `tf.*` functions, the shortest few that are this op alone."""
+    named = [name for name, place in definition.names.items() if not place and ".v1." not in name]
+    own = sorted((n for n in named if n.startswith("tf.")), key=lambda n: (len(n), n))
+    shown = [*own[:_MOST_NAMES], *(name for name in named if name not in own)]
+    return f"Look here for {', '.join(f'`{name}`' for name in shown)}." if shown else ""
 
 
 def _section(title: str, entries: Iterable[str]) -> list[str]:

@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -51,6 +52,7 @@ def read() -> tuple[list[Definition], LeftOut]:
     _private(_C_API, "TF_DeleteBuffer")(buffer)
     definitions = []
     left_out: LeftOut = {}
+    by_op, by_name = _public_wrappers()
     for op_def in sorted(op_list.op, key=lambda op_def: op_def.name):
         is_test = op_def.name in _UNLISTED_TEST_OPS or _wraps(test_ops, op_def.name)
         if reason := "made for TensorFlow's own tests" if is_test else reason_to_leave_out(op_def):
@@ -58,8 +60,23 @@ def read() -> tuple[list[Definition], LeftOut]:
         else:
             drop_prose(op_def)  # TensorFlow's documentation is its own
             definition = define(op_def, "misc")
-            definitions.append(replace(definition, wrapper=_public_wrappers().get(op_def.name, "")))
+            wrapper, runnable = by_op.get(op_def.name, ""), _runnable_dtypes(definition)
+            names = by_name[op_def.name]
+            definitions.append(replace(definition, wrapper=wrapper, names=names, runnable=runnable))
     return definitions, left_out
+
+
+def _runnable_dtypes(definition: Definition) -> dict[str, frozenset[int]]:
+    """For each type attr that all its CPU kernels limit, the dtypes that one of them takes."""
+    found = _private("framework.kernels", "get_registered_kernels_for_op")(definition.op_def.name)
+    limits = [
+        {each.name: each.allowed_values.list.type for each in kernel.constraint}
+        for kernel in found.kernel
+        if kernel.device_type in ("CPU", "DEFAULT") and not kernel.label
+        if definition.family != "risc"  # whose kernels are stubs, and which are lowered
+    ]
+    shared = set.intersection(*map(set, limits)) if limits else ()
+    return {name: frozenset().union(*(each[name] for each in limits)) for name in shared}
 
 
 def read_library(path: Path) -> OpList:
@@ -119,7 +136,8 @@ def _wrappers() -> dict[ModuleType, str]:
 
 
 @functools.cache
-def _public_wrappers() -> dict[str, str]:
+def _public_wrappers() -> tuple[dict[str, str], dict[str, dict[str, int]]]:
+    """For each op: its one best `tf.*` name; and all of them, as `Definition.names` has them."""
     export = _private("util.tf_export")
     # Each of these is a copy of a generated function, with the same name in the same module.
     raw = {op_type: f for op_type, f in vars(tf.raw_ops).items() if inspect.isfunction(f)}
@@ -133,7 +151,13 @@ def _public_wrappers() -> dict[str, str]:
                 names = [*export.get_v2_names(plain), *old]
                 public |= {each: value for each in names if "raw_ops" not in each}
     reachable = {name: value for name, value in public.items() if _is_exported(name)}
-    return wrappers.by_op(reachable, builders)
+    current = {n: v for n, v in reachable.items() if n.removeprefix("compat.v1.") not in reachable}
+    current |= {name: value for name, value in reachable.items() if not name.startswith("compat.")}
+    places: dict[str, dict[str, int]] = defaultdict(dict)
+    for name, ops in wrappers.by_name(current, builders).items():
+        for op_type in ops:
+            places[op_type][name] = ops.index(op_type) + (len(ops) > 1)
+    return wrappers.by_op(reachable, builders), places
 
 
 def _is_exported(name: str) -> bool:

@@ -1,13 +1,21 @@
-"""Finds the public `tf.*` function that wraps each op, from the names in compiled code."""
+"""Finds which public `tf.*` functions wrap which ops, from the names in compiled code."""
 
 import difflib
+import functools
 import inspect
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType, ModuleType
 
+from . import tracing
+
 _MOST_OPS = 2  # of more, or of its helpers', a function wraps only one that it is named after
 _LEAST_LIKENESS = 0.6
+_SAME_NAME = 0.9
+_DEPTH, _MOST_PARTS = 3, 6  # the calls that are followed, and the ops that a name may stand for
+# Beside other ops, these only prepare the operands.
+_ASIDE = {"Cast", "ExpandDims", "Identity", "IdentityN", "Reshape", "Squeeze", "StopGradient"}
 
 
 def by_op(public: Mapping[str, object], builders: Mapping[str, str]) -> dict[str, str]:
@@ -28,6 +36,54 @@ def by_op(public: Mapping[str, object], builders: Mapping[str, str]) -> dict[str
                 rank = name.startswith("compat."), op_type not in used, -likeness, len(name)
                 candidates[op_type].append((rank, name))
     return {op_type: f"tf.{min(found)[-1]}" for op_type, found in candidates.items()}
+
+
+def by_name(public: Mapping[str, object], builders: Mapping[str, str]) -> dict[str, list[str]]:
+    """Returns for each function the op that it is named after, or else those that it builds."""
+    found = {}
+    for name, value in public.items():
+        if inspect.isfunction(value) and inspect.isfunction(function := inspect.unwrap(value)):
+            own = builders.get(identity(function))
+            built = [own] if own else tracing.ops_built_by(function)
+            reached = sorted(_reached(function, builders), reverse=True)  # the newest form first
+            named = max([*built, *reached], key=functools.partial(_likeness, name), default="")
+            if _likeness(name, named) >= (_SAME_NAME if built else _LEAST_LIKENESS):
+                built = [named] if named in built else [*built, named]
+            if 0 < len(parts := [op for op in built if op not in _ASIDE] or built) <= _MOST_PARTS:
+                found[f"tf.{name}"] = parts
+    return found
+
+
+def _likeness(name: str, op_type: str) -> float:
+    plain = name.rpartition(".")[2].removeprefix("reduce_").replace("_", "").lower()
+    return difflib.SequenceMatcher(None, plain, re.sub(r"V\d+$", "", op_type).lower()).ratio()
+
+
+def _reached(function: FunctionType, builders: Mapping[str, str]) -> set[str]:
+    """The ops that it may build."""
+    found: set[str] = set()
+    level = {function}
+    for _ in range(_DEPTH):
+        level = {callee for each in level for callee in _callees(each)}
+        ops = {callee: builders.get(identity(callee)) for callee in level}
+        found.update(filter(None, ops.values()))
+        level = {callee for callee, op_type in ops.items() if not op_type}
+    return found
+
+
+@functools.cache
+def _callees(function: FunctionType) -> list[FunctionType]:
+    """The functions of TensorFlow's op modules that it names, alone or as `module.function`."""
+    names = {*_names(function.__code__)}
+    values = [*map(function.__globals__.get, names)]
+    modules = [value for value in values if type(value) is ModuleType]
+    values += (vars(module).get(name) for module in modules for name in names)
+    plain = (inspect.unwrap(value) for value in values if inspect.isfunction(value))
+    return [
+        each
+        for each in plain
+        if inspect.isfunction(each) and each.__module__.startswith("tensorflow.python.ops.")
+    ]
 
 
 def identity(function: FunctionType) -> str:

@@ -1,6 +1,7 @@
 """Turns definitions into the text of a package's files."""
 
 import functools
+import itertools
 import json
 import sysconfig
 from collections import defaultdict
@@ -118,13 +119,16 @@ def package(definitions: Sequence[Definition]) -> dict[str, str]:
             imports=sort_names({"TypeVar", *(tag for var in pool.all() for tag in var.bound)}),
         ),
         "_index.py": fill(
-            "index.py.jinja", entries=map(_index_entry, definitions), libraries=libraries
+            "index.py.jinja",
+            entries=map(_index_entry, definitions),
+            libraries=libraries,
+            names=_other_names(definitions),
         ),
         **{f"{m}.py": fill("family.py.jinja", family=family) for m, family in families.items()},
         "ir/__init__.py": fill("records_init.py.jinja"),
         "ir/__init__.pyi": stub(record_exports, []),
         "ir/_index.py": fill(
-            "index.py.jinja", entries=map(_record_entry, definitions), libraries={}
+            "index.py.jinja", entries=map(_record_entry, definitions), libraries={}, names=[]
         ),
         **{f"ir/{m}.py": fill("records.py.jinja", family=f) for m, f in record_families.items()},
     }
@@ -132,6 +136,13 @@ def package(definitions: Sequence[Definition]) -> dict[str, str]:
 
 def _module(definition: Definition) -> str:
     return f"{definition.family}_ops"
+
+
+def _other_names(definitions: Sequence[Definition]) -> list[str]:
+    """A line for each name in `tf`, NumPy or torch, with its ops."""
+    rows = sorted((n, at, d.op_def.name) for d in definitions for n, at in d.names.items())
+    groups = itertools.groupby(rows, lambda row: row[0])
+    return [" ".join([name, *(row[2] for row in group)]) for name, group in groups]
 
 
 def _index_entry(definition: Definition) -> str:

@@ -363,6 +363,7 @@ BAD_SHAPES = [
     (ops.grid_sample, [IMAGES, zeros(1, 2, 2, 3)], "grid.*1.2.2.2"),
     (ops.grid_sample, [IMAGES, zeros(2, 2, 2, 2)], "grid.*1.2.2.2."),
     (ops.grid_sample, [zeros(1, 2, 0, 4), zeros(1, 2, 2, 2)], r"\bx.*height.*1"),
+    (lambda x, b: ops.roi_align(x, b, output_size=2), [IMAGES, zeros(3, 4)], "boxes.*3.5"),
     (lambda x: ops.upsample_nearest2d(x, scale=0.2), [IMAGES], r"\bx.*scale"),
     (ops.upsample_nearest2d, [IMAGES, np.int32([0, 2])], "size.*at.least.1"),
     (ops.upsample_nearest2d, [IMAGES, np.int32([2, 2, 2])], "size"),

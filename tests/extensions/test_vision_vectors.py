@@ -18,15 +18,17 @@ from tfops import ops
 pytestmark = pytest.mark.slow
 
 FOLDER = os.environ.get("TFOPS_VECTORS")
-INPUTS = ["x", "input", "grid", "offset", "weight", "mask", "bias"]
+FILES = ["deform_conv2d", "grid_sample", "grid_sample_3d", "roi_align", "unfold"]
+FILES += ["upsample_linear", "upsample_nearest2d", "upsample_scaled"]
+INPUTS = ["x", "input", "grid", "boxes", "offset", "weight", "mask", "bias"]
 
 
 def cases():
     if not FOLDER:
         yield pytest.param(None, None, marks=pytest.mark.skip("TFOPS_VECTORS is not set"))
         return
-    for file in ("deform_conv2d", "grid_sample", "unfold", "upsample_nearest2d", "upsample_scaled"):
-        op = file.replace("scaled", "nearest2d")
+    for file in FILES:
+        op = file.replace("scaled", "nearest2d").removesuffix("_3d")
         grouped = {}
         for key, array in np.load(Path(FOLDER, f"{file}.npz")).items():
             case, name = key.split("/")
@@ -60,7 +62,8 @@ def test_recorded_case(op, arrays):
             out = getattr(ops, op)(**dict(zip(names, inputs, strict=True)), **attrs).out()
         return [out, *tape.gradient(out, inputs, tf.constant(arrays["out_grad"]))]
 
-    expected = [arrays["out"], *(arrays[f"grad_{n}"] for n in names if "out_grad" in arrays)]
+    slopes = [arrays.get(f"grad_{n}", np.zeros_like(arrays[n])) for n in names]  # boxes have none
+    expected = [arrays["out"], *slopes * ("out_grad" in arrays)]
     # With unknown sizes XLA fuses the nodes; compiling for every case would take minutes.
     for mode in [MODES["eager"], UNKNOWN_SIZES][: 2 if arrays["out"].size % 5 == 0 else 1]:
         results = mode(value_and_gradients, *(arrays[name] for name in names))

@@ -60,6 +60,8 @@ def test_the_inputs_product_moves_before_the_loop(backwards):
     before = simplified(lambda x: recurrence(x, backwards=backwards), x=tf.TensorSpec([None, 2, 3]))
     after = before.transform(passes.speed_up_loops)
     assert (in_loops(before.graph, "MatMul"), in_loops(after.graph, "MatMul")) == (2, 1)
+    [loop] = (node for node in after.graph.nodes if node.op_type == "StatelessWhile")
+    assert "_lower_using_switch_merge" in dict(loop.extra_attrs)  # as the first one had
     for steps in (0, 1, 7):
         assert_same(before, after, x=draw(steps, 2, 3))
 
@@ -134,7 +136,7 @@ def test_kerass_layers_in_each_form(name, tmp_path):
     assert {n.op_type for n in nodes} & {"BlockLSTMV2", "GRUBlockCell"} == {kernel} - {None}
     content = original.to_tflite(trials=2)
     lite = tf.lite.Interpreter(model_content=content).get_signature_runner("serving_default")
-    for steps in (1, 32, 33, 70):  # either side of a chunk's end
+    for steps in (1, 64, 65, 140):  # either side of a chunk's end
         x = draw(2, steps, 3)
         x[0, steps // 2 :] = 0
         assert_same(original, faster, x=x)

@@ -70,4 +70,16 @@ def test_greedy_decoding(run):
 def test_as_a_program():
     assert python(PATH).stdout == f"{np.array([reference_text(row, 10) for row in PROMPT])}\n"
     source = PATH.read_text()
-    assert len(source.splitlines()) < 120 and "ignore" not in source and "Any" not in source
+    assert len(source.splitlines()) < 130 and "ignore" not in source and "Any" not in source
+    assert "tensorflow" not in source
+
+
+@pytest.mark.slow
+def test_it_serves_without_tfops(tmp_path):
+    tfops.Model.from_function(model.serve, prompt=(tfops.int32, ["n", "t"])).save(tmp_path / "m")
+    program = f"""import sys, tensorflow as tf
+serve = tf.saved_model.load(sys.argv[1]).signatures["serving_default"]
+print(serve(prompt=tf.constant({PROMPT[:1, :2].tolist()}))["text"].numpy().tolist())
+assert "tfops" not in sys.modules"""
+    expected = np.array([reference_text(PROMPT[0, :2], 10)]).tolist()
+    assert python("-c", program, tmp_path / "m").stdout == f"{expected}\n"

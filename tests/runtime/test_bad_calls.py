@@ -38,7 +38,6 @@ CASES = [
     (lambda x: ops.sqrt(np.array([None])), TypeError, "Sqrt 'x' None"),
     (lambda x: ops.sqrt(np.array(["2020"], "M8[Y]")), TypeError, "Sqrt 'x' datetime64"),
     (lambda x: ops.sqrt(ops.top_k_v2(x, 1)), TypeError, "Sqrt 'x' .values() .indices()"),
-    (lambda x: ops.sqrt(ops.sqrt(x).x()), TypeError, "Sqrt 'x' .tensor"),
     (lambda x: ops.logical_not(x), TypeError, "LogicalNot 'x' bool float32"),
     (lambda x: ops.mat_mul(x, x), ValueError, "MatMul 'a' 'b' float32[2,3]"),
     (lambda x: ops.reshape(x, [4]), ValueError, "Reshape 'tensor' 6 4"),

@@ -107,3 +107,9 @@ def mistakes(x: Output[Float32], half: Output[Float16], n: Output[Int64]) -> Non
     print(x + ops.neg(n))  # refused
     ops.add_v2(x / 8.0, n)  # refused
     _, _, _ = ops.top_k_v2(x, 2)  # refused
+
+
+def loops(x: Output[Float32]) -> None:
+    end = tfops.while_loop(lambda state: state["x"] < 9, lambda state: state, {"x": x})
+    assert_type(end, dict[str, Output[Float32]])
+    assert_type(ops.neg(ops.sqrt(x).x()).y(), Output[Float32])

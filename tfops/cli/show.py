@@ -16,7 +16,9 @@ _NAME_WIDTH = 36  # a longer name pushes its own summary along
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "op", metavar="OP", help="its name, TopKV2 or top_k_v2; or a glob or words to search for"
+        "op",
+        metavar="OP",
+        help="its name, as TopKV2, top_k_v2, tf.math.top_k or torch.topk; or a glob or words",
     )
     options.add_own_ops(parser)
 

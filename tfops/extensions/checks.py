@@ -113,7 +113,7 @@ class Checks(abc.ABC):
 
     @abc.abstractmethod
     def elements(self, x: Value, count: int) -> list[Size]:
-        """Of a vector of integers."""
+        """Of a vector of integers, or the one of a scalar."""
 
     @abc.abstractmethod
     def constant(self, x: Value) -> int | None:

@@ -52,6 +52,8 @@ class TensorChecks(Checks):
         return [*sizes(x, rank)]
 
     def elements(self, x: tf.Tensor, count: int) -> list[Size]:
+        if x.shape.rank == 0:
+            return [tf.cast(x, tf.int32) if (value := self.constant(x)) is None else value]
         known = tf.get_static_value(x, partial=True)
         return [
             tf.cast(x[i], tf.int32) if known is None or known[i] is None else int(known[i])

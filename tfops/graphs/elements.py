@@ -25,6 +25,7 @@ def names_of(element: object) -> list[str]:
 def graphs_in(values: object) -> Iterator[tf.Graph]:
     for leaf in tf.nest.flatten(values):
         value = node_of(leaf) if isinstance(leaf, Inst) else leaf
+        value = value.tensor if isinstance(value, Input) else value
         if isinstance(value, tf.Variable):
             yield from variables.graphs_of(value)
         elif isinstance(value, SymbolicTensor | tf.Operation):
@@ -35,8 +36,6 @@ def find(value: object, graph: tf.Graph, role: str) -> tf.Tensor | tf.Operation:
     """The tensor or operation that a fetch, or the key of a feed, stands for."""
     if isinstance(value, SymbolicTensor) and value.graph is graph:
         return value
-    if isinstance(value, Input):
-        raise ArgumentTypeError(f"{role}: an Input is a slot, not a tensor; use its .tensor")
     try:
         found = graph.as_graph_element(value)
     except TypeError:

@@ -80,7 +80,7 @@ class BatchToSpaceInst(OperandInst[T_Any], Generic[T_Any, T_I32_I64], op_type="B
         return self._attr("Tidx")
 
 
-@binding
+@binding_with_hint("For tf.batch_to_space, use batch_to_space_nd.")
 def batch_to_space(
     input: Operand[T_Any],
     crops: Operand[T_I32_I64],
@@ -90,7 +90,7 @@ def batch_to_space(
 ) -> BatchToSpaceInst[T_Any, T_I32_I64]:
     """Builds the op BatchToSpace.
 
-    Same op as `tf.raw_ops.BatchToSpace`.
+    For tf.batch_to_space, use batch_to_space_nd. Same op as `tf.raw_ops.BatchToSpace`.
 
     Args:
         input: A tensor of dtype T.
@@ -102,7 +102,8 @@ def batch_to_space(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
+            uint32, uint64.
         Tidx: int32, int64.
     """
     return build(BatchToSpaceInst, [input, crops], {"block_size": block_size}, name)
@@ -149,7 +150,7 @@ def batch_to_space_nd(
 ) -> BatchToSpaceNDInst[T_Any, T_I32_I64, T_I32_I64_2]:
     """The inverse of space_to_batch_nd: interleaves items of the batch along the spatial axes.
 
-    Same op as `tf.raw_ops.BatchToSpaceND`.
+    Same op as `tf.raw_ops.BatchToSpaceND`. Look here for `tf.batch_to_space`.
 
     Args:
         input: [batch, then M spatial axes, then any others]. The batch runs (place in the
@@ -164,7 +165,8 @@ def batch_to_space_nd(
         output: With a batch of N. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
+            uint32, uint64.
         Tblock_shape: int32, int64.
         Tcrops: int32, int64.
 
@@ -209,7 +211,7 @@ def bitcast(
     A narrower dtype adds a last axis with the parts of each element. A wider one takes such
     an axis away.
 
-    Same op as `tf.raw_ops.Bitcast`.
+    Same op as `tf.raw_ops.Bitcast`. Look here for `tf.bitcast`.
 
     Args:
         input: The bytes to read. A tensor of dtype T.
@@ -262,7 +264,8 @@ def broadcast_args(
 
     Shapes that do not broadcast are an error.
 
-    Same op as `tf.raw_ops.BroadcastArgs`.
+    Same op as `tf.raw_ops.BroadcastArgs`. Look here for `tf.broadcast_dynamic_shape`,
+    `tf.experimental.numpy.broadcast_arrays`.
 
     Args:
         s0: One shape, as a vector. A tensor of dtype T.
@@ -371,7 +374,8 @@ def broadcast_to(
 
     Only the input is stretched: unlike in ONNX's Expand, a 1 in shape does not give way.
 
-    Same op as `tf.raw_ops.BroadcastTo`.
+    Same op as `tf.raw_ops.BroadcastTo`. Look here for `tf.broadcast_to`,
+    `tf.experimental.numpy.broadcast_to`, `np.broadcast_to`, `torch.broadcast_to`.
 
     Args:
         input: A tensor of any shape. A tensor of dtype T.
@@ -382,7 +386,9 @@ def broadcast_to(
         output: In that shape. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64,
+            float8_e5m2, float8_e4m3fn.
         Tidx: int32, int64.
 
     Example:
@@ -422,8 +428,8 @@ def check_numerics(
 
     The check runs only if the result is used.
 
-    This op has a newer form, check_numerics_v2. Same op as `tf.raw_ops.CheckNumerics`. It has
-    state or side effects.
+    This op has a newer form, check_numerics_v2. Same op as `tf.raw_ops.CheckNumerics`. Look
+    here for `tf.debugging.check_numerics`. It has state or side effects.
 
     Args:
         tensor: The values. A tensor of dtype T.
@@ -530,7 +536,9 @@ def concat(
         output: As long on that axis as all of them together. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32,
+            uint64, float8_e5m2, float8_e4m3fn.
 
     Example:
         >>> tfops.run(ops.concat(0, [[1, 2], [3]]))
@@ -620,7 +628,9 @@ def concat_v2(
 
     To join them along a new axis, use pack.
 
-    Same op as `tf.raw_ops.ConcatV2`.
+    Same op as `tf.raw_ops.ConcatV2`. Look here for `tf.concat`, `tf.sparse.concat`,
+    `tf.experimental.numpy.concatenate`, `np.concatenate`, `torch.cat`. Its axis has no
+    default.
 
     Args:
         values: Two or more tensors, of equal sizes on all other axes. A list of N tensors of
@@ -632,7 +642,9 @@ def concat_v2(
         output: As long on that axis as all of them together. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32,
+            uint64, float8_e5m2, float8_e4m3fn.
         Tidx: int32, int64.
 
     Example:
@@ -676,7 +688,8 @@ def conjugate_transpose(
 ) -> ConjugateTransposeInst[T_Any, T_I32_I64]:
     """Reorders the axes, and conjugates each element.
 
-    Same op as `tf.raw_ops.ConjugateTranspose`.
+    Same op as `tf.raw_ops.ConjugateTranspose`. Look here for
+    `tf.linalg.experimental.conjugate_gradient`.
 
     Args:
         x: Of any shape. A tensor of dtype T.
@@ -687,7 +700,9 @@ def conjugate_transpose(
         y: The result. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64,
+            float8_e5m2, float8_e4m3fn.
         Tperm: int32, int64.
 
     Example:
@@ -723,7 +738,7 @@ def const(
 
     Operands become constants by themselves, and tfops.constant is shorter.
 
-    Same op as `tf.raw_ops.Const`.
+    Same op as `tf.raw_ops.Const`. Look here for `tf.constant`.
 
     Args:
         value: A numpy value, or a Python literal. A tensor.
@@ -890,7 +905,7 @@ def depth_to_space(
     The channels are read as (row, column, channel), which is ONNX's DCR. In torch's
     pixel_shuffle the channel comes first.
 
-    Same op as `tf.raw_ops.DepthToSpace`.
+    Same op as `tf.raw_ops.DepthToSpace`. Look here for `tf.nn.depth_to_space`.
 
     Args:
         input: Images, [N, H, W, b * b * C]. A tensor of dtype T.
@@ -903,7 +918,8 @@ def depth_to_space(
         output: [N, H * b, W * b, C]. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
 
     Example:
         >>> tfops.run(ops.depth_to_space([[[[1, 2, 3, 4]]]], block_size=2)[0, :, :, 0])
@@ -990,7 +1006,7 @@ def dequantize(
 
     The attrs must be those with which they were quantised.
 
-    Same op as `tf.raw_ops.Dequantize`.
+    Same op as `tf.raw_ops.Dequantize`. Look here for `tf.quantization.dequantize`.
 
     Args:
         input: The integers. A tensor of dtype T.
@@ -1050,7 +1066,8 @@ def diag(
 
     It has no batch axes; for a batch of diagonal matrices, use matrix_diag_v3.
 
-    Same op as `tf.raw_ops.Diag`.
+    Same op as `tf.raw_ops.Diag`. Look here for `tf.linalg.tensor_diag`,
+    `tf.experimental.numpy.diagflat`.
 
     Args:
         diagonal: Of rank 1 or more. A tensor of dtype T.
@@ -1060,7 +1077,7 @@ def diag(
         output: Its shape is that of diagonal, twice over. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64, int32, int64, complex64, complex128.
+        T: float16, float32, float64, int32, int64, complex64, complex128.
 
     Example:
         >>> ops.diag([1, 2]).numpy().tolist()
@@ -1094,7 +1111,7 @@ def diag_part(
 
     It has no batch axes; for a batch of matrices, use matrix_diag_part_v3.
 
-    Same op as `tf.raw_ops.DiagPart`.
+    Same op as `tf.raw_ops.DiagPart`. Look here for `tf.linalg.tensor_diag_part`.
 
     Args:
         input: Of even rank. A tensor of dtype T.
@@ -1104,7 +1121,7 @@ def diag_part(
         diagonal: Of half that rank. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64, int32, int64, complex64, complex128.
+        T: float16, float32, float64, int32, int64, complex64, complex128.
 
     Example:
         >>> ops.diag_part([[1, 2], [3, 4]]).numpy()
@@ -1160,7 +1177,8 @@ def edit_distance(
 ) -> EditDistanceInst[T_Any]:
     """Builds the op EditDistance.
 
-    Same op as `tf.raw_ops.EditDistance`. TensorFlow wraps it in `tf.edit_distance`.
+    Same op as `tf.raw_ops.EditDistance`. TensorFlow wraps it in `tf.edit_distance`. Look here
+    for `tf.edit_distance`.
 
     Args:
         hypothesis_indices: A tensor of dtype int64.
@@ -1176,7 +1194,8 @@ def edit_distance(
         output: A tensor of dtype float32.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, uint32, uint64.
     """
     return build(
         EditDistanceInst,
@@ -1225,7 +1244,8 @@ def empty(
 
     Args:
         shape: A tensor of dtype int32.
-        dtype: A dtype.
+        dtype: A dtype among float32, float64, int32, uint8, int16, int8, string, complex64,
+            int64, bool, bfloat16, uint16, complex128, float16, uint32, uint64.
         init: A bool. Default: False.
         name: The node's name.
 
@@ -1264,7 +1284,7 @@ def ensure_shape(
 
     The result has the shape statically, so later ops can rely on it.
 
-    Same op as `tf.raw_ops.EnsureShape`.
+    Same op as `tf.raw_ops.EnsureShape`. Look here for `tf.ensure_shape`.
 
     Args:
         input: A tensor of any shape. A tensor of dtype T.
@@ -1314,7 +1334,8 @@ def expand_dims(
 ) -> ExpandDimsInst[T_Any, T_I32_I64]:
     """Adds an axis of size 1.
 
-    Same op as `tf.raw_ops.ExpandDims`.
+    Same op as `tf.raw_ops.ExpandDims`. Look here for `tf.expand_dims`,
+    `tf.experimental.numpy.expand_dims`, `np.expand_dims`, `torch.unsqueeze`.
 
     Args:
         input: A tensor of any shape. A tensor of dtype T.
@@ -1377,7 +1398,7 @@ def extract_image_patches(
 ) -> ExtractImagePatchesInst[T_Float_Complex_Int_Uint_Bool]:
     """Copies each window of an image into the channels of one pixel, as im2col does.
 
-    Same op as `tf.raw_ops.ExtractImagePatches`.
+    Same op as `tf.raw_ops.ExtractImagePatches`. Look here for `tf.image.extract_patches`.
 
     Args:
         images: [N, H, W, C]. A tensor of dtype T.
@@ -1396,7 +1417,7 @@ def extract_image_patches(
 
     Dtypes:
         T: bfloat16, float16, float32, float64, int8, int16, int32, int64, uint8, uint16,
-            uint32, uint64, complex64, complex128, bool.
+            uint32, uint64, complex64, complex128.
 
     Example:
         >>> attrs = {"ksizes": [1, 1, 2, 1], "strides": [1] * 4, "rates": [1] * 4}
@@ -1449,7 +1470,7 @@ def extract_volume_patches(
     """Builds the op ExtractVolumePatches.
 
     Same op as `tf.raw_ops.ExtractVolumePatches`. TensorFlow wraps it in
-    `tf.extract_volume_patches`.
+    `tf.extract_volume_patches`. Look here for `tf.extract_volume_patches`.
 
     Args:
         input: A tensor of dtype T.
@@ -1512,7 +1533,8 @@ def fake_quant_with_min_max_args(
     The range is first shifted so that 0 is exactly a level. The gradient passes inside the
     range.
 
-    Same op as `tf.raw_ops.FakeQuantWithMinMaxArgs`.
+    Same op as `tf.raw_ops.FakeQuantWithMinMaxArgs`. Look here for
+    `tf.quantization.fake_quant_with_min_max_args`.
 
     Args:
         inputs: Of any shape. A tensor of dtype float32.
@@ -1582,6 +1604,7 @@ def fake_quant_with_min_max_args_gradient(
     """Builds the op FakeQuantWithMinMaxArgsGradient.
 
     Same op as `tf.raw_ops.FakeQuantWithMinMaxArgsGradient`. TensorFlow wraps it in
+    `tf.quantization.fake_quant_with_min_max_args_gradient`. Look here for
     `tf.quantization.fake_quant_with_min_max_args_gradient`.
 
     Args:
@@ -1643,7 +1666,8 @@ def fake_quant_with_min_max_vars(
     The range is moved a little, so that 0 is one of its steps. The gradient passes straight
     through inside it.
 
-    Same op as `tf.raw_ops.FakeQuantWithMinMaxVars`.
+    Same op as `tf.raw_ops.FakeQuantWithMinMaxVars`. Look here for
+    `tf.quantization.fake_quant_with_min_max_vars`.
 
     Args:
         inputs: The values. A tensor of dtype float32.
@@ -1719,6 +1743,7 @@ def fake_quant_with_min_max_vars_gradient(
     """Builds the op FakeQuantWithMinMaxVarsGradient.
 
     Same op as `tf.raw_ops.FakeQuantWithMinMaxVarsGradient`. TensorFlow wraps it in
+    `tf.quantization.fake_quant_with_min_max_vars_gradient`. Look here for
     `tf.quantization.fake_quant_with_min_max_vars_gradient`.
 
     Args:
@@ -1784,7 +1809,8 @@ def fake_quant_with_min_max_vars_per_channel(
 
     The channels are the last axis.
 
-    Same op as `tf.raw_ops.FakeQuantWithMinMaxVarsPerChannel`.
+    Same op as `tf.raw_ops.FakeQuantWithMinMaxVarsPerChannel`. Look here for
+    `tf.quantization.fake_quant_with_min_max_vars_per_channel`.
 
     Args:
         inputs: Of any shape. A tensor of dtype float32.
@@ -1865,6 +1891,7 @@ def fake_quant_with_min_max_vars_per_channel_gradient(
     """Builds the op FakeQuantWithMinMaxVarsPerChannelGradient.
 
     Same op as `tf.raw_ops.FakeQuantWithMinMaxVarsPerChannelGradient`. TensorFlow wraps it in
+    `tf.quantization.fake_quant_with_min_max_vars_per_channel_gradient`. Look here for
     `tf.quantization.fake_quant_with_min_max_vars_per_channel_gradient`.
 
     Args:
@@ -1919,7 +1946,8 @@ def fill(
 ) -> FillInst[T_Any, T_I32_I64]:
     """A tensor with the same value everywhere.
 
-    Same op as `tf.raw_ops.Fill`.
+    Same op as `tf.raw_ops.Fill`. Look here for `tf.fill`, `tf.ones`, `tf.zeros`, `np.full`,
+    `np.zeros`, `np.ones`, `torch.full`, `torch.zeros`, `torch.ones`.
 
     Args:
         dims: Its shape, a vector. A tensor of dtype index_type.
@@ -1930,7 +1958,9 @@ def fill(
         output: In that shape. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, qint32, bfloat16, qint16, quint16, uint16, complex128, float16, resource,
+            variant, uint32, uint64, int4, uint4.
         index_type: int32, int64.
 
     Example:
@@ -1967,7 +1997,8 @@ def fingerprint(
 ) -> FingerprintInst[T_Any]:
     """Builds the op Fingerprint.
 
-    Same op as `tf.raw_ops.Fingerprint`. TensorFlow wraps it in `tf.fingerprint`.
+    Same op as `tf.raw_ops.Fingerprint`. TensorFlow wraps it in `tf.fingerprint`. Look here
+    for `tf.fingerprint`.
 
     Args:
         data: A tensor of dtype T.
@@ -2031,7 +2062,9 @@ def gather(
         output: With the axes of indices in place of the first. A tensor of dtype Tparams.
 
     Dtypes:
-        Tparams: any.
+        Tparams: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            qint8, quint8, qint32, bfloat16, qint16, quint16, uint16, complex128, float16,
+            resource, variant, uint32, uint64, float8_e5m2, float8_e4m3fn.
         Tindices: int32, int64.
 
     Example:
@@ -2075,7 +2108,7 @@ def gather_nd(
 ) -> GatherNdInst[T_Any, T_I32_I16_I64]:
     """Picks elements or slices by their coordinates.
 
-    Same op as `tf.raw_ops.GatherNd`.
+    Same op as `tf.raw_ops.GatherNd`. Look here for `tf.gather_nd`.
 
     Args:
         params: The tensor to pick from. A tensor of dtype Tparams.
@@ -2090,7 +2123,9 @@ def gather_nd(
         output: In the shape indices.shape[:-1] + params.shape[k:]. A tensor of dtype Tparams.
 
     Dtypes:
-        Tparams: any.
+        Tparams: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            qint8, quint8, qint32, bfloat16, uint16, complex128, float16, resource, variant,
+            uint32, uint64, float8_e5m2, float8_e4m3fn.
         Tindices: int16, int32, int64.
 
     Example:
@@ -2149,7 +2184,9 @@ def gather_v2(
     and gives zeros on a GPU. This is not torch.gather, which picks single elements; along the
     last axis, that is batch_dims = rank - 1.
 
-    Same op as `tf.raw_ops.GatherV2`.
+    Same op as `tf.raw_ops.GatherV2`. Look here for `tf.gather`, `tf.nn.embedding_lookup`,
+    `np.take`, `torch.index_select`, `F.embedding`. Its axis has no default. Unlike NumPy's,
+    it takes no negative index.
 
     Args:
         params: The tensor to pick from. A tensor of dtype Tparams.
@@ -2165,7 +2202,9 @@ def gather_v2(
             params.shape[axis + 1:]. A tensor of dtype Tparams.
 
     Dtypes:
-        Tparams: any.
+        Tparams: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            qint8, quint8, qint32, bfloat16, qint16, quint16, uint16, complex128, float16,
+            resource, variant, uint32, uint64, float8_e5m2, float8_e4m3fn.
         Tindices: int16, int32, int64.
         Taxis: int32, int64.
 
@@ -2196,8 +2235,8 @@ class GuaranteeConstInst(OperandInst[T_Any], op_type="GuaranteeConst"):
 def guarantee_const(input: Operand[T_Any], *, name: str | None = None) -> GuaranteeConstInst[T_Any]:
     """Builds the op GuaranteeConst.
 
-    Same op as `tf.raw_ops.GuaranteeConst`. TensorFlow wraps it in `tf.guarantee_const`. It
-    has state or side effects.
+    Same op as `tf.raw_ops.GuaranteeConst`. TensorFlow wraps it in `tf.guarantee_const`. Look
+    here for `tf.guarantee_const`. It has state or side effects.
 
     Args:
         input: A tensor of dtype T.
@@ -2234,7 +2273,7 @@ def identity(input: Operand[T_Any], *, name: str | None = None) -> IdentityInst[
     It serves to name a tensor, to move it to a device, or to make it wait for control
     dependencies.
 
-    Same op as `tf.raw_ops.Identity`.
+    Same op as `tf.raw_ops.Identity`. Look here for `tf.identity`.
 
     Args:
         input: A tensor of any shape. A tensor of dtype T.
@@ -2272,7 +2311,7 @@ class IdentityNInst(ListInst[Any], op_type="IdentityN"):
 def identity_n(input: Sequence[Operand[Any]], *, name: str | None = None) -> IdentityNInst:
     """Hands on several tensors, unchanged, once all of them are there.
 
-    Same op as `tf.raw_ops.IdentityN`.
+    Same op as `tf.raw_ops.IdentityN`. Look here for `tf.identity_n`.
 
     Args:
         input: Tensors of any dtypes and shapes. A list of tensors with dtypes T, at least 1.
@@ -2505,7 +2544,7 @@ def invert_permutation(
 ) -> InvertPermutationInst[T_I32_I64]:
     """The permutation that undoes another, as for a transpose.
 
-    Same op as `tf.raw_ops.InvertPermutation`.
+    Same op as `tf.raw_ops.InvertPermutation`. Look here for `tf.math.invert_permutation`.
 
     Args:
         x: A vector with each number from 0 to its length once. Negative axes are errors. A
@@ -2593,7 +2632,8 @@ def list_diff(
         idx: Its positions in x. A tensor of dtype out_idx.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, int64, bfloat16, uint16,
+            float16, uint32, uint64.
 
     Example:
         >>> [each.numpy().tolist() for each in ops.list_diff([3, 1, 3, 2], [1])]
@@ -2662,7 +2702,8 @@ def lower_bound(
         output: In the shape of values. A tensor of dtype out_type.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
+            uint32, uint64.
 
     Example:
         >>> ops.lower_bound([[1, 2, 2, 3]], [[2, 9]]).numpy().tolist()
@@ -2707,7 +2748,9 @@ def matrix_band_part(
 
     -1 and 0 give the lower triangle, as a causal mask needs it; 0 and -1 the upper.
 
-    Same op as `tf.raw_ops.MatrixBandPart`.
+    Same op as `tf.raw_ops.MatrixBandPart`. Look here for `tf.linalg.band_part`, `np.tril`,
+    `np.triu`, `torch.tril`, `torch.triu`. The lower triangle is the band -1, 0, and the upper
+    one is 0, -1.
 
     Args:
         input: Matrices, [..., m, n]. A tensor of dtype T.
@@ -2720,7 +2763,8 @@ def matrix_band_part(
         band: In the shape of input. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bool, bfloat16,
+            uint16, complex128, float16, uint32, uint64.
         Tindex: int32, int64.
 
     Example:
@@ -2760,7 +2804,8 @@ def matrix_diag(diagonal: Operand[T_Any], *, name: str | None = None) -> MatrixD
         output: A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bool, bfloat16,
+            uint16, complex128, float16, uint32, uint64.
     """
     return build(MatrixDiagInst, [diagonal], {}, name)
 
@@ -2798,7 +2843,8 @@ def matrix_diag_part(
         diagonal: A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bool, bfloat16,
+            uint16, complex128, float16, uint32, uint64.
     """
     return build(MatrixDiagPartInst, [input], {}, name)
 
@@ -2846,7 +2892,8 @@ def matrix_diag_part_v2(
         diagonal: A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bool, bfloat16,
+            uint16, complex128, float16, uint32, uint64.
     """
     return build(MatrixDiagPartV2Inst, [input, k, padding_value], {}, name)
 
@@ -2888,7 +2935,7 @@ def matrix_diag_part_v3(
 
     A band has a row for each diagonal, the highest first.
 
-    Same op as `tf.raw_ops.MatrixDiagPartV3`.
+    Same op as `tf.raw_ops.MatrixDiagPartV3`. Look here for `tf.linalg.diag_part`.
 
     Args:
         input: Matrices, along the last two axes. A tensor of dtype T.
@@ -2904,7 +2951,8 @@ def matrix_diag_part_v3(
         diagonal: A vector for each matrix, or a matrix if k is a band. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bool, bfloat16,
+            uint16, complex128, float16, uint32, uint64.
 
     Example:
         >>> ops.matrix_diag_part_v3([[1, 2], [3, 4]], [0, 1], 9).numpy().tolist()
@@ -2966,7 +3014,8 @@ def matrix_diag_v2(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bool, bfloat16,
+            uint16, complex128, float16, uint32, uint64.
     """
     return build(MatrixDiagV2Inst, [diagonal, k, num_rows, num_cols, padding_value], {}, name)
 
@@ -3033,7 +3082,8 @@ def matrix_diag_v3(
         output: [..., num_rows, num_cols]. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bool, bfloat16,
+            uint16, complex128, float16, uint32, uint64.
 
     Example:
         >>> tfops.run(ops.matrix_diag_v3([1, 2], 0, -1, -1, 0))
@@ -3086,7 +3136,8 @@ def matrix_set_diag(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bool, bfloat16,
+            uint16, complex128, float16, uint32, uint64.
     """
     return build(MatrixSetDiagInst, [input, diagonal], {}, name)
 
@@ -3134,7 +3185,8 @@ def matrix_set_diag_v2(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bool, bfloat16,
+            uint16, complex128, float16, uint32, uint64.
     """
     return build(MatrixSetDiagV2Inst, [input, diagonal, k], {}, name)
 
@@ -3174,7 +3226,7 @@ def matrix_set_diag_v3(
 ) -> MatrixSetDiagV3Inst[T_Any]:
     """Matrices in which a diagonal, or a band of diagonals, is replaced.
 
-    Same op as `tf.raw_ops.MatrixSetDiagV3`.
+    Same op as `tf.raw_ops.MatrixSetDiagV3`. Look here for `tf.linalg.set_diag`.
 
     Args:
         input: Matrices, along the last two axes. A tensor of dtype T.
@@ -3190,7 +3242,8 @@ def matrix_set_diag_v3(
         output: In the shape of the input. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bool, bfloat16,
+            uint16, complex128, float16, uint32, uint64.
 
     Example:
         >>> ops.matrix_set_diag_v3([[1, 2], [3, 4]], [0, 0], 0).numpy().tolist()
@@ -3248,7 +3301,8 @@ def mirror_pad(
         output: Larger by the paddings. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, qint32, bfloat16, uint16, complex128, float16, uint32, uint64.
         Tpaddings: int32, int64.
 
     Example:
@@ -3304,7 +3358,8 @@ def mirror_pad_grad(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         Tpaddings: int32, int64.
     """
     return build(MirrorPadGradInst, [input, paddings], {"mode": mode}, name)
@@ -3354,7 +3409,7 @@ def one_hot(
 
     An index that is negative or too large gives a row that is all off.
 
-    Same op as `tf.raw_ops.OneHot`.
+    Same op as `tf.raw_ops.OneHot`. Look here for `tf.one_hot`, `F.one_hot`.
 
     Args:
         indices: Of any shape. A tensor of dtype TI.
@@ -3368,7 +3423,8 @@ def one_hot(
         output: With one axis more than indices. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
         TI: uint8, int8, int32, int64.
 
     Example:
@@ -3402,7 +3458,8 @@ def ones_like(
 ) -> OnesLikeInst[T_Float_Complex_Int_Uint_Bool]:
     """Ones in the shape and dtype of another tensor.
 
-    Same op as `tf.raw_ops.OnesLike`.
+    Same op as `tf.raw_ops.OnesLike`. Look here for `tf.ones_like`, `np.ones_like`,
+    `torch.ones_like`.
 
     Args:
         x: That tensor. A tensor of dtype T.
@@ -3452,7 +3509,8 @@ def pack(
 ) -> PackInst[T_Any]:
     """Stacks tensors along a new axis, as numpy.stack does.
 
-    Same op as `tf.raw_ops.Pack`.
+    Same op as `tf.raw_ops.Pack`. Look here for `tf.stack`, `tf.ragged.stack`,
+    `tf.experimental.numpy.stack`, `np.stack`, `torch.stack`.
 
     Args:
         values: All of one shape. A list of N tensors of dtype T, at least 1.
@@ -3463,7 +3521,9 @@ def pack(
         output: With one axis more. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, qint32, bfloat16, qint16, quint16, uint16, complex128, float16, resource,
+            variant, uint32, uint64, float8_e5m2, float8_e4m3fn.
 
     Example:
         >>> tfops.run(ops.pack([[1, 2], [3, 4]], axis=1))
@@ -3505,7 +3565,9 @@ def pad(
 
     No amount may be negative; to crop, use slice.
 
-    This op has a newer form, pad_v2. Same op as `tf.raw_ops.Pad`.
+    This op has a newer form, pad_v2. Same op as `tf.raw_ops.Pad`. Look here for `np.pad`,
+    `F.pad`. It takes a pair for each axis in order, as NumPy does; torch starts from the last
+    axis.
 
     Args:
         input: A tensor of any shape. A tensor of dtype T.
@@ -3517,7 +3579,8 @@ def pad(
         output: Larger by the paddings. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, qint32, bfloat16, uint16, complex128, float16, uint32, uint64.
         Tpaddings: int32, int64.
 
     Example:
@@ -3563,7 +3626,7 @@ def pad_v2(
 
     No amount may be negative; to crop, use slice.
 
-    Same op as `tf.raw_ops.PadV2`.
+    Same op as `tf.raw_ops.PadV2`. Look here for `tf.pad`, `tf.experimental.numpy.pad`.
 
     Args:
         input: A tensor of any shape. A tensor of dtype T.
@@ -3576,7 +3639,8 @@ def pad_v2(
         output: Larger by the paddings. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, qint32, bfloat16, uint16, complex128, float16, uint32, uint64.
         Tpaddings: int32, int64.
 
     Example:
@@ -3616,7 +3680,8 @@ def parallel_concat(
 ) -> ParallelConcatInst[T_Any]:
     """Builds the op ParallelConcat.
 
-    Same op as `tf.raw_ops.ParallelConcat`. TensorFlow wraps it in `tf.parallel_stack`.
+    Same op as `tf.raw_ops.ParallelConcat`. TensorFlow wraps it in `tf.parallel_stack`. Look
+    here for `tf.parallel_stack`.
 
     Args:
         values: A list of N tensors of dtype T, at least 1.
@@ -3627,7 +3692,8 @@ def parallel_concat(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, uint32, uint64.
     """
     return build(ParallelConcatInst, [values], {"shape": shape}, name)
 
@@ -3851,7 +3917,7 @@ def quantize_and_dequantize_v2(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float32, float64.
     """
     return build(
         QuantizeAndDequantizeV2Inst,
@@ -3937,7 +4003,7 @@ def quantize_and_dequantize_v3(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float32, float64.
     """
     return build(
         QuantizeAndDequantizeV3Inst,
@@ -4008,7 +4074,8 @@ def quantize_and_dequantize_v4(
     """Builds the op QuantizeAndDequantizeV4.
 
     Same op as `tf.raw_ops.QuantizeAndDequantizeV4`. TensorFlow wraps it in
-    `tf.quantization.quantize_and_dequantize_v2`.
+    `tf.quantization.quantize_and_dequantize_v2`. Look here for
+    `tf.quantization.quantize_and_dequantize`, `tf.quantization.quantize_and_dequantize_v2`.
 
     Args:
         input: A tensor of dtype T.
@@ -4026,7 +4093,7 @@ def quantize_and_dequantize_v4(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float32, float64.
     """
     return build(
         QuantizeAndDequantizeV4Inst,
@@ -4108,7 +4175,7 @@ def quantize_and_dequantize_v4_grad(
         input_max_backprop: A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float32, float64.
     """
     return build(
         QuantizeAndDequantizeV4GradInst,
@@ -4183,7 +4250,7 @@ def quantize_v2(
     It takes a range, not a scale and a zero point, and may widen it. Give dequantize the
     range that comes out.
 
-    Same op as `tf.raw_ops.QuantizeV2`.
+    Same op as `tf.raw_ops.QuantizeV2`. Look here for `tf.quantization.quantize`.
 
     Args:
         input: The values. Those outside the range are clipped. A tensor of dtype float32.
@@ -4276,7 +4343,8 @@ def quantized_concat(
     """Builds the op QuantizedConcat.
 
     This op has a newer form, quantized_concat_v2. Same op as `tf.raw_ops.QuantizedConcat`.
-    TensorFlow wraps it in `tf.quantization.quantized_concat`.
+    TensorFlow wraps it in `tf.quantization.quantized_concat`. Look here for
+    `tf.quantization.quantized_concat`.
 
     Args:
         concat_dim: A tensor of dtype int32.
@@ -4291,7 +4359,7 @@ def quantized_concat(
         output_max: A tensor of dtype float32.
 
     Dtypes:
-        T: any.
+        T: quint8, qint32.
     """
     return build(QuantizedConcatInst, [concat_dim, values, input_mins, input_maxes], {}, name)
 
@@ -4376,7 +4444,7 @@ def quantized_instance_norm(
         y_max: A tensor of dtype float32.
 
     Dtypes:
-        T: qint8, quint8, qint32, qint16, quint16.
+        T: quint8.
     """
     return build(
         QuantizedInstanceNormInst,
@@ -4455,7 +4523,7 @@ def quantized_reshape(
         output_max: A tensor of dtype float32.
 
     Dtypes:
-        T: any.
+        T: quint8, qint32.
         Tshape: int32, int64.
     """
     return build(QuantizedReshapeInst, [tensor, shape, input_min, input_max], {}, name)
@@ -4482,7 +4550,7 @@ def rank(input: Operand[T_Any], *, name: str | None = None) -> RankInst[T_Any]:
 
     This is not the rank of a matrix in linear algebra.
 
-    Same op as `tf.raw_ops.Rank`.
+    Same op as `tf.raw_ops.Rank`. Look here for `tf.rank`.
 
     Args:
         input: A tensor of any shape. A tensor of dtype T.
@@ -4565,7 +4633,9 @@ def reshape(
 ) -> ReshapeInst[T_Any, T_I32_I64]:
     """The same elements in another shape, with the last axis running fastest.
 
-    Same op as `tf.raw_ops.Reshape`.
+    Same op as `tf.raw_ops.Reshape`. Look here for `tf.reshape`,
+    `tf.experimental.numpy.repeat`, `tf.experimental.numpy.reshape`, `np.reshape`,
+    `torch.reshape`.
 
     Args:
         tensor: The elements. A tensor of dtype T.
@@ -4670,7 +4740,9 @@ def resource_strided_slice_assign(
         name: The node's name.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, qint32, bfloat16, uint16, complex128, float16, resource, variant, uint32,
+            uint64, float8_e5m2, float8_e4m3fn.
         Index: int32, int64.
 
     Example:
@@ -4775,7 +4847,7 @@ def reverse_sequence(
 ) -> ReverseSequenceInst[T_Any, T_I32_I64]:
     """Reverses each sequence of a batch up to its own length, and leaves its padding in place.
 
-    Same op as `tf.raw_ops.ReverseSequence`.
+    Same op as `tf.raw_ops.ReverseSequence`. Look here for `tf.reverse_sequence`.
 
     Args:
         input: The batch. A tensor of dtype T.
@@ -4788,7 +4860,8 @@ def reverse_sequence(
         output: In the shape of input. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, uint32, uint64.
         Tlen: int32, int64.
 
     Example:
@@ -4838,7 +4911,8 @@ def reverse_v2(
 ) -> ReverseV2Inst[T_I32_I64, T_Float_Complex_Int_Uint_String_Bool]:
     """Reverses the order along some axes.
 
-    Same op as `tf.raw_ops.ReverseV2`.
+    Same op as `tf.raw_ops.ReverseV2`. Look here for `tf.reverse`, `tf.image.flip_up_down`,
+    `tf.image.flip_left_right`, `np.flip`, `torch.flip`.
 
     Args:
         tensor: The elements. A tensor of dtype T.
@@ -4900,7 +4974,7 @@ def scatter_nd(
 
     Updates to the same place are added up.
 
-    Same op as `tf.raw_ops.ScatterNd`.
+    Same op as `tf.raw_ops.ScatterNd`. Look here for `tf.scatter_nd`.
 
     Args:
         indices: [..., k]. Each row of k numbers is a place on the first k axes of the result.
@@ -4916,8 +4990,9 @@ def scatter_nd(
         output: Zeros but for the updates. A tensor of dtype T.
 
     Dtypes:
-        T: any.
-        Tindices: int16, int32, int64.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, uint32, uint64.
+        Tindices: int32, int64.
 
     Example:
         >>> tfops.run(ops.scatter_nd([[2], [0], [2]], [1, 5, 10], [4]))
@@ -4986,9 +5061,8 @@ def scatter_nd_non_aliasing_add(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64,
-            bool.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64, bool.
         Tindices: int32, int64.
     """
     return build(
@@ -5037,7 +5111,8 @@ def shape(
 
     If the rank is known, the Inst unpacks to the sizes.
 
-    Same op as `tf.raw_ops.Shape`.
+    Same op as `tf.raw_ops.Shape`. Look here for `tf.shape`, `tf.sparse.reshape`,
+    `tf.sparse.reset_shape`, `np.shape`.
 
     Args:
         input: A tensor of any shape. A tensor of dtype T.
@@ -5101,7 +5176,7 @@ def shape_n(
 ) -> ShapeNInst[T_Any, Any]:
     """The shapes of several tensors.
 
-    Same op as `tf.raw_ops.ShapeN`.
+    Same op as `tf.raw_ops.ShapeN`. Look here for `tf.shape_n`.
 
     Args:
         input: Tensors of one dtype. A list of N tensors of dtype T, at least 1.
@@ -5157,7 +5232,7 @@ def size(
 ) -> SizeInst[T_Any, Any]:
     """The number of elements in a tensor.
 
-    Same op as `tf.raw_ops.Size`.
+    Same op as `tf.raw_ops.Size`. Look here for `tf.size`.
 
     Args:
         input: A tensor of any shape. A tensor of dtype T.
@@ -5213,7 +5288,8 @@ def slice(
 
     Unlike Python's slices, a block that goes past the end is an error.
 
-    Same op as `tf.raw_ops.Slice`.
+    Same op as `tf.raw_ops.Slice`. Look here for `tf.slice`, `tf.linspace`,
+    `tf.experimental.numpy.linspace`.
 
     Args:
         input: A tensor of any shape. A tensor of dtype T.
@@ -5226,7 +5302,9 @@ def slice(
         output: The block. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, qint32, bfloat16, uint16, complex128, float16, uint32, uint64,
+            float8_e5m2, float8_e4m3fn.
         Index: int32, int64.
 
     Example:
@@ -5265,7 +5343,8 @@ def snapshot(input: Operand[T_Any], *, name: str | None = None) -> SnapshotInst[
         output: In the shape of the input. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bool, bfloat16,
+            uint16, complex128, float16, uint32, uint64.
 
     Example:
         >>> ops.snapshot([1, 2]).numpy()
@@ -5298,7 +5377,7 @@ class SpaceToBatchInst(OperandInst[T_Any], Generic[T_Any, T_I32_I64], op_type="S
         return self._attr("block_size")
 
 
-@binding
+@binding_with_hint("For tf.space_to_batch, use space_to_batch_nd.")
 def space_to_batch(
     input: Operand[T_Any],
     paddings: Operand[T_I32_I64],
@@ -5308,7 +5387,7 @@ def space_to_batch(
 ) -> SpaceToBatchInst[T_Any, T_I32_I64]:
     """Builds the op SpaceToBatch.
 
-    Same op as `tf.raw_ops.SpaceToBatch`.
+    For tf.space_to_batch, use space_to_batch_nd. Same op as `tf.raw_ops.SpaceToBatch`.
 
     Args:
         input: A tensor of dtype T.
@@ -5320,7 +5399,8 @@ def space_to_batch(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
+            uint32, uint64.
         Tpaddings: int32, int64.
     """
     return build(SpaceToBatchInst, [input, paddings], {"block_size": block_size}, name)
@@ -5369,7 +5449,8 @@ def space_to_batch_nd(
 
     Between this and batch_to_space_nd, an ordinary convolution is a dilated one.
 
-    Same op as `tf.raw_ops.SpaceToBatchND`.
+    Same op as `tf.raw_ops.SpaceToBatchND`. Look here for `tf.space_to_batch`,
+    `tf.nn.space_to_batch`, `tf.space_to_batch_nd`.
 
     Args:
         input: [N, then M spatial axes, then any others]. A tensor of dtype T.
@@ -5384,7 +5465,8 @@ def space_to_batch_nd(
             the block's. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
+            uint32, uint64.
         Tblock_shape: int32, int64.
         Tpaddings: int32, int64.
 
@@ -5430,7 +5512,7 @@ def space_to_depth(
     The new channels run (row, column, channel). In torch's pixel_unshuffle the channel comes
     first.
 
-    Same op as `tf.raw_ops.SpaceToDepth`.
+    Same op as `tf.raw_ops.SpaceToDepth`. Look here for `tf.nn.space_to_depth`.
 
     Args:
         input: Images, [N, H, W, C], with H and W multiples of block_size. A tensor of dtype
@@ -5444,7 +5526,8 @@ def space_to_depth(
         output: [N, H / b, W / b, b * b * C]. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
 
     Example:
         >>> tfops.run(ops.space_to_depth([[[[1], [2]], [[3], [4]]]], block_size=2))
@@ -5491,7 +5574,9 @@ def split(
 
     The axis comes first. For parts of different sizes, use split_v.
 
-    Same op as `tf.raw_ops.Split`.
+    Same op as `tf.raw_ops.Split`. Look here for `tf.split`, `tf.experimental.numpy.split`,
+    `tf.experimental.numpy.dsplit`, `np.split`, `torch.chunk`. Its axis comes first, and the
+    parts must be equal.
 
     Args:
         split_dim: The axis, a scalar; a negative one counts from the end. A tensor of dtype
@@ -5505,7 +5590,9 @@ def split(
         output: The parts. A list of num_split tensors of dtype T, at least 1.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            quint8, bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64,
+            float8_e5m2, float8_e4m3fn, int4, uint4.
 
     Example:
         >>> left, right = ops.split(0, [1, 2, 3, 4], num_split=2)
@@ -5555,7 +5642,7 @@ def split_v(
 
     Unlike in split, the axis comes last.
 
-    Same op as `tf.raw_ops.SplitV`.
+    Same op as `tf.raw_ops.SplitV`. Look here for `torch.split`.
 
     Args:
         value: The tensor. A tensor of dtype T.
@@ -5570,7 +5657,9 @@ def split_v(
         output: The parts. A list of num_split tensors of dtype T, at least 1.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            quint8, bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64,
+            float8_e5m2, float8_e4m3fn, int4, uint4.
         Tlen: int8, int32, int64.
 
     Example:
@@ -5607,7 +5696,8 @@ def squeeze(
 ) -> SqueezeInst[T_Any]:
     """Takes away axes of size 1.
 
-    Same op as `tf.raw_ops.Squeeze`.
+    Same op as `tf.raw_ops.Squeeze`. Look here for `tf.squeeze`,
+    `tf.experimental.numpy.squeeze`, `np.squeeze`, `torch.squeeze`.
 
     Args:
         input: A tensor of any shape. A tensor of dtype T.
@@ -5647,7 +5737,7 @@ class StopGradientInst(OperandInst[T_Any], op_type="StopGradient"):
 def stop_gradient(input: Operand[T_Any], *, name: str | None = None) -> StopGradientInst[T_Any]:
     """Hands on its input, but no gradient back to it.
 
-    Same op as `tf.raw_ops.StopGradient`.
+    Same op as `tf.raw_ops.StopGradient`. Look here for `tf.stop_gradient`.
 
     Args:
         input: A tensor of any shape. A tensor of dtype T.
@@ -5731,7 +5821,7 @@ def strided_slice(
     Here each item between the brackets is one element of begin, end and strides, and bit i of
     each mask says what kind item i is. Axes after the last item are kept whole.
 
-    Same op as `tf.raw_ops.StridedSlice`.
+    Same op as `tf.raw_ops.StridedSlice`. Look here for `tf.strided_slice`.
 
     Args:
         input: A tensor of any shape. A tensor of dtype T.
@@ -5751,7 +5841,9 @@ def strided_slice(
         output: The slice. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, qint32, bfloat16, uint16, complex128, float16, resource, variant, uint32,
+            uint64, float8_e5m2, float8_e4m3fn.
         Index: int16, int32, int64.
 
     Example:
@@ -5859,7 +5951,9 @@ def strided_slice_assign(
         output_ref: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, qint32, bfloat16, uint16, complex128, float16, resource, variant, uint32,
+            uint64, float8_e5m2, float8_e4m3fn.
         Index: int32, int64.
     """
     return build(
@@ -5961,7 +6055,9 @@ def strided_slice_grad(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, qint32, bfloat16, uint16, complex128, float16, resource, variant, uint32,
+            uint64, float8_e5m2, float8_e4m3fn.
         Index: int32, int64.
     """
     return build(
@@ -6022,7 +6118,7 @@ def tensor_scatter_add(
 
     Updates to the same place are all added.
 
-    Same op as `tf.raw_ops.TensorScatterAdd`.
+    Same op as `tf.raw_ops.TensorScatterAdd`. Look here for `tf.tensor_scatter_nd_add`.
 
     Args:
         tensor: What to start from. A tensor of dtype T.
@@ -6038,7 +6134,8 @@ def tensor_scatter_add(
         output: In the shape of tensor. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         Tindices: int32, int64.
 
     Example:
@@ -6097,7 +6194,7 @@ def tensor_scatter_max(
 
     If a position occurs twice, both updates count.
 
-    Same op as `tf.raw_ops.TensorScatterMax`.
+    Same op as `tf.raw_ops.TensorScatterMax`. Look here for `tf.tensor_scatter_nd_max`.
 
     Args:
         tensor: It is not changed. A tensor of dtype T.
@@ -6113,7 +6210,8 @@ def tensor_scatter_max(
         output: In the shape of tensor. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
+            uint32, uint64.
         Tindices: int32, int64.
 
     Example:
@@ -6172,7 +6270,7 @@ def tensor_scatter_min(
 
     If a position occurs twice, both updates count.
 
-    Same op as `tf.raw_ops.TensorScatterMin`.
+    Same op as `tf.raw_ops.TensorScatterMin`. Look here for `tf.tensor_scatter_nd_min`.
 
     Args:
         tensor: It is not changed. A tensor of dtype T.
@@ -6188,7 +6286,8 @@ def tensor_scatter_min(
         output: In the shape of tensor. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
+            uint32, uint64.
         Tindices: int32, int64.
 
     Example:
@@ -6247,7 +6346,7 @@ def tensor_scatter_sub(
 
     If a position occurs twice, both updates count.
 
-    Same op as `tf.raw_ops.TensorScatterSub`.
+    Same op as `tf.raw_ops.TensorScatterSub`. Look here for `tf.tensor_scatter_nd_sub`.
 
     Args:
         tensor: It is not changed. A tensor of dtype T.
@@ -6263,7 +6362,8 @@ def tensor_scatter_sub(
         output: In the shape of tensor. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         Tindices: int32, int64.
 
     Example:
@@ -6322,7 +6422,7 @@ def tensor_scatter_update(
 
     Of two updates to the same place, either may win.
 
-    Same op as `tf.raw_ops.TensorScatterUpdate`.
+    Same op as `tf.raw_ops.TensorScatterUpdate`. Look here for `tf.tensor_scatter_nd_update`.
 
     Args:
         tensor: What to start from. A tensor of dtype T.
@@ -6338,8 +6438,9 @@ def tensor_scatter_update(
         output: In the shape of tensor. A tensor of dtype T.
 
     Dtypes:
-        T: any.
-        Tindices: int16, int32, int64, uint16.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, uint32, uint64.
+        Tindices: int32, int64.
 
     Example:
         >>> tfops.run(ops.tensor_scatter_update([1, 2, 3], [[1]], [9]))
@@ -6438,7 +6539,9 @@ def tensor_strided_slice_update(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, qint32, bfloat16, uint16, complex128, float16, resource, variant, uint32,
+            uint64, float8_e5m2, float8_e4m3fn.
         Index: int32, int64.
     """
     return build(
@@ -6485,7 +6588,8 @@ def tile(
 ) -> TileInst[T_Any, T_I32_I64]:
     """Repeats a whole tensor along each axis.
 
-    Same op as `tf.raw_ops.Tile`.
+    Same op as `tf.raw_ops.Tile`. Look here for `tf.tile`, `tf.repeat`,
+    `tf.experimental.numpy.tile`, `np.tile`, `torch.tile`.
 
     Args:
         input: A tensor of any shape. A tensor of dtype T.
@@ -6538,7 +6642,8 @@ def transpose(
 
     [0, 2, 3, 1] turns NCHW into NHWC, and [0, 3, 1, 2] turns it back.
 
-    Same op as `tf.raw_ops.Transpose`.
+    Same op as `tf.raw_ops.Transpose`. Look here for `tf.transpose`, `tf.linalg.adjoint`,
+    `tf.image.transpose`, `np.transpose`, `torch.permute`. Its permutation has no default.
 
     Args:
         x: A tensor of any shape. A tensor of dtype T.
@@ -6549,7 +6654,9 @@ def transpose(
         y: Its axis i has the size of axis perm[i] of x. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64,
+            float8_e5m2, float8_e4m3fn.
         Tperm: int32, int64.
 
     Example:
@@ -6606,7 +6713,9 @@ def unique(
 
     Unlike numpy.unique, it does not sort.
 
-    This op has a newer form, unique_v2. Same op as `tf.raw_ops.Unique`.
+    This op has a newer form, unique_v2. Same op as `tf.raw_ops.Unique`. Look here for
+    `tf.unique`, `np.unique`, `torch.unique`. It keeps the order in which the values first
+    come; NumPy and torch sort them.
 
     Args:
         x: A vector. A tensor of dtype T.
@@ -6618,7 +6727,8 @@ def unique(
         idx: For each element of x, its place in y. A tensor of dtype out_idx.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, int64, bool, bfloat16, uint16,
+            float16, uint32, uint64.
 
     Example:
         >>> tfops.run([*ops.unique([7, 2, 7])])
@@ -6698,7 +6808,8 @@ def unique_v2(
         idx: For each slice of x, its position in y. A tensor of dtype out_idx.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, int64, bool, bfloat16, uint16,
+            float16, uint32, uint64.
         Taxis: int32, int64.
 
     Example:
@@ -6760,6 +6871,7 @@ def unique_with_counts(
     numbers.
 
     This op has a newer form, unique_with_counts_v2. Same op as `tf.raw_ops.UniqueWithCounts`.
+    Look here for `tf.unique_with_counts`.
 
     Args:
         x: A vector. A tensor of dtype T.
@@ -6772,7 +6884,8 @@ def unique_with_counts(
         count: How often each occurs. A tensor of dtype out_idx.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, int64, bool, bfloat16, uint16,
+            float16, uint32, uint64.
 
     Example:
         >>> [each.numpy().tolist() for each in ops.unique_with_counts([7, 3, 7])]
@@ -6854,7 +6967,8 @@ def unique_with_counts_v2(
         count: A tensor of dtype out_idx.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, int64, bool, bfloat16, uint16,
+            float16, uint32, uint64.
         Taxis: int32, int64.
     """
     return build(UniqueWithCountsV2Inst, [x, axis], {"out_idx": out_idx}, name)
@@ -6891,7 +7005,7 @@ def unpack(
 ) -> UnpackInst[T_Any]:
     """Takes a tensor apart along an axis, which the parts do not have.
 
-    Same op as `tf.raw_ops.Unpack`.
+    Same op as `tf.raw_ops.Unpack`. Look here for `tf.unstack`, `np.unstack`, `torch.unbind`.
 
     Args:
         value: The tensor. A tensor of dtype T.
@@ -6903,7 +7017,9 @@ def unpack(
         output: The parts. A list of num tensors of dtype T, at least 0.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64,
+            float8_e5m2, float8_e4m3fn.
 
     Example:
         >>> tfops.run(ops.unpack([[1, 2], [3, 4]], num=2, axis=1))
@@ -6941,7 +7057,7 @@ def unravel_index(
 
     The result has a row for each axis, so transpose it for gather_nd.
 
-    Same op as `tf.raw_ops.UnravelIndex`.
+    Same op as `tf.raw_ops.UnravelIndex`. Look here for `tf.unravel_index`.
 
     Args:
         indices: A scalar or a vector. A tensor of dtype Tidx.
@@ -7022,7 +7138,8 @@ def upper_bound(
         output: In the shape of values. A tensor of dtype out_type.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
+            uint32, uint64.
 
     Example:
         >>> ops.upper_bound([[1, 2, 2, 3]], [[2, 9]]).numpy().tolist()
@@ -7054,7 +7171,8 @@ def where(
 ) -> WhereInst[T_Float_Complex_Int_Uint_Quant_Bool]:
     """The coordinates of the elements that are true, or not 0, as numpy.argwhere gives them.
 
-    To choose between two tensors, use select_v2. Same op as `tf.raw_ops.Where`.
+    To choose between two tensors, use select_v2. Same op as `tf.raw_ops.Where`. Look here for
+    `tf.experimental.numpy.where`, `np.argwhere`, `torch.nonzero`.
 
     Args:
         input: A tensor of any shape. A tensor of dtype T.
@@ -7065,9 +7183,8 @@ def where(
             it runs. A tensor of dtype int64.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64,
-            bool.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64, bool.
 
     Example:
         >>> tfops.run(ops.where([[True, False], [False, True]]))
@@ -7096,7 +7213,8 @@ class ZerosLikeInst(OperandInst[T_Any], op_type="ZerosLike"):
 def zeros_like(x: Operand[T_Any], *, name: str | None = None) -> ZerosLikeInst[T_Any]:
     """Zeros in the shape and dtype of another tensor.
 
-    Same op as `tf.raw_ops.ZerosLike`.
+    Same op as `tf.raw_ops.ZerosLike`. Look here for `tf.zeros_like`,
+    `tf.experimental.numpy.zeros_like`, `np.zeros_like`, `torch.zeros_like`.
 
     Args:
         x: That tensor. A tensor of dtype T.
@@ -7106,7 +7224,8 @@ def zeros_like(x: Operand[T_Any], *, name: str | None = None) -> ZerosLikeInst[T
         y: The zeros. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, variant, uint32, uint64.
 
     Example:
         >>> tfops.run(ops.zeros_like([1.5, 2.5]))

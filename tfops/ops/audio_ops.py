@@ -110,7 +110,7 @@ def decode_wav(
 
     It does not resample.
 
-    Same op as `tf.raw_ops.DecodeWav`.
+    Same op as `tf.raw_ops.DecodeWav`. Look here for `tf.audio.decode_wav`.
 
     Args:
         contents: The bytes of the file, as a scalar. A tensor of dtype string.
@@ -163,7 +163,7 @@ def encode_wav(
 
     Values outside [-1, 1] are clipped.
 
-    Same op as `tf.raw_ops.EncodeWav`.
+    Same op as `tf.raw_ops.EncodeWav`. Look here for `tf.audio.encode_wav`.
 
     Args:
         audio: Of shape [samples, channels]. A tensor of dtype float32.

@@ -268,6 +268,7 @@ def batch_function(
     """Builds the op BatchFunction.
 
     Same op as `tf.raw_ops.BatchFunction`. TensorFlow wraps it in
+    `tf.nondifferentiable_batch_function`. Look here for
     `tf.nondifferentiable_batch_function`.
 
     Args:

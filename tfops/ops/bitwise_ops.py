@@ -37,7 +37,8 @@ def bitwise_and(
 ) -> BitwiseAndInst[T_Int_Uint]:
     """The bits that are set in both integers of each pair.
 
-    Same op as `tf.raw_ops.BitwiseAnd`.
+    Same op as `tf.raw_ops.BitwiseAnd`. Look here for `tf.bitwise.bitwise_and`,
+    `tf.experimental.numpy.bitwise_and`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -85,7 +86,8 @@ def bitwise_or(
 ) -> BitwiseOrInst[T_Int_Uint]:
     """The bits that are set in either integer of each pair.
 
-    Same op as `tf.raw_ops.BitwiseOr`.
+    Same op as `tf.raw_ops.BitwiseOr`. Look here for `tf.bitwise.bitwise_or`,
+    `tf.experimental.numpy.bitwise_or`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -133,7 +135,8 @@ def bitwise_xor(
 ) -> BitwiseXorInst[T_Int_Uint]:
     """The bits that are set in just one integer of each pair.
 
-    Same op as `tf.raw_ops.BitwiseXor`.
+    Same op as `tf.raw_ops.BitwiseXor`. Look here for `tf.bitwise.bitwise_xor`,
+    `tf.experimental.numpy.bitwise_xor`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -175,7 +178,7 @@ def invert(x: Operand[T_Int_Uint], *, name: str | None = None) -> InvertInst[T_I
 
     For bools, use logical_not.
 
-    Same op as `tf.raw_ops.Invert`.
+    Same op as `tf.raw_ops.Invert`. Look here for `tf.bitwise.invert`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -223,7 +226,7 @@ def left_shift(
 
     Keep y from 0 to less than the dtype's width: other shifts depend on the device.
 
-    Same op as `tf.raw_ops.LeftShift`.
+    Same op as `tf.raw_ops.LeftShift`. Look here for `tf.bitwise.left_shift`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -317,7 +320,7 @@ def right_shift(
 
     A signed integer keeps its sign. Keep y from 0 to less than the dtype's width.
 
-    Same op as `tf.raw_ops.RightShift`.
+    Same op as `tf.raw_ops.RightShift`. Look here for `tf.bitwise.right_shift`.
 
     Args:
         x: The left operand. A tensor of dtype T.

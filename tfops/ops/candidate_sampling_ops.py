@@ -68,7 +68,8 @@ def all_candidate_sampler(
     """Builds the op AllCandidateSampler.
 
     Same op as `tf.raw_ops.AllCandidateSampler`. TensorFlow wraps it in
-    `tf.nn.all_candidate_sampler`. It has state or side effects.
+    `tf.nn.all_candidate_sampler`. Look here for `tf.nn.all_candidate_sampler`,
+    `tf.random.all_candidate_sampler`. It has state or side effects.
 
     Args:
         true_classes: A tensor of dtype int64.
@@ -144,7 +145,7 @@ def compute_accidental_hits(
     """Builds the op ComputeAccidentalHits.
 
     Same op as `tf.raw_ops.ComputeAccidentalHits`. TensorFlow wraps it in
-    `tf.nn.compute_accidental_hits`.
+    `tf.nn.compute_accidental_hits`. Look here for `tf.nn.compute_accidental_hits`.
 
     Args:
         true_classes: A tensor of dtype int64.
@@ -245,7 +246,9 @@ def fixed_unigram_candidate_sampler(
     """Builds the op FixedUnigramCandidateSampler.
 
     Same op as `tf.raw_ops.FixedUnigramCandidateSampler`. TensorFlow wraps it in
-    `tf.nn.fixed_unigram_candidate_sampler`. It has state or side effects.
+    `tf.nn.fixed_unigram_candidate_sampler`. Look here for
+    `tf.nn.fixed_unigram_candidate_sampler`, `tf.random.fixed_unigram_candidate_sampler`. It
+    has state or side effects.
 
     Args:
         true_classes: A tensor of dtype int64.
@@ -343,7 +346,9 @@ def learned_unigram_candidate_sampler(
     """Builds the op LearnedUnigramCandidateSampler.
 
     Same op as `tf.raw_ops.LearnedUnigramCandidateSampler`. TensorFlow wraps it in
-    `tf.nn.learned_unigram_candidate_sampler`. It has state or side effects.
+    `tf.nn.learned_unigram_candidate_sampler`. Look here for
+    `tf.nn.learned_unigram_candidate_sampler`, `tf.random.learned_unigram_candidate_sampler`.
+    It has state or side effects.
 
     Args:
         true_classes: A tensor of dtype int64.
@@ -429,6 +434,7 @@ def log_uniform_candidate_sampler(
     """Builds the op LogUniformCandidateSampler.
 
     Same op as `tf.raw_ops.LogUniformCandidateSampler`. TensorFlow wraps it in
+    `tf.random.log_uniform_candidate_sampler`. Look here for
     `tf.random.log_uniform_candidate_sampler`. It has state or side effects.
 
     Args:
@@ -600,6 +606,7 @@ def uniform_candidate_sampler(
     """Builds the op UniformCandidateSampler.
 
     Same op as `tf.raw_ops.UniformCandidateSampler`. TensorFlow wraps it in
+    `tf.random.uniform_candidate_sampler`. Look here for
     `tf.random.uniform_candidate_sampler`. It has state or side effects.
 
     Args:

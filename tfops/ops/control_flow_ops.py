@@ -115,7 +115,7 @@ def enter(
     All inputs of a node must be in one frame, so even a constant needs this op. For new
     graphs, use while_.
 
-    Same op as `tf.raw_ops.Enter`.
+    Same op as `tf.raw_ops.Enter`. Look here for `tf.experimental.numpy.inner`.
 
     Args:
         data: Of any shape. A tensor of dtype T.
@@ -307,7 +307,8 @@ def next_iteration(data: Operand[T_Any], *, name: str | None = None) -> NextIter
         output: In the shape of the input. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
 
     Example:
         >>> with tf.Graph().as_default():
@@ -330,7 +331,7 @@ def no_op(*, name: str | None = None) -> NoOpInst:
 
     With control dependencies, it is one node by which to run several.
 
-    Same op as `tf.raw_ops.NoOp`.
+    Same op as `tf.raw_ops.NoOp`. Look here for `tf.no_op`.
 
     Args:
         name: The node's name.
@@ -560,7 +561,8 @@ def ref_select(
         output: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
     """
     return build(RefSelectInst, [index, inputs], {}, name)
 
@@ -607,7 +609,9 @@ def ref_switch(
         output_true: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, qint32, bfloat16, uint16, complex128, float16, resource, variant, uint32,
+            uint64.
     """
     return build(RefSwitchInst, [data, pred], {}, name)
 
@@ -657,7 +661,9 @@ def switch(
         output_true: data, if pred is True. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, qint32, bfloat16, uint16, complex128, float16, resource, variant, uint32,
+            uint64.
 
     Example:
         >>> with tf.Graph().as_default():

@@ -80,7 +80,7 @@ def ctc_beam_search_decoder(
     """Builds the op CTCBeamSearchDecoder.
 
     Same op as `tf.raw_ops.CTCBeamSearchDecoder`. TensorFlow wraps it in
-    `tf.nn.ctc_beam_search_decoder`.
+    `tf.nn.ctc_beam_search_decoder`. Look here for `tf.nn.ctc_beam_search_decoder`.
 
     Args:
         inputs: A tensor of dtype T.
@@ -158,7 +158,7 @@ def ctc_greedy_decoder(
     Unlike tf.nn.ctc_greedy_decoder, it merges repeats only when asked. The time axis comes
     first. By default the blank is the last class, and not the first as in PyTorch.
 
-    Same op as `tf.raw_ops.CTCGreedyDecoder`.
+    Same op as `tf.raw_ops.CTCGreedyDecoder`. Look here for `tf.nn.ctc_greedy_decoder`.
 
     Args:
         inputs: Scores, of shape [steps, batch, classes]. A tensor of dtype T.
@@ -327,7 +327,8 @@ def ctc_loss_v2(
 ) -> CTCLossV2Inst:
     """Builds the op CTCLossV2.
 
-    Same op as `tf.raw_ops.CTCLossV2`. TensorFlow wraps it in `tf.compat.v1.nn.ctc_loss`.
+    Same op as `tf.raw_ops.CTCLossV2`. TensorFlow wraps it in `tf.compat.v1.nn.ctc_loss`. Look
+    here for `tf.nn.ctc_loss`.
 
     Args:
         inputs: A tensor of dtype float32.

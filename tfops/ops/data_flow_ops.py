@@ -364,7 +364,8 @@ def barrier_insert_many(
         name: The node's name.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
     """
     return build(
         BarrierInsertManyInst,
@@ -524,9 +525,7 @@ def conditional_accumulator(
     `tf.compat.v1.ConditionalAccumulator`. It has state or side effects.
 
     Args:
-        dtype: A dtype among float32, float64, int32, uint8, int16, int8, complex64, int64,
-            qint8, quint8, qint32, bfloat16, qint16, quint16, uint16, complex128, float16,
-            uint32, uint64.
+        dtype: A dtype among float32, float64, float16.
         shape: A shape.
         container: A string. Default: \"\".
         shared_name: A string. Default: \"\".
@@ -608,7 +607,7 @@ def dynamic_partition(
 ) -> DynamicPartitionInst[T_Any]:
     """Sorts rows into several tensors, by a number for each, and keeps their order.
 
-    Same op as `tf.raw_ops.DynamicPartition`.
+    Same op as `tf.raw_ops.DynamicPartition`. Look here for `tf.dynamic_partition`.
 
     Args:
         data: The rows, along the leading axes. A tensor of dtype T.
@@ -623,7 +622,8 @@ def dynamic_partition(
             dtype T, at least 1.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
 
     Example:
         >>> tfops.run(ops.dynamic_partition([5, 6, 7], [1, 0, 1], num_partitions=2))
@@ -664,7 +664,7 @@ def dynamic_stitch(
 
     If two rows have one place, the later wins. Give every place a row.
 
-    Same op as `tf.raw_ops.DynamicStitch`.
+    Same op as `tf.raw_ops.DynamicStitch`. Look here for `tf.dynamic_stitch`.
 
     Args:
         indices: For each tensor of data, the places of its rows. A list of N tensors of dtype
@@ -677,7 +677,8 @@ def dynamic_stitch(
         merged: With rows up to the greatest index. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, qint32, bfloat16, uint16, complex128, float16, variant, uint32, uint64.
 
     Example:
         >>> tfops.run(ops.dynamic_stitch([[1], [0, 2]], [[6], [5, 7]]))
@@ -2090,7 +2091,8 @@ def parallel_dynamic_stitch(
         merged: A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, qint32, bfloat16, uint16, complex128, float16, variant, uint32, uint64.
     """
     return build(ParallelDynamicStitchInst, [indices, data], {}, name)
 
@@ -3347,9 +3349,7 @@ def resource_conditional_accumulator(
     `tf.compat.v1.ConditionalAccumulator`. It has state or side effects.
 
     Args:
-        dtype: A dtype among float32, float64, int32, uint8, int16, int8, complex64, int64,
-            qint8, quint8, qint32, bfloat16, qint16, quint16, uint16, complex128, float16,
-            uint32, uint64.
+        dtype: A dtype among float32, float64, float16.
         shape: A shape.
         container: A string. Default: \"\".
         shared_name: A string. Default: \"\".
@@ -3542,9 +3542,7 @@ def sparse_conditional_accumulator(
     `tf.compat.v1.SparseConditionalAccumulator`. It has state or side effects.
 
     Args:
-        dtype: A dtype among float32, float64, int32, uint8, int16, int8, complex64, int64,
-            qint8, quint8, qint32, bfloat16, qint16, quint16, uint16, complex128, float16,
-            uint32, uint64.
+        dtype: A dtype among float32, float64, float16.
         shape: A shape.
         container: A string. Default: \"\".
         shared_name: A string. Default: \"\".
@@ -3583,7 +3581,7 @@ class StackInst(OperandInst[String], Generic[T_Any], op_type="Stack"):
         return self._attr("stack_name")
 
 
-@binding_with_hint("This op has a newer form, stack_v2.")
+@binding_with_hint("For tf.stack, use pack.")
 def stack(
     *,
     elem_type: DTypeLike[T_Any],
@@ -3592,8 +3590,7 @@ def stack(
 ) -> StackInst[T_Any]:
     """Builds the op Stack.
 
-    This op has a newer form, stack_v2. Same op as `tf.raw_ops.Stack`. It has state or side
-    effects.
+    For tf.stack, use pack. Same op as `tf.raw_ops.Stack`. It has state or side effects.
 
     Args:
         elem_type: A dtype.
@@ -4183,7 +4180,9 @@ def tensor_array_concat_v2(
     Args:
         handle: A tensor of dtype string.
         flow_in: A tensor of dtype float32.
-        dtype: A dtype.
+        dtype: A dtype among float32, float64, int32, uint8, int16, int8, string, complex64,
+            int64, bool, qint8, quint8, qint32, bfloat16, uint16, complex128, float16, uint32,
+            uint64.
         element_shape_except0: A shape. Default: None.
         name: The node's name.
 
@@ -4244,7 +4243,9 @@ def tensor_array_concat_v3(
         handle: A TensorArray's handle. A tensor of dtype resource.
         flow_in: The flow from the last op on this array, which puts the two in order. A
             tensor of dtype float32.
-        dtype: That of the items. A dtype.
+        dtype: That of the items. A dtype among float32, float64, int32, uint8, int16, int8,
+            string, complex64, int64, bool, qint8, quint8, qint32, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         element_shape_except0: Their other sizes. These must be fully known if the array is
             empty. A shape. Default: None.
         name: The node's name.
@@ -4310,7 +4311,9 @@ def tensor_array_gather_v3(
         indices: A vector of positions, from 0 up. A tensor of dtype int32.
         flow_in: The flow from the last op on this array, which puts the two in order. A
             tensor of dtype float32.
-        dtype: That of the items. A dtype.
+        dtype: That of the items. A dtype among float32, float64, int32, uint8, int16, int8,
+            string, complex64, int64, bool, qint8, quint8, qint32, bfloat16, uint16,
+            complex128, float16, variant, uint32, uint64.
         element_shape: That of an item. It must be fully known if there are no indices. A
             shape. Default: None.
         name: The node's name.
@@ -4481,7 +4484,9 @@ def tensor_array_read_v3(
         index: A scalar, from 0 up. A tensor of dtype int32.
         flow_in: The flow from the last op on this array, which puts the two in order. A
             tensor of dtype float32.
-        dtype: That of the items. A dtype.
+        dtype: That of the items. A dtype among float32, float64, int32, uint8, int16, int8,
+            string, complex64, int64, bool, bfloat16, uint16, complex128, float16, resource,
+            variant, uint32, uint64.
         name: The node's name.
 
     Outputs:
@@ -4549,7 +4554,8 @@ def tensor_array_scatter_v3(
         flow_out: The flow for the next op on this array. A tensor of dtype float32.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
 
     Example:
         >>> handle, flow = ops.tensor_array_v3(3, dtype=tf.int32)
@@ -4652,7 +4658,8 @@ def tensor_array_split_v3(
         flow_out: A tensor of dtype float32.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
     """
     return build(TensorArraySplitV3Inst, [handle, value, lengths, flow_in], {}, name)
 
@@ -4800,7 +4807,8 @@ def tensor_array_write_v3(
         flow_out: The flow for the next op on this array. A tensor of dtype float32.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
 
     Example:
         >>> handle, flow = ops.tensor_array_v3(1, dtype=tf.int32)

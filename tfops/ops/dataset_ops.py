@@ -792,7 +792,8 @@ def dataset_cardinality(
 ) -> DatasetCardinalityInst:
     """The number of a dataset's elements, as far as it is known without reading them.
 
-    Same op as `tf.raw_ops.DatasetCardinality`.
+    Same op as `tf.raw_ops.DatasetCardinality`. Look here for
+    `tf.data.experimental.cardinality`.
 
     Args:
         input_dataset: A dataset: a scalar variant tensor. A tensor of dtype variant.
@@ -5147,7 +5148,9 @@ def sparse_tensor_slice_dataset(
         handle: A tensor of dtype variant.
 
     Dtypes:
-        Tvalues: any.
+        Tvalues: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            qint8, quint8, qint32, bfloat16, uint16, complex128, float16, resource, variant,
+            uint32, uint64.
     """
     return build(SparseTensorSliceDatasetInst, [indices, values, dense_shape], {}, name)
 

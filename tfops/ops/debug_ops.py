@@ -426,7 +426,8 @@ def debug_nan_count(
         output: A tensor of dtype int64.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
+            uint32, uint64.
     """
     return build(
         DebugNanCountInst,
@@ -510,7 +511,7 @@ def debug_numeric_summary(
         output: A tensor of dtype float64.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, int64, bool, uint16, uint32, uint64.
     """
     return build(
         DebugNumericSummaryInst,
@@ -597,7 +598,8 @@ def debug_numeric_summary_v2(
         output: A tensor of dtype output_dtype.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, int64, bool, bfloat16, uint16,
+            float16, uint32, uint64.
     """
     return build(
         DebugNumericSummaryV2Inst,

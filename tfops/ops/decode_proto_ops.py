@@ -68,7 +68,8 @@ def decode_proto_v2(
 ) -> DecodeProtoV2Inst:
     """Builds the op DecodeProtoV2.
 
-    Same op as `tf.raw_ops.DecodeProtoV2`. TensorFlow wraps it in `tf.io.decode_proto`.
+    Same op as `tf.raw_ops.DecodeProtoV2`. TensorFlow wraps it in `tf.io.decode_proto`. Look
+    here for `tf.io.decode_proto`.
 
     Args:
         bytes: A tensor of dtype string.

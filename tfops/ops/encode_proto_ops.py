@@ -59,7 +59,8 @@ def encode_proto(
 ) -> EncodeProtoInst:
     """Builds the op EncodeProto.
 
-    Same op as `tf.raw_ops.EncodeProto`. TensorFlow wraps it in `tf.io.encode_proto`.
+    Same op as `tf.raw_ops.EncodeProto`. TensorFlow wraps it in `tf.io.encode_proto`. Look
+    here for `tf.io.encode_proto`.
 
     Args:
         sizes: A tensor of dtype int32.

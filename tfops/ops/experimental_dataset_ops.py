@@ -546,7 +546,8 @@ class CheckPinnedInst(OperandInst[T_Any], op_type="CheckPinned"):
 def check_pinned(tensor: Operand[T_Any], *, name: str | None = None) -> CheckPinnedInst[T_Any]:
     """Builds the op CheckPinned.
 
-    Same op as `tf.raw_ops.CheckPinned`. TensorFlow wraps it in `tf.check_pinned`.
+    Same op as `tf.raw_ops.CheckPinned`. TensorFlow wraps it in `tf.check_pinned`. Look here
+    for `tf.check_pinned`.
 
     Args:
         tensor: A tensor of dtype T.
@@ -1510,6 +1511,7 @@ def distributed_save(
     """Builds the op DistributedSave.
 
     Same op as `tf.raw_ops.DistributedSave`. TensorFlow wraps it in
+    `tf.data.experimental.distributed_save`. Look here for
     `tf.data.experimental.distributed_save`. It has state or side effects.
 
     Args:
@@ -4507,6 +4509,7 @@ def iterator_get_model_proto(
     """Builds the op IteratorGetModelProto.
 
     Same op as `tf.raw_ops.IteratorGetModelProto`. TensorFlow wraps it in
+    `tf.data.experimental.get_model_proto`. Look here for
     `tf.data.experimental.get_model_proto`. It has state or side effects.
 
     Args:

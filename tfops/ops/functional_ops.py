@@ -68,7 +68,8 @@ def case(
 ) -> CaseInst:
     """Runs one of several functions, by its number.
 
-    Same op as `tf.raw_ops.Case`. It has state or side effects.
+    Same op as `tf.raw_ops.Case`. Look here for `tf.case`, `tf.switch_case`. It has state or
+    side effects.
 
     Args:
         branch_index: A scalar. One out of range, even a negative one, runs the last branch. A
@@ -276,7 +277,7 @@ def if_(
 
     To choose element by element, use select_v2.
 
-    Same op as `tf.raw_ops.If`. It has state or side effects.
+    Same op as `tf.raw_ops.If`. Look here for `tf.cond`. It has state or side effects.
 
     Args:
         cond: A scalar counts as true unless it is False, 0 or empty; any other tensor, if it
@@ -651,7 +652,7 @@ def stateless_if(
 
     Given callables, if_ builds this node by itself where it can.
 
-    Same op as `tf.raw_ops.StatelessIf`.
+    Same op as `tf.raw_ops.StatelessIf`. Look here for `tf.image.rot90`.
 
     Args:
         cond: A scalar counts as true unless it is False, 0 or empty; any other tensor, if it
@@ -802,7 +803,7 @@ def symbolic_gradient(
 ) -> SymbolicGradientInst:
     """Builds the op SymbolicGradient.
 
-    Same op as `tf.raw_ops.SymbolicGradient`.
+    Same op as `tf.raw_ops.SymbolicGradient`. Look here for `tf.gradients`.
 
     Args:
         input: A list of tensors with dtypes Tin, at least 1.
@@ -902,7 +903,8 @@ def while_(
 
     Each tensor of the state must keep its shape, unless output_shapes lets it change.
 
-    Same op as `tf.raw_ops.While`. It has state or side effects.
+    Same op as `tf.raw_ops.While`. Look here for `tf.while_loop`. It has state or side
+    effects.
 
     Args:
         input: The first state. A list inside it is stacked into one tensor, as it is in what

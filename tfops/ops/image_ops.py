@@ -73,7 +73,8 @@ def adjust_contrastv2(
 
     The result is not clipped.
 
-    Same op as `tf.raw_ops.AdjustContrastv2`.
+    Same op as `tf.raw_ops.AdjustContrastv2`. Look here for `tf.image.adjust_contrast`,
+    `tf.image.random_contrast`.
 
     Args:
         images: Of shape [..., height, width, channels]. A tensor of dtype T.
@@ -84,7 +85,7 @@ def adjust_contrastv2(
         output: In the same shape. A tensor of dtype T.
 
     Dtypes:
-        T: float16, float32.
+        T: float32.
 
     Example:
         >>> ops.adjust_contrastv2([[[1.0], [3.0]]], 2.0).numpy().tolist()
@@ -120,7 +121,7 @@ def adjust_hue(
 ) -> AdjustHueInst[T_F32_F16]:
     """Turns the hue of each pixel, and keeps its saturation and value.
 
-    Same op as `tf.raw_ops.AdjustHue`.
+    Same op as `tf.raw_ops.AdjustHue`. Look here for `tf.image.adjust_hue`.
 
     Args:
         images: RGB, along a last axis of size 3. The rank is at least 3. A tensor of dtype T.
@@ -131,7 +132,7 @@ def adjust_hue(
         output: In the same shape. A tensor of dtype T.
 
     Dtypes:
-        T: float16, float32.
+        T: float32.
 
     Example:
         >>> ops.adjust_hue([[[1.0, 0.0, 0.0]]], 0.5).numpy()
@@ -167,7 +168,8 @@ def adjust_saturation(
 ) -> AdjustSaturationInst[T_F32_F16]:
     """Scales the saturation of each pixel, up to at most 1.
 
-    Same op as `tf.raw_ops.AdjustSaturation`.
+    Same op as `tf.raw_ops.AdjustSaturation`. Look here for `tf.image.adjust_saturation`,
+    `tf.image.random_saturation`.
 
     Args:
         images: RGB, along a last axis of size 3. The rank is at least 3. A tensor of dtype T.
@@ -179,7 +181,7 @@ def adjust_saturation(
         output: In the same shape. A tensor of dtype T.
 
     Dtypes:
-        T: float16, float32.
+        T: float32.
 
     Example:
         >>> ops.adjust_saturation([[[1.0, 0.0, 0.0]]], 0.5).numpy()
@@ -252,7 +254,8 @@ def combined_non_max_suppression(
     By default the boxes of the result are clipped to [0, 1], which ruins boxes that are in
     pixels.
 
-    Same op as `tf.raw_ops.CombinedNonMaxSuppression`.
+    Same op as `tf.raw_ops.CombinedNonMaxSuppression`. Look here for
+    `tf.image.combined_non_max_suppression`.
 
     Args:
         boxes: Of shape [batch, count, classes, 4], or with 1 for classes if they share their
@@ -341,7 +344,7 @@ def crop_and_resize(
     It takes one sample for each pixel, with the corners aligned, and so differs from
     RoIAlign.
 
-    Same op as `tf.raw_ops.CropAndResize`.
+    Same op as `tf.raw_ops.CropAndResize`. Look here for `tf.image.crop_and_resize`.
 
     Args:
         image: [N, H, W, C]. A tensor of dtype T.
@@ -550,7 +553,8 @@ def decode_and_crop_jpeg(
 ) -> DecodeAndCropJpegInst:
     """Decodes only a window of a JPEG image, which is faster than decoding all of it.
 
-    Same op as `tf.raw_ops.DecodeAndCropJpeg`.
+    Same op as `tf.raw_ops.DecodeAndCropJpeg`. Look here for `tf.io.decode_and_crop_jpeg`,
+    `tf.image.decode_and_crop_jpeg`.
 
     Args:
         contents: The bytes of the file, as a scalar. A tensor of dtype string.
@@ -619,7 +623,8 @@ def decode_bmp(
     The result is RGB with the top row first, although the file is BGR with the bottom row
     first.
 
-    Same op as `tf.raw_ops.DecodeBmp`.
+    Same op as `tf.raw_ops.DecodeBmp`. Look here for `tf.io.decode_bmp`,
+    `tf.image.decode_bmp`.
 
     Args:
         contents: The bytes of the file, as a scalar. A tensor of dtype string.
@@ -654,7 +659,8 @@ class DecodeGifInst(OperandInst[Uint8], op_type="DecodeGif"):
 def decode_gif(contents: Operand[String], *, name: str | None = None) -> DecodeGifInst:
     """Decodes all the frames of a GIF, as uint8.
 
-    Same op as `tf.raw_ops.DecodeGif`.
+    Same op as `tf.raw_ops.DecodeGif`. Look here for `tf.io.decode_gif`,
+    `tf.image.decode_gif`.
 
     Args:
         contents: The bytes of the file, as a scalar. A tensor of dtype string.
@@ -723,7 +729,8 @@ def decode_image(
     The rank of the result depends on the file unless expand_animations is False, so later ops
     that need a rank fail.
 
-    Same op as `tf.raw_ops.DecodeImage`.
+    Same op as `tf.raw_ops.DecodeImage`. Look here for `tf.io.decode_image`,
+    `tf.image.decode_image`.
 
     Args:
         contents: The bytes of the file, as a scalar. A tensor of dtype string.
@@ -798,7 +805,8 @@ def decode_jpeg(
     The orientation in its EXIF data is ignored. By default it uses a fast transform, whose
     pixels differ slightly from those of other libraries.
 
-    Same op as `tf.raw_ops.DecodeJpeg`.
+    Same op as `tf.raw_ops.DecodeJpeg`. Look here for `tf.io.decode_jpeg`,
+    `tf.image.decode_jpeg`.
 
     Args:
         contents: The bytes of the file, as a scalar. A tensor of dtype string.
@@ -881,7 +889,8 @@ def decode_jxl(
 ) -> DecodeJxlInst[Any]:
     """Builds the op DecodeJxl.
 
-    Same op as `tf.raw_ops.DecodeJxl`. TensorFlow wraps it in `tf.io.decode_jxl`.
+    Same op as `tf.raw_ops.DecodeJxl`. TensorFlow wraps it in `tf.io.decode_jxl`. Look here
+    for `tf.io.decode_jxl`, `tf.image.decode_jxl`.
 
     Args:
         contents: A tensor of dtype string.
@@ -940,7 +949,8 @@ def decode_png(
 
     Dropping the alpha channel does not blend it with any background.
 
-    Same op as `tf.raw_ops.DecodePng`.
+    Same op as `tf.raw_ops.DecodePng`. Look here for `tf.io.decode_png`,
+    `tf.image.decode_png`.
 
     Args:
         contents: The bytes of the file, as a scalar. A tensor of dtype string.
@@ -1003,7 +1013,8 @@ def decode_web_p(
 ) -> DecodeWebPInst[Any]:
     """Builds the op DecodeWebP.
 
-    Same op as `tf.raw_ops.DecodeWebP`. TensorFlow wraps it in `tf.io.decode_webp`.
+    Same op as `tf.raw_ops.DecodeWebP`. TensorFlow wraps it in `tf.io.decode_webp`. Look here
+    for `tf.io.decode_webp`, `tf.image.decode_webp`.
 
     Args:
         contents: A tensor of dtype string.
@@ -1092,7 +1103,7 @@ def draw_bounding_boxes_v2(
 ) -> DrawBoundingBoxesV2Inst[T_F32_F16]:
     """Draws the outlines of boxes on a copy of some images, one pixel wide.
 
-    Same op as `tf.raw_ops.DrawBoundingBoxesV2`.
+    Same op as `tf.raw_ops.DrawBoundingBoxesV2`. Look here for `tf.image.draw_bounding_boxes`.
 
     Args:
         images: Of shape [batch, height, width, channels]. A tensor of dtype T.
@@ -1172,7 +1183,8 @@ def encode_jpeg(
 ) -> EncodeJpegInst:
     """Encodes one uint8 image as JPEG, which loses detail.
 
-    Same op as `tf.raw_ops.EncodeJpeg`.
+    Same op as `tf.raw_ops.EncodeJpeg`. Look here for `tf.io.encode_jpeg`,
+    `tf.image.encode_jpeg`.
 
     Args:
         image: Of shape [height, width, channels], with 1 or 3 channels. A tensor of dtype
@@ -1242,7 +1254,7 @@ def encode_jpeg_variable_quality(
     """Builds the op EncodeJpegVariableQuality.
 
     Same op as `tf.raw_ops.EncodeJpegVariableQuality`. TensorFlow wraps it in
-    `tf.image.adjust_jpeg_quality`.
+    `tf.image.adjust_jpeg_quality`. Look here for `tf.image.random_jpeg_quality`.
 
     Args:
         images: A tensor of dtype uint8.
@@ -1282,7 +1294,8 @@ def encode_png(
 ) -> EncodePngInst[T_U8_U16]:
     """Encodes images as PNG, which loses nothing.
 
-    Same op as `tf.raw_ops.EncodePng`.
+    Same op as `tf.raw_ops.EncodePng`. Look here for `tf.io.encode_png`,
+    `tf.image.encode_png`.
 
     Args:
         image: Of shape [..., height, width, channels], with 1 to 4 channels. A tensor of
@@ -1423,7 +1436,7 @@ def extract_glimpse_v2(
 
     By default, what lies outside the image is filled with random noise.
 
-    Same op as `tf.raw_ops.ExtractGlimpseV2`.
+    Same op as `tf.raw_ops.ExtractGlimpseV2`. Look here for `tf.image.extract_glimpse`.
 
     Args:
         input: Of shape [batch, height, width, channels]. A tensor of dtype float32.
@@ -1497,7 +1510,8 @@ def extract_jpeg_shape(
 ) -> ExtractJpegShapeInst[Any]:
     """The shape of a JPEG image, from its header alone.
 
-    Same op as `tf.raw_ops.ExtractJpegShape`.
+    Same op as `tf.raw_ops.ExtractJpegShape`. Look here for `tf.io.extract_jpeg_shape`,
+    `tf.image.extract_jpeg_shape`.
 
     Args:
         contents: The bytes of the file, as a scalar. A tensor of dtype string.
@@ -1570,6 +1584,7 @@ def generate_bounding_box_proposals(
     """Builds the op GenerateBoundingBoxProposals.
 
     Same op as `tf.raw_ops.GenerateBoundingBoxProposals`. TensorFlow wraps it in
+    `tf.image.generate_bounding_box_proposals`. Look here for
     `tf.image.generate_bounding_box_proposals`.
 
     Args:
@@ -1616,7 +1631,7 @@ def hsv_to_rgb(images: Operand[T_Float], *, name: str | None = None) -> HSVToRGB
 
     All of them go from 0 to 1; the hue is not in degrees.
 
-    Same op as `tf.raw_ops.HSVToRGB`.
+    Same op as `tf.raw_ops.HSVToRGB`. Look here for `tf.image.hsv_to_rgb`.
 
     Args:
         images: Its last axis has size 3. A tensor of dtype T.
@@ -1960,7 +1975,7 @@ def non_max_suppression_v3(
     It takes the boxes of one image and one class.
 
     This op has a newer form, non_max_suppression_v5. Same op as
-    `tf.raw_ops.NonMaxSuppressionV3`.
+    `tf.raw_ops.NonMaxSuppressionV3`. Look here for `tf.image.non_max_suppression`.
 
     Args:
         boxes: [count, 4], each as (y1, x1, y2, x2), in any one unit. A tensor of dtype T.
@@ -2148,7 +2163,8 @@ def non_max_suppression_v5(
 
     It takes the boxes of one image and one class.
 
-    Same op as `tf.raw_ops.NonMaxSuppressionV5`.
+    Same op as `tf.raw_ops.NonMaxSuppressionV5`. Look here for
+    `tf.image.non_max_suppression_with_scores`.
 
     Args:
         boxes: [count, 4], each as (y1, x1, y2, x2), in any one unit. A tensor of dtype T.
@@ -2224,7 +2240,8 @@ def non_max_suppression_with_overlaps(
 ) -> NonMaxSuppressionWithOverlapsInst:
     """Keeps the best boxes by any measure of overlap, such as one for rotated boxes.
 
-    Same op as `tf.raw_ops.NonMaxSuppressionWithOverlaps`.
+    Same op as `tf.raw_ops.NonMaxSuppressionWithOverlaps`. Look here for
+    `tf.image.non_max_suppression_overlaps`.
 
     Args:
         overlaps: A square matrix, with that of each pair. A tensor of dtype float32.
@@ -2354,7 +2371,7 @@ def rgb_to_hsv(images: Operand[T_Float], *, name: str | None = None) -> RGBToHSV
 
     All of them go from 0 to 1; the hue is not in degrees.
 
-    Same op as `tf.raw_ops.RGBToHSV`.
+    Same op as `tf.raw_ops.RGBToHSV`. Look here for `tf.image.rgb_to_hsv`.
 
     Args:
         images: Its last axis has size 3. A tensor of dtype T.
@@ -2406,7 +2423,7 @@ def resize_area(
 
     It suits making them smaller, and has no gradient.
 
-    Same op as `tf.raw_ops.ResizeArea`.
+    Same op as `tf.raw_ops.ResizeArea`. Look here for `tf.image.resize_with_pad`.
 
     Args:
         images: Of shape [batch, height, width, channels]. A tensor of dtype T.
@@ -2595,7 +2612,7 @@ def resize_bilinear(
 
     The result is float32 for any input. Shrinking does not smooth first.
 
-    Same op as `tf.raw_ops.ResizeBilinear`.
+    Same op as `tf.raw_ops.ResizeBilinear`. Look here for `tf.image.resize`.
 
     Args:
         images: [N, H, W, C]. A tensor of dtype T.
@@ -2993,6 +3010,7 @@ def sample_distorted_bounding_box_v2(
     """Builds the op SampleDistortedBoundingBoxV2.
 
     Same op as `tf.raw_ops.SampleDistortedBoundingBoxV2`. TensorFlow wraps it in
+    `tf.image.sample_distorted_bounding_box`. Look here for
     `tf.image.sample_distorted_bounding_box`. It has state or side effects.
 
     Args:
@@ -3246,6 +3264,7 @@ def stateless_sample_distorted_bounding_box(
     """Builds the op StatelessSampleDistortedBoundingBox.
 
     Same op as `tf.raw_ops.StatelessSampleDistortedBoundingBox`. TensorFlow wraps it in
+    `tf.image.stateless_sample_distorted_bounding_box`. Look here for
     `tf.image.stateless_sample_distorted_bounding_box`.
 
     Args:

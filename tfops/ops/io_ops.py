@@ -203,7 +203,9 @@ def matching_files(pattern: Operand[String], *, name: str | None = None) -> Matc
 
     With no match, the result is empty.
 
-    Same op as `tf.raw_ops.MatchingFiles`.
+    Same op as `tf.raw_ops.MatchingFiles`. Look here for `tf.io.matching_files`,
+    `tf.io.match_filenames_once`, `Their`, `names`, `for`, `error`, `messages,`, `or`, `an`,
+    `empty`, `vector.`.
 
     Args:
         pattern: One glob, or a vector of them. A tensor of dtype string.
@@ -255,7 +257,8 @@ def merge_v2_checkpoints(
 
     Their data files are moved, so the parts are gone afterwards.
 
-    Same op as `tf.raw_ops.MergeV2Checkpoints`. It has state or side effects.
+    Same op as `tf.raw_ops.MergeV2Checkpoints`. Look here for `Their`, `names`, `for`,
+    `error`, `messages,`, `or`, `an`, `empty`, `vector.`. It has state or side effects.
 
     Args:
         checkpoint_prefixes: A vector, with the prefix of each part. A tensor of dtype string.
@@ -302,7 +305,8 @@ def read_file(filename: Operand[String], *, name: str | None = None) -> ReadFile
 
     The op is not marked as stateful, so TensorFlow may read a constant path only once.
 
-    Same op as `tf.raw_ops.ReadFile`.
+    Same op as `tf.raw_ops.ReadFile`. Look here for `tf.io.read_file`, `Their`, `names`,
+    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         filename: A path, as a scalar. A tensor of dtype string.
@@ -960,7 +964,8 @@ def restore_v2(
 ) -> RestoreV2Inst:
     """Reads tensors from a checkpoint. It assigns no variable.
 
-    Same op as `tf.raw_ops.RestoreV2`. It has state or side effects.
+    Same op as `tf.raw_ops.RestoreV2`. Look here for `Their`, `names`, `for`, `error`,
+    `messages,`, `or`, `an`, `empty`, `vector.`. It has state or side effects.
 
     Args:
         prefix: The start of the paths of a checkpoint's files, as a scalar. A tensor of dtype
@@ -1111,7 +1116,8 @@ def save_v2(
 ) -> SaveV2Inst:
     """Writes tensors to a checkpoint: an index file and a data file.
 
-    Same op as `tf.raw_ops.SaveV2`. It has state or side effects.
+    Same op as `tf.raw_ops.SaveV2`. Look here for `Their`, `names`, `for`, `error`,
+    `messages,`, `or`, `an`, `empty`, `vector.`. It has state or side effects.
 
     Args:
         prefix: The start of the paths of a checkpoint's files, as a scalar. A tensor of dtype
@@ -1167,7 +1173,8 @@ def sharded_filename(
 ) -> ShardedFilenameInst:
     """The name of one of several files, with both numbers in five digits.
 
-    Same op as `tf.raw_ops.ShardedFilename`.
+    Same op as `tf.raw_ops.ShardedFilename`. Look here for `Their`, `names`, `for`, `error`,
+    `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         basename: Its start, a scalar. A tensor of dtype string.
@@ -1431,7 +1438,8 @@ def write_file(
 
     A file that is there is replaced without a warning.
 
-    Same op as `tf.raw_ops.WriteFile`. It has state or side effects.
+    Same op as `tf.raw_ops.WriteFile`. Look here for `tf.io.write_file`, `Their`, `names`,
+    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`. It has state or side effects.
 
     Args:
         filename: A path, as a scalar. A tensor of dtype string.

@@ -72,7 +72,7 @@ def banded_triangular_solve(
     """Builds the op BandedTriangularSolve.
 
     Same op as `tf.raw_ops.BandedTriangularSolve`. TensorFlow wraps it in
-    `tf.linalg.banded_triangular_solve`.
+    `tf.linalg.banded_triangular_solve`. Look here for `tf.linalg.banded_triangular_solve`.
 
     Args:
         matrix: A tensor of dtype T.
@@ -85,7 +85,7 @@ def banded_triangular_solve(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: float64, float32, float16, complex64, complex128.
+        T: float64, float32, complex64, complex128.
     """
     return build(
         BandedTriangularSolveInst,
@@ -120,7 +120,7 @@ def cholesky(
 
     Only the lower triangle is read. A matrix that is not positive definite gives NaN.
 
-    Same op as `tf.raw_ops.Cholesky`.
+    Same op as `tf.raw_ops.Cholesky`. Look here for `tf.linalg.cholesky`.
 
     Args:
         input: Square matrices, [..., n, n]. A tensor of dtype T.
@@ -130,7 +130,7 @@ def cholesky(
         output: In the shape of input, with zeros above the diagonal. A tensor of dtype T.
 
     Dtypes:
-        T: float64, float32, float16, complex64, complex128.
+        T: float64, float32, complex64, complex128.
 
     Example:
         >>> tfops.run(ops.cholesky([[4.0, 2.0], [2.0, 10.0]]))
@@ -178,7 +178,7 @@ def cholesky_grad(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: float16, float32, float64.
+        T: float32, float64.
     """
     return build(CholeskyGradInst, [l, grad], {}, name)
 
@@ -223,7 +223,7 @@ def eig(
 
     They are complex even for real input.
 
-    Same op as `tf.raw_ops.Eig`.
+    Same op as `tf.raw_ops.Eig`. Look here for `tf.eig`, `tf.eigvals`, `tf.linalg.eig`.
 
     Args:
         input: Square matrices, along the last two axes. A tensor of dtype T.
@@ -278,7 +278,8 @@ def einsum(
     It takes one or two operands, in a list; chain calls for more. Unlike numpy.einsum, it
     needs the "->" and what follows.
 
-    Same op as `tf.raw_ops.Einsum`.
+    Same op as `tf.raw_ops.Einsum`. Look here for `tf.einsum`, `tf.linalg.einsum`,
+    `tf.experimental.numpy.einsum`, `np.einsum`, `torch.einsum`.
 
     Args:
         inputs: One tensor or two. A list of N tensors of dtype T, at least 1.
@@ -290,7 +291,7 @@ def einsum(
         output: With the axes after the arrow. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, complex64, int64, bfloat16, complex128, float16.
 
     Example:
         >>> tfops.run(ops.einsum([[[1, 2], [3, 4]], [1, 10]], equation="ij,j->i"))
@@ -329,7 +330,8 @@ def log_matrix_determinant(
 ) -> LogMatrixDeterminantInst[T_Complex_F32_F64_F16]:
     """The determinant of each matrix, as a sign and a logarithm, which cannot overflow.
 
-    Same op as `tf.raw_ops.LogMatrixDeterminant`.
+    Same op as `tf.raw_ops.LogMatrixDeterminant`. Look here for `tf.linalg.logdet`,
+    `tf.linalg.slogdet`.
 
     Args:
         input: Square matrices, along the last two axes. A tensor of dtype T.
@@ -340,7 +342,7 @@ def log_matrix_determinant(
         log_abs_determinant: The logarithm of that magnitude. A tensor of dtype T.
 
     Dtypes:
-        T: float16, float32, float64, complex64, complex128.
+        T: float32, float64, complex64, complex128.
 
     Example:
         >>> np.float32([*ops.log_matrix_determinant([[0.0, 1.0], [2.0, 0.0]])])
@@ -398,7 +400,7 @@ def lu(
 
     A singular matrix is an error.
 
-    Same op as `tf.raw_ops.Lu`.
+    Same op as `tf.raw_ops.Lu`. Look here for `tf.linalg.lu`.
 
     Args:
         input: Square matrices, along the last two axes. A tensor of dtype T.
@@ -412,7 +414,7 @@ def lu(
             LAPACK's swaps. A tensor of dtype output_idx_type.
 
     Dtypes:
-        T: float64, float32, float16, complex64, complex128.
+        T: float64, float32, complex64, complex128.
 
     Example:
         >>> [x.numpy().tolist() for x in ops.lu([[1.0, 2.0], [2.0, 2.0]])]
@@ -446,7 +448,7 @@ def matrix_determinant(
 
     Where it may overflow, use log_matrix_determinant.
 
-    Same op as `tf.raw_ops.MatrixDeterminant`.
+    Same op as `tf.raw_ops.MatrixDeterminant`. Look here for `tf.linalg.det`.
 
     Args:
         input: Square matrices, [..., n, n]. A tensor of dtype T.
@@ -456,7 +458,7 @@ def matrix_determinant(
         output: With the leading axes of input. A tensor of dtype T.
 
     Dtypes:
-        T: float16, float32, float64, complex64, complex128.
+        T: float32, float64, complex64, complex128.
 
     Example:
         >>> tfops.run(ops.matrix_determinant([[2.0, 1.0], [0.0, 4.0]]))
@@ -495,7 +497,8 @@ def matrix_inverse(
     A singular matrix may be an error or give garbage. To solve equations, matrix_solve is
     more exact.
 
-    Same op as `tf.raw_ops.MatrixInverse`.
+    Same op as `tf.raw_ops.MatrixInverse`. Look here for `tf.linalg.inv`, `np.linalg.inv`,
+    `torch.linalg.inv`.
 
     Args:
         input: Square matrices, [..., n, n]. A tensor of dtype T.
@@ -539,7 +542,8 @@ def matrix_logarithm(
 ) -> MatrixLogarithmInst[T_Complex]:
     """Builds the op MatrixLogarithm.
 
-    Same op as `tf.raw_ops.MatrixLogarithm`. TensorFlow wraps it in `tf.linalg.logm`.
+    Same op as `tf.raw_ops.MatrixLogarithm`. TensorFlow wraps it in `tf.linalg.logm`. Look
+    here for `tf.linalg.logm`.
 
     Args:
         input: A tensor of dtype T.
@@ -585,7 +589,7 @@ def matrix_solve(
 ) -> MatrixSolveInst[T_Complex_F32_F64_F16]:
     """Solves matrix @ output = rhs.
 
-    Same op as `tf.raw_ops.MatrixSolve`.
+    Same op as `tf.raw_ops.MatrixSolve`. Look here for `tf.linalg.solve`.
 
     Args:
         matrix: [..., n, n]. A tensor of dtype T.
@@ -599,7 +603,7 @@ def matrix_solve(
         output: [..., n, k]. A tensor of dtype T.
 
     Dtypes:
-        T: float64, float32, float16, complex64, complex128.
+        T: float64, float32, complex64, complex128.
 
     Example:
         >>> tfops.run(ops.matrix_solve([[2.0, 0.0], [0.0, 4.0]], [[2.0], [2.0]]))
@@ -662,7 +666,7 @@ def matrix_solve_ls(
         output: Of shape [..., n, k]. A tensor of dtype T.
 
     Dtypes:
-        T: float64, float32, float16, complex64, complex128.
+        T: float64, float32, complex64, complex128.
 
     Example:
         >>> ops.matrix_solve_ls([[1.0], [1.0]], [[1.0], [3.0]], 0.0).numpy()
@@ -696,7 +700,8 @@ def matrix_square_root(
 
     A real matrix with a negative eigenvalue has no real root, and gives NaN.
 
-    Same op as `tf.raw_ops.MatrixSquareRoot`.
+    Same op as `tf.raw_ops.MatrixSquareRoot`. Look here for `tf.linalg.sqrtm`,
+    `tf.matrix_square_root`.
 
     Args:
         input: Square matrices, along the last two axes. A tensor of dtype T.
@@ -706,7 +711,7 @@ def matrix_square_root(
         output: In the shape of the input. A tensor of dtype T.
 
     Dtypes:
-        T: float64, float32, float16, complex64, complex128.
+        T: float64, float32, complex64, complex128.
 
     Example:
         >>> ops.matrix_square_root([[4.0, 5.0], [0.0, 9.0]]).numpy().ravel()
@@ -752,7 +757,7 @@ def matrix_triangular_solve(
 
     The other triangle is not read. The batch axes are broadcast.
 
-    Same op as `tf.raw_ops.MatrixTriangularSolve`.
+    Same op as `tf.raw_ops.MatrixTriangularSolve`. Look here for `tf.linalg.triangular_solve`.
 
     Args:
         matrix: Of shape [..., n, n]. A tensor of dtype T.
@@ -766,7 +771,7 @@ def matrix_triangular_solve(
         output: Of shape [..., n, k]. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float64, float32, float16, complex64, complex128.
+        T: float64, float32, complex64, complex128.
 
     Example:
         >>> ops.matrix_triangular_solve([[2.0, 99.0], [1.0, 1.0]], [[2.0], [3.0]]).numpy().ravel()
@@ -816,7 +821,7 @@ def qr(
 
     The signs of the columns may differ between devices.
 
-    Same op as `tf.raw_ops.Qr`.
+    Same op as `tf.raw_ops.Qr`. Look here for `tf.linalg.qr`.
 
     Args:
         input: Matrices, [..., m, n]. A tensor of dtype T.
@@ -874,7 +879,8 @@ def self_adjoint_eig_v2(
 
     Only the lower triangle is read. An eigenvector's sign is arbitrary.
 
-    Same op as `tf.raw_ops.SelfAdjointEigV2`.
+    Same op as `tf.raw_ops.SelfAdjointEigV2`. Look here for `tf.linalg.eigh`,
+    `tf.linalg.eigvalsh`.
 
     Args:
         input: Square matrices, along the last two axes. A tensor of dtype T.
@@ -886,7 +892,7 @@ def self_adjoint_eig_v2(
         v: The eigenvectors, as columns. A tensor of dtype T.
 
     Dtypes:
-        T: float64, float32, float16, complex64, complex128.
+        T: float64, float32, complex64, complex128.
 
     Example:
         >>> ops.self_adjoint_eig_v2([[2.0, 99.0], [1.0, 2.0]]).e().numpy()
@@ -943,7 +949,7 @@ def svd(
     The singular values come first, and v is not transposed, unlike in NumPy: the matrix is u
     @ diag(s) @ adjoint(v).
 
-    Same op as `tf.raw_ops.Svd`.
+    Same op as `tf.raw_ops.Svd`. Look here for `tf.linalg.svd`.
 
     Args:
         input: Matrices, [..., m, n]. Below, p is min(m, n). A tensor of dtype T.
@@ -957,7 +963,7 @@ def svd(
         v: [..., n, p]. A tensor of dtype T.
 
     Dtypes:
-        T: float64, float32, float16, complex64, complex128.
+        T: float64, float32, complex64, complex128.
 
     Example:
         >>> s, u, v = ops.svd([[3.0, 0.0], [0.0, -4.0]])
@@ -1003,7 +1009,7 @@ def tridiagonal_mat_mul(
     """Builds the op TridiagonalMatMul.
 
     Same op as `tf.raw_ops.TridiagonalMatMul`. TensorFlow wraps it in
-    `tf.linalg.tridiagonal_matmul`.
+    `tf.linalg.tridiagonal_matmul`. Look here for `tf.linalg.tridiagonal_matmul`.
 
     Args:
         superdiag: A tensor of dtype T.
@@ -1057,6 +1063,7 @@ def tridiagonal_solve(
     """Builds the op TridiagonalSolve.
 
     Same op as `tf.raw_ops.TridiagonalSolve`. TensorFlow wraps it in
+    `tf.linalg.tridiagonal_solve`. Look here for `tf.linalg.eigh_tridiagonal`,
     `tf.linalg.tridiagonal_solve`.
 
     Args:

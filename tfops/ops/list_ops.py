@@ -129,7 +129,9 @@ def tensor_list_concat(
 
     Args:
         input_handle: A tensor of dtype variant.
-        element_dtype: A dtype.
+        element_dtype: A dtype among float32, float64, int32, uint8, int16, int8, string,
+            complex64, int64, bool, qint8, quint8, qint32, bfloat16, qint16, quint16, uint16,
+            complex128, float16, variant, uint32, uint64.
         element_shape: A shape. Default: None.
         name: The node's name.
 
@@ -255,7 +257,9 @@ def tensor_list_concat_v2(
             the scalar -1 for any shape. A tensor of dtype shape_type.
         leading_dims: The first size of each item, for those that are not set; it may be
             empty. A tensor of dtype int64.
-        element_dtype: That of the items. A dtype.
+        element_dtype: That of the items. A dtype among float32, float64, int32, uint8, int16,
+            int8, string, complex64, int64, bool, qint8, quint8, qint32, bfloat16, qint16,
+            quint16, uint16, complex128, float16, variant, uint32, uint64.
         name: The node's name.
 
     Outputs:
@@ -370,7 +374,9 @@ def tensor_list_from_tensor(
         output_handle: The list. A tensor of dtype variant.
 
     Dtypes:
-        element_dtype: any.
+        element_dtype: float32, float64, int32, uint8, int16, int8, string, complex64, int64,
+            bool, qint8, quint8, qint32, bfloat16, qint16, quint16, uint16, complex128,
+            float16, variant, uint32, uint64.
         shape_type: int32, int64.
 
     Example:
@@ -421,7 +427,9 @@ def tensor_list_gather(
         indices: A vector of positions, from 0 up. A tensor of dtype int32.
         element_shape: That of an item, as a vector with -1 for a size that is not known; or
             the scalar -1 for any shape. A tensor of dtype int32.
-        element_dtype: That of the items. A dtype.
+        element_dtype: That of the items. A dtype among float32, float64, int32, uint8, int16,
+            int8, string, complex64, int64, bool, qint8, quint8, qint32, bfloat16, qint16,
+            quint16, uint16, complex128, float16, variant, uint32, uint64.
         name: The node's name.
 
     Outputs:
@@ -486,7 +494,9 @@ def tensor_list_get_item(
         index: A scalar, from 0 up. A tensor of dtype int32.
         element_shape: That of an item, as a vector with -1 for a size that is not known; or
             the scalar -1 for any shape. A tensor of dtype Tshape.
-        element_dtype: That of the items. A dtype.
+        element_dtype: That of the items. A dtype among float32, float64, int32, uint8, int16,
+            int8, string, complex64, int64, bool, qint8, quint8, qint32, bfloat16, qint16,
+            quint16, uint16, complex128, float16, variant, uint32, uint64.
         name: The node's name.
 
     Outputs:
@@ -587,7 +597,9 @@ def tensor_list_pop_back(
         input_handle: A list. A tensor of dtype variant.
         element_shape: That of an item, as a vector with -1 for a size that is not known; or
             the scalar -1 for any shape. A tensor of dtype int32.
-        element_dtype: That of the items. A dtype.
+        element_dtype: That of the items. A dtype among float32, float64, int32, uint8, int16,
+            int8, string, complex64, int64, bool, qint8, quint8, qint32, bfloat16, qint16,
+            quint16, uint16, complex128, float16, variant, uint32, uint64.
         name: The node's name.
 
     Outputs:
@@ -699,7 +711,9 @@ def tensor_list_push_back_batch(
         output_handles: A tensor of dtype variant.
 
     Dtypes:
-        element_dtype: any.
+        element_dtype: float32, float64, int32, uint8, int16, int8, string, complex64, int64,
+            bool, qint8, quint8, qint32, bfloat16, qint16, quint16, uint16, complex128,
+            float16, variant, uint32, uint64.
     """
     return build(TensorListPushBackBatchInst, [input_handles, tensor], {}, name)
 
@@ -864,7 +878,9 @@ def tensor_list_scatter(
         output_handle: A tensor of dtype variant.
 
     Dtypes:
-        element_dtype: any.
+        element_dtype: float32, float64, int32, uint8, int16, int8, string, complex64, int64,
+            bool, qint8, quint8, qint32, bfloat16, qint16, quint16, uint16, complex128,
+            float16, variant, uint32, uint64.
         shape_type: int32, int64.
     """
     return build(TensorListScatterInst, [tensor, indices, element_shape], {}, name)
@@ -919,7 +935,9 @@ def tensor_list_scatter_into_existing_list(
         output_handle: The new list. The old one does not change. A tensor of dtype variant.
 
     Dtypes:
-        element_dtype: any.
+        element_dtype: float32, float64, int32, uint8, int16, int8, string, complex64, int64,
+            bool, qint8, quint8, qint32, bfloat16, qint16, quint16, uint16, complex128,
+            float16, variant, uint32, uint64.
 
     Example:
         >>> items = ops.tensor_list_from_tensor([10, 20, 30], -1)
@@ -987,7 +1005,9 @@ def tensor_list_scatter_v2(
         output_handle: The list. A tensor of dtype variant.
 
     Dtypes:
-        element_dtype: any.
+        element_dtype: float32, float64, int32, uint8, int16, int8, string, complex64, int64,
+            bool, qint8, quint8, qint32, bfloat16, qint16, quint16, uint16, complex128,
+            float16, variant, uint32, uint64.
         shape_type: int32, int64.
 
     Example:
@@ -1116,7 +1136,9 @@ def tensor_list_split(
         output_handle: The list. A tensor of dtype variant.
 
     Dtypes:
-        element_dtype: any.
+        element_dtype: float32, float64, int32, uint8, int16, int8, string, complex64, int64,
+            bool, qint8, quint8, qint32, bfloat16, qint16, quint16, uint16, complex128,
+            float16, variant, uint32, uint64.
         shape_type: int32, int64.
 
     Example:
@@ -1165,7 +1187,9 @@ def tensor_list_stack(
         input_handle: A list. A tensor of dtype variant.
         element_shape: That of an item, as a vector with -1 for a size that is not known; or
             the scalar -1 for any shape. A tensor of dtype int32.
-        element_dtype: That of the items. A dtype.
+        element_dtype: That of the items. A dtype among float32, float64, int32, uint8, int16,
+            int8, string, complex64, int64, bool, qint8, quint8, qint32, bfloat16, qint16,
+            quint16, uint16, complex128, float16, variant, uint32, uint64.
         num_elements: The list's length, which is then the static first size; -1 if it is not
             known. An int. Default: -1.
         name: The node's name.

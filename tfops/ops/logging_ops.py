@@ -58,7 +58,8 @@ def assert_(
     In a tf.Graph it runs only if it is fetched, or if a fetched node has a control dependency
     on it.
 
-    Same op as `tf.raw_ops.Assert`. It has state or side effects.
+    Same op as `tf.raw_ops.Assert`. Look here for `tf.Assert`, `tf.debugging.Assert`,
+    `tf.debugging.assert_near`. It has state or side effects.
 
     Args:
         condition: A scalar. Reduce a tensor with all first. A tensor of dtype bool.
@@ -160,7 +161,8 @@ def histogram_summary(
 
     A NaN or an infinity is an error, which is how many old training runs end.
 
-    Same op as `tf.raw_ops.HistogramSummary`.
+    Same op as `tf.raw_ops.HistogramSummary`. Look here for `Their`, `names`, `for`, `error`,
+    `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         tag: Its name, a scalar. A tensor of dtype string.
@@ -368,8 +370,8 @@ def print_v2(
 ) -> PrintV2Inst:
     """Builds the op PrintV2.
 
-    Same op as `tf.raw_ops.PrintV2`. TensorFlow wraps it in `tf.print`. It has state or side
-    effects.
+    Same op as `tf.raw_ops.PrintV2`. TensorFlow wraps it in `tf.print`. Look here for
+    `tf.print`. It has state or side effects.
 
     Args:
         input: A tensor of dtype string.
@@ -407,7 +409,8 @@ def scalar_summary(
 ) -> ScalarSummaryInst[T_Float_Int_Uint]:
     """Packs named numbers for TensorBoard, as TensorFlow 1 does. It writes no file.
 
-    Same op as `tf.raw_ops.ScalarSummary`.
+    Same op as `tf.raw_ops.ScalarSummary`. Look here for `Their`, `names`, `for`, `error`,
+    `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         tags: Their names. A tensor of dtype string.
@@ -477,7 +480,8 @@ def tensor_summary(
         summary: A tensor of dtype string.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
     """
     return build(
         TensorSummaryInst,
@@ -531,7 +535,8 @@ def tensor_summary_v2(
         summary: A tensor of dtype string.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
     """
     return build(TensorSummaryV2Inst, [tag, tensor, serialized_summary_metadata], {}, name)
 
@@ -549,8 +554,8 @@ class TimestampInst(OperandInst[Float64], op_type="Timestamp"):
 def timestamp(*, name: str | None = None) -> TimestampInst:
     """Builds the op Timestamp.
 
-    Same op as `tf.raw_ops.Timestamp`. TensorFlow wraps it in `tf.timestamp`. It has state or
-    side effects.
+    Same op as `tf.raw_ops.Timestamp`. TensorFlow wraps it in `tf.timestamp`. Look here for
+    `tf.timestamp`. It has state or side effects.
 
     Args:
         name: The node's name.

@@ -60,8 +60,9 @@ def anonymous_hash_table(
     Same op as `tf.raw_ops.AnonymousHashTable`. It has state or side effects.
 
     Args:
-        key_dtype: That of the keys. A dtype.
-        value_dtype: That of the values. A dtype.
+        key_dtype: That of the keys. A dtype among int32, string, int64.
+        value_dtype: That of the values. A dtype among float32, float64, int32, string, int64,
+            bool.
         name: The node's name.
 
     Outputs:
@@ -133,7 +134,7 @@ def anonymous_mutable_dense_hash_table(
     Args:
         empty_key: A tensor of dtype key_dtype.
         deleted_key: A tensor of dtype key_dtype.
-        value_dtype: A dtype.
+        value_dtype: A dtype among float32, float64, int32, int64, bool, resource, variant.
         value_shape: A shape. Default: ().
         initial_num_buckets: An int. Default: 131072.
         max_load_factor: A float. Default: 0.8.
@@ -143,7 +144,7 @@ def anonymous_mutable_dense_hash_table(
         table_handle: A tensor of dtype resource.
 
     Dtypes:
-        key_dtype: any.
+        key_dtype: int32, string, int64.
     """
     return build(
         AnonymousMutableDenseHashTableInst,
@@ -191,8 +192,9 @@ def anonymous_mutable_hash_table(
     Same op as `tf.raw_ops.AnonymousMutableHashTable`. It has state or side effects.
 
     Args:
-        key_dtype: That of the keys. A dtype.
-        value_dtype: That of the values. A dtype.
+        key_dtype: That of the keys. A dtype among int32, string, int64.
+        value_dtype: That of the values. A dtype among float32, float64, int32, string, int64,
+            bool, variant.
         name: The node's name.
 
     Outputs:
@@ -247,8 +249,8 @@ def anonymous_mutable_hash_table_of_tensors(
     Same op as `tf.raw_ops.AnonymousMutableHashTableOfTensors`. It has state or side effects.
 
     Args:
-        key_dtype: A dtype.
-        value_dtype: A dtype.
+        key_dtype: A dtype among int32, string, int64.
+        value_dtype: A dtype among float32, float64, int32, string, int64, bool.
         value_shape: A shape. Default: ().
         name: The node's name.
 
@@ -306,8 +308,8 @@ def hash_table(
         container: A string. Default: \"\".
         shared_name: A string. Default: \"\".
         use_node_name_sharing: A bool. Default: False.
-        key_dtype: A dtype.
-        value_dtype: A dtype.
+        key_dtype: A dtype among int32, string, int64.
+        value_dtype: A dtype among float32, float64, int32, string, int64, bool.
         name: The node's name.
 
     Outputs:
@@ -373,8 +375,9 @@ def hash_table_v2(
         shared_name: Ops with the same name share the resource. A string. Default: \"\".
         use_node_name_sharing: Whether, with no shared_name, the node's name serves as one. A
             bool. Default: False.
-        key_dtype: That of the keys. A dtype.
-        value_dtype: That of the values. A dtype.
+        key_dtype: That of the keys. A dtype among int32, string, int64.
+        value_dtype: That of the values. A dtype among float32, float64, int32, string, int64,
+            bool.
         name: The node's name.
 
     Outputs:
@@ -1258,7 +1261,7 @@ def mutable_dense_hash_table(
         container: A string. Default: \"\".
         shared_name: A string. Default: \"\".
         use_node_name_sharing: A bool. Default: False.
-        value_dtype: A dtype.
+        value_dtype: A dtype among float32, float64, int32, int64, bool, resource, variant.
         value_shape: A shape. Default: ().
         initial_num_buckets: An int. Default: 131072.
         max_load_factor: A float. Default: 0.8.
@@ -1268,7 +1271,7 @@ def mutable_dense_hash_table(
         table_handle: A mutable (ref) tensor of dtype string.
 
     Dtypes:
-        key_dtype: any.
+        key_dtype: int32, string, int64.
     """
     return build(
         MutableDenseHashTableInst,
@@ -1359,7 +1362,8 @@ def mutable_dense_hash_table_v2(
         shared_name: Ops with the same name share the table. A string. Default: \"\".
         use_node_name_sharing: Whether the node's name serves if shared_name is empty. A bool.
             Default: False.
-        value_dtype: That of the values. A dtype.
+        value_dtype: That of the values. A dtype among float32, float64, int32, int64, bool,
+            resource, variant.
         value_shape: That of one value: a scalar or a vector. A shape. Default: ().
         initial_num_buckets: A power of two. An int. Default: 131072.
         max_load_factor: The share of full slots at which it grows, between 0 and 1. A float.
@@ -1370,7 +1374,7 @@ def mutable_dense_hash_table_v2(
         table_handle: A table. A tensor of dtype resource.
 
     Dtypes:
-        key_dtype: any.
+        key_dtype: int32, string, int64.
 
     Example:
         >>> table = ops.mutable_dense_hash_table_v2(\"\", "-", value_dtype=tf.int32)
@@ -1441,8 +1445,8 @@ def mutable_hash_table(
         container: A string. Default: \"\".
         shared_name: A string. Default: \"\".
         use_node_name_sharing: A bool. Default: False.
-        key_dtype: A dtype.
-        value_dtype: A dtype.
+        key_dtype: A dtype among int32, string, int64.
+        value_dtype: A dtype among float32, float64, int32, string, int64, bool, variant.
         name: The node's name.
 
     Outputs:
@@ -1513,8 +1517,8 @@ def mutable_hash_table_of_tensors(
         container: A string. Default: \"\".
         shared_name: A string. Default: \"\".
         use_node_name_sharing: A bool. Default: False.
-        key_dtype: A dtype.
-        value_dtype: A dtype.
+        key_dtype: A dtype among int32, string, int64.
+        value_dtype: A dtype among float32, float64, int32, string, int64, bool.
         value_shape: A shape. Default: ().
         name: The node's name.
 
@@ -1588,8 +1592,9 @@ def mutable_hash_table_of_tensors_v2(
         shared_name: Ops with the same name share the table. A string. Default: \"\".
         use_node_name_sharing: Whether the node's name serves if shared_name is empty. A bool.
             Default: False.
-        key_dtype: That of the keys. A dtype.
-        value_dtype: That of the values. A dtype.
+        key_dtype: That of the keys. A dtype among int32, string, int64.
+        value_dtype: That of the values. A dtype among float32, float64, int32, string, int64,
+            bool.
         value_shape: That of one value, a vector. A shape. Default: ().
         name: The node's name.
 
@@ -1670,8 +1675,9 @@ def mutable_hash_table_v2(
         shared_name: Ops with the same name share the table. A string. Default: \"\".
         use_node_name_sharing: Whether the node's name serves if shared_name is empty. A bool.
             Default: False.
-        key_dtype: That of the keys. A dtype.
-        value_dtype: That of the values. A dtype.
+        key_dtype: That of the keys. A dtype among int32, string, int64.
+        value_dtype: That of the values. A dtype among float32, float64, int32, string, int64,
+            bool, variant.
         name: The node's name.
 
     Outputs:

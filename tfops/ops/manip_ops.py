@@ -47,7 +47,8 @@ def roll(
 ) -> RollInst[T_Any, T_I32_I64, T_I32_I64_2]:
     """Moves elements along some axes; what falls off one end comes back at the other.
 
-    Same op as `tf.raw_ops.Roll`.
+    Same op as `tf.raw_ops.Roll`. Look here for `tf.roll`, `tf.signal.fftshift`,
+    `tf.signal.ifftshift`, `np.roll`, `torch.roll`.
 
     Args:
         input: A tensor of any shape. A tensor of dtype T.
@@ -60,7 +61,8 @@ def roll(
         output: In the shape of input. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
         Tshift: int32, int64.
         Taxis: int32, int64.
 

@@ -90,7 +90,8 @@ def abs(x: Operand[T_Float_Int], *, name: str | None = None) -> AbsInst[T_Float_
 
     For complex numbers, use complex_abs.
 
-    Same op as `tf.raw_ops.Abs`.
+    Same op as `tf.raw_ops.Abs`. Look here for `tf.abs`, `tf.math.abs`,
+    `tf.experimental.numpy.abs`, `np.abs`, `torch.abs`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -177,7 +178,8 @@ def acos(x: Operand[T_Float_Complex], *, name: str | None = None) -> AcosInst[T_
 
     Real input outside [-1, 1] gives NaN.
 
-    Same op as `tf.raw_ops.Acos`.
+    Same op as `tf.raw_ops.Acos`. Look here for `tf.acos`, `tf.math.acos`,
+    `tf.experimental.numpy.arccos`, `np.arccos`, `torch.acos`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -217,7 +219,8 @@ def acosh(x: Operand[T_Float_Complex], *, name: str | None = None) -> AcoshInst[
 
     Real input below 1 gives NaN.
 
-    Same op as `tf.raw_ops.Acosh`.
+    Same op as `tf.raw_ops.Acosh`. Look here for `tf.acosh`, `tf.math.acosh`,
+    `tf.experimental.numpy.arccosh`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -313,7 +316,8 @@ def add_n(
 ) -> AddNInst[T_Float_Complex_Int_Uint_Quant_Variant]:
     """The sum of several tensors, element by element.
 
-    Same op as `tf.raw_ops.AddN`.
+    Same op as `tf.raw_ops.AddN`. Look here for `tf.add_n`, `tf.math.add_n`,
+    `tf.math.accumulate_n`.
 
     Args:
         inputs: All of one shape: they are not broadcast. A list of N tensors of dtype T, at
@@ -324,9 +328,8 @@ def add_n(
         sum: In that shape. A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64,
-            variant.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64, variant.
 
     Example:
         >>> tfops.run(ops.add_n([[1, 2], [10, 20], [100, 200]]))
@@ -362,7 +365,8 @@ def add_v2(
 ) -> AddV2Inst[T_Float_Complex_Int_Uint]:
     """x + y for each pair of elements.
 
-    Same op as `tf.raw_ops.AddV2`.
+    Same op as `tf.raw_ops.AddV2`. Look here for `tf.add`, `tf.math.add`,
+    `tf.__operators__.add`, `np.add`, `torch.add`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -416,7 +420,9 @@ def all(
 ) -> AllInst[T_I32_I64]:
     """Whether every bool along some axes is true.
 
-    Same op as `tf.raw_ops.All`.
+    Same op as `tf.raw_ops.All`. Look here for `tf.reduce_all`, `tf.math.reduce_all`,
+    `tf.experimental.numpy.all`, `np.all`, `torch.all`. Its axes have no default; list them
+    all to reduce everything.
 
     Args:
         input: The values. A tensor of dtype bool.
@@ -478,7 +484,7 @@ def angle(
 ) -> AngleInst[T_Complex, Any]:
     """The argument of each complex number, from -pi to pi.
 
-    Same op as `tf.raw_ops.Angle`.
+    Same op as `tf.raw_ops.Angle`. Look here for `tf.experimental.numpy.angle`.
 
     Args:
         input: Of any shape. A tensor of dtype T.
@@ -530,7 +536,9 @@ def any(
 ) -> AnyInst[T_I32_I64]:
     """Whether some bool along some axes is true.
 
-    Same op as `tf.raw_ops.Any`.
+    Same op as `tf.raw_ops.Any`. Look here for `tf.reduce_any`, `tf.math.reduce_any`,
+    `tf.experimental.numpy.any`, `np.any`, `torch.any`. Its axes have no default; list them
+    all to reduce everything.
 
     Args:
         input: The values. A tensor of dtype bool.
@@ -601,8 +609,7 @@ def approximate_equal(
         z: In that shape too. A tensor of dtype bool.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64.
 
     Example:
         >>> ops.approximate_equal([1.0, 1.0], [1.5, 2.0], tolerance=0.5).numpy()
@@ -667,7 +674,9 @@ def arg_max(
     Of equal elements, the first is taken. The indices are int64 unless output_type says
     otherwise.
 
-    Same op as `tf.raw_ops.ArgMax`.
+    Same op as `tf.raw_ops.ArgMax`. Look here for `tf.argmax`, `tf.math.argmax`,
+    `tf.experimental.numpy.argmax`, `np.argmax`, `torch.argmax`. Its axis has no default, and
+    it does not flatten.
 
     Args:
         input: The values. A tensor of dtype T.
@@ -682,7 +691,7 @@ def arg_max(
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
-            uint32, uint64, qint8, quint8, qint32, qint16, quint16, bool.
+            uint32, uint64, bool.
         Tidx: int16, int32, int64.
 
     Example:
@@ -748,7 +757,9 @@ def arg_min(
     Of equal elements, the first is taken. The indices are int64 unless output_type says
     otherwise.
 
-    Same op as `tf.raw_ops.ArgMin`.
+    Same op as `tf.raw_ops.ArgMin`. Look here for `tf.argmin`, `tf.math.argmin`,
+    `tf.experimental.numpy.argmin`, `np.argmin`, `torch.argmin`. Its axis has no default, and
+    it does not flatten.
 
     Args:
         input: The values. A tensor of dtype T.
@@ -763,7 +774,7 @@ def arg_min(
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
-            uint32, uint64, qint8, quint8, qint32, qint16, quint16, bool.
+            uint32, uint64, bool.
         Tidx: int32, int64.
 
     Example:
@@ -794,7 +805,8 @@ def asin(x: Operand[T_Float_Complex], *, name: str | None = None) -> AsinInst[T_
 
     Real input outside [-1, 1] gives NaN.
 
-    Same op as `tf.raw_ops.Asin`.
+    Same op as `tf.raw_ops.Asin`. Look here for `tf.asin`, `tf.math.asin`,
+    `tf.experimental.numpy.arcsin`, `np.arcsin`, `torch.asin`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -832,7 +844,8 @@ class AsinhInst(OperandInst[T_Float_Complex], op_type="Asinh"):
 def asinh(x: Operand[T_Float_Complex], *, name: str | None = None) -> AsinhInst[T_Float_Complex]:
     """The inverse hyperbolic sine of each element.
 
-    Same op as `tf.raw_ops.Asinh`.
+    Same op as `tf.raw_ops.Asinh`. Look here for `tf.asinh`, `tf.math.asinh`,
+    `tf.experimental.numpy.arcsinh`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -870,7 +883,8 @@ class AtanInst(OperandInst[T_Float_Complex], op_type="Atan"):
 def atan(x: Operand[T_Float_Complex], *, name: str | None = None) -> AtanInst[T_Float_Complex]:
     """The inverse tangent of each element, from -pi/2 to pi/2.
 
-    Same op as `tf.raw_ops.Atan`.
+    Same op as `tf.raw_ops.Atan`. Look here for `tf.atan`, `tf.math.atan`,
+    `tf.experimental.numpy.arctan`, `np.arctan`, `torch.atan`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -918,7 +932,8 @@ def atan2(
 
     y comes first, as in C.
 
-    Same op as `tf.raw_ops.Atan2`.
+    Same op as `tf.raw_ops.Atan2`. Look here for `tf.atan2`, `tf.math.atan2`,
+    `tf.experimental.numpy.arctan2`, `np.arctan2`, `torch.atan2`.
 
     Args:
         y: The vertical coordinates. A tensor of dtype T.
@@ -959,7 +974,8 @@ def atanh(x: Operand[T_Float_Complex], *, name: str | None = None) -> AtanhInst[
 
     Real input gives an infinity at -1 and 1, and NaN beyond.
 
-    Same op as `tf.raw_ops.Atanh`.
+    Same op as `tf.raw_ops.Atanh`. Look here for `tf.atanh`, `tf.math.atanh`,
+    `tf.experimental.numpy.arctanh`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -1091,7 +1107,9 @@ def batch_mat_mul_v2(
 
     Unlike numpy.matmul, it takes no vectors: both have rank 2 or more.
 
-    This op has a newer form, batch_mat_mul_v3. Same op as `tf.raw_ops.BatchMatMulV2`.
+    This op has a newer form, batch_mat_mul_v3. Same op as `tf.raw_ops.BatchMatMulV2`. Look
+    here for `tf.linalg.matvec`, `np.matmul`, `torch.matmul`, `torch.bmm`. Unlike NumPy's and
+    torch's, it takes no vectors.
 
     Args:
         x: The left matrices, [..., m, k]. A tensor of dtype T.
@@ -1109,8 +1127,7 @@ def batch_mat_mul_v2(
         output: [..., m, n]. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64, int16, int32, int64, uint8, uint16, uint32,
-            uint64, complex64, complex128.
+        T: bfloat16, float16, float32, float64, int16, int32, int64, complex64, complex128.
 
     Example:
         >>> tfops.run(ops.batch_mat_mul_v2([[[1, 2]], [[3, 4]]], [[1], [10]])[:, 0, 0])
@@ -1191,8 +1208,8 @@ def batch_mat_mul_v3(
         x: The left matrices, [..., m, k]. A tensor of dtype Ta.
         y: The right matrices, [..., k, n]. The leading axes of the two are broadcast. A
             tensor of dtype Tb.
-        Tout: The dtype of the result. A dtype among bfloat16, float16, float32, float64,
-            int16, int32, int64, complex64, complex128.
+        Tout: The dtype of the result. A dtype among bfloat16, float32, float64, int16, int32,
+            int64, complex64, complex128.
         adj_x: Whether to transpose and conjugate each left matrix first. A bool. Default:
             False.
         adj_y: The same for each right matrix. A bool. Default: False.
@@ -1205,9 +1222,9 @@ def batch_mat_mul_v3(
         output: [..., m, n]. A tensor of dtype Tout.
 
     Dtypes:
-        Ta: bfloat16, float16, float32, float64, uint8, int8, int16, int32, int64, complex64,
+        Ta: bfloat16, float32, float64, uint8, int8, int16, int32, int64, complex64,
             complex128.
-        Tb: bfloat16, float16, float32, float64, uint8, int8, int16, int32, int64, complex64,
+        Tb: bfloat16, float32, float64, uint8, int8, int16, int32, int64, complex64,
             complex128.
 
     Example:
@@ -1253,7 +1270,8 @@ def betainc(
 ) -> BetaincInst[T_F32_F64]:
     """Builds the op Betainc.
 
-    Same op as `tf.raw_ops.Betainc`. TensorFlow wraps it in `tf.math.betainc`.
+    Same op as `tf.raw_ops.Betainc`. TensorFlow wraps it in `tf.math.betainc`. Look here for
+    `tf.math.betainc`.
 
     Args:
         a: A tensor of dtype T.
@@ -1408,7 +1426,7 @@ def cast(
     result depends on the device. An integer that does not fit wraps around. Any number but 0
     becomes True, and a complex number loses its imaginary part.
 
-    Same op as `tf.raw_ops.Cast`.
+    Same op as `tf.raw_ops.Cast`. Look here for `tf.cast`, `tf.dtypes.cast`, `np.astype`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype SrcT.
@@ -1449,7 +1467,8 @@ class CeilInst(OperandInst[T_Float], op_type="Ceil"):
 def ceil(x: Operand[T_Float], *, name: str | None = None) -> CeilInst[T_Float]:
     """Rounds each element up to a whole number, which stays a float.
 
-    Same op as `tf.raw_ops.Ceil`.
+    Same op as `tf.raw_ops.Ceil`. Look here for `tf.math.ceil`, `tf.experimental.numpy.ceil`,
+    `np.ceil`, `torch.ceil`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -1499,7 +1518,8 @@ def clip_by_value(
 ) -> ClipByValueInst[T_Float_Complex_Int_Uint_Quant]:
     """Limits each element to a range.
 
-    Same op as `tf.raw_ops.ClipByValue`.
+    Same op as `tf.raw_ops.ClipByValue`. Look here for `tf.saturate_cast`,
+    `tf.dtypes.saturate_cast`, `np.clip`, `torch.clamp`, `torch.clip`.
 
     Args:
         t: The values. A tensor of dtype T.
@@ -1512,8 +1532,8 @@ def clip_by_value(
         output: In the shape of t. A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16.
 
     Example:
         >>> tfops.run(ops.clip_by_value([-5, 1, 9], 0, 6))
@@ -1568,7 +1588,7 @@ def complex(
 ) -> ComplexInst[T_F32_F64, Any]:
     """Makes complex numbers of their two parts.
 
-    Same op as `tf.raw_ops.Complex`.
+    Same op as `tf.raw_ops.Complex`. Look here for `tf.complex`, `tf.dtypes.complex`.
 
     Args:
         real: The real parts. A tensor of dtype T.
@@ -1674,7 +1694,8 @@ def conj(
 ) -> ConjInst[T_Complex_Variant]:
     """Each complex number with the sign of its imaginary part changed.
 
-    Same op as `tf.raw_ops.Conj`.
+    Same op as `tf.raw_ops.Conj`. Look here for `tf.math.conj`, `tf.experimental.numpy.conj`,
+    `tf.experimental.numpy.conjugate`.
 
     Args:
         input: Complex numbers. A tensor of dtype T.
@@ -1712,7 +1733,8 @@ class CosInst(OperandInst[T_Float_Complex], op_type="Cos"):
 def cos(x: Operand[T_Float_Complex], *, name: str | None = None) -> CosInst[T_Float_Complex]:
     """The cosine of each element, which is an angle in radians.
 
-    Same op as `tf.raw_ops.Cos`.
+    Same op as `tf.raw_ops.Cos`. Look here for `tf.cos`, `tf.math.cos`,
+    `tf.experimental.numpy.cos`, `np.cos`, `torch.cos`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -1750,7 +1772,8 @@ class CoshInst(OperandInst[T_Float_Complex], op_type="Cosh"):
 def cosh(x: Operand[T_Float_Complex], *, name: str | None = None) -> CoshInst[T_Float_Complex]:
     """The hyperbolic cosine of each element.
 
-    Same op as `tf.raw_ops.Cosh`.
+    Same op as `tf.raw_ops.Cosh`. Look here for `tf.cosh`, `tf.math.cosh`,
+    `tf.experimental.numpy.cosh`, `np.cosh`, `torch.cosh`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -1798,7 +1821,8 @@ def cross(
 
     The operands are not broadcast.
 
-    Same op as `tf.raw_ops.Cross`.
+    Same op as `tf.raw_ops.Cross`. Look here for `tf.linalg.cross`,
+    `tf.experimental.numpy.cross`.
 
     Args:
         a: Its last axis has size 3. A tensor of dtype T.
@@ -1861,7 +1885,9 @@ def cumprod(
 ) -> CumprodInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
     """The running product along an axis.
 
-    Same op as `tf.raw_ops.Cumprod`.
+    Same op as `tf.raw_ops.Cumprod`. Look here for `tf.math.cumprod`,
+    `tf.experimental.numpy.cumprod`, `np.cumprod`, `torch.cumprod`. Its axis has no default,
+    and it does not flatten.
 
     Args:
         x: The values. A tensor of dtype T.
@@ -1874,8 +1900,8 @@ def cumprod(
         out: In the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         Tidx: int32, int64.
 
     Example:
@@ -1927,7 +1953,9 @@ def cumsum(
 ) -> CumsumInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
     """The running sum along an axis.
 
-    Same op as `tf.raw_ops.Cumsum`.
+    Same op as `tf.raw_ops.Cumsum`. Look here for `tf.cumsum`, `tf.math.cumsum`,
+    `tf.experimental.numpy.cumsum`, `np.cumsum`, `torch.cumsum`. Its axis has no default, and
+    it does not flatten.
 
     Args:
         x: The values. A tensor of dtype T.
@@ -1940,8 +1968,8 @@ def cumsum(
         out: In the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         Tidx: int32, int64.
 
     Example:
@@ -1993,7 +2021,7 @@ def cumulative_logsumexp(
 ) -> CumulativeLogsumexpInst[T_Float, T_I32_I64]:
     """`log(cumsum(exp(x)))` along an axis, computed without overflow.
 
-    Same op as `tf.raw_ops.CumulativeLogsumexp`.
+    Same op as `tf.raw_ops.CumulativeLogsumexp`. Look here for `tf.math.cumulative_logsumexp`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -2066,7 +2094,7 @@ def dense_bincount(
 
     Numbers from size up are ignored. A negative one is an error.
 
-    Same op as `tf.raw_ops.DenseBincount`.
+    Same op as `tf.raw_ops.DenseBincount`. Look here for `tf.math.bincount`.
 
     Args:
         input: A vector or a matrix. A tensor of dtype Tidx.
@@ -2112,7 +2140,7 @@ def digamma(x: Operand[T_Float], *, name: str | None = None) -> DigammaInst[T_Fl
 
     It has poles at 0 and the negative integers.
 
-    Same op as `tf.raw_ops.Digamma`.
+    Same op as `tf.raw_ops.Digamma`. Look here for `tf.math.digamma`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -2122,7 +2150,7 @@ def digamma(x: Operand[T_Float], *, name: str | None = None) -> DigammaInst[T_Fl
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float16, float32, float64.
 
     Example:
         >>> ops.digamma([1.0, 2.0]).numpy()
@@ -2209,7 +2237,8 @@ def div_no_nan(
 ) -> DivNoNanInst[T_Float_Complex]:
     """x / y, or 0 where y is 0.
 
-    Same op as `tf.raw_ops.DivNoNan`.
+    Same op as `tf.raw_ops.DivNoNan`. Look here for `tf.math.divide_no_nan`,
+    `tf.math.reciprocal_no_nan`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -2263,7 +2292,8 @@ def equal(
 
     NaN equals nothing. The operator == of an Inst compares nodes, not values.
 
-    Same op as `tf.raw_ops.Equal`.
+    Same op as `tf.raw_ops.Equal`. Look here for `tf.equal`, `tf.math.equal`,
+    `tf.assert_equal`, `np.equal`, `torch.eq`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -2277,7 +2307,9 @@ def equal(
         z: The result, in the broadcast shape. A tensor of dtype bool.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32,
+            uint64.
 
     Example:
         >>> tfops.run(ops.equal([1, 2], 2))
@@ -2308,7 +2340,7 @@ def erf(x: Operand[T_Float], *, name: str | None = None) -> ErfInst[T_Float]:
     The exact GELU is 0.5 * x * (1 + erf(x / sqrt(2))). TensorFlow Lite has no built-in kernel
     for Erf.
 
-    Same op as `tf.raw_ops.Erf`.
+    Same op as `tf.raw_ops.Erf`. Look here for `tf.math.erf`, `torch.erf`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -2346,7 +2378,7 @@ class ErfcInst(OperandInst[T_Float], op_type="Erfc"):
 def erfc(x: Operand[T_Float], *, name: str | None = None) -> ErfcInst[T_Float]:
     """1 - erf(x), without the loss of digits that the subtraction has for a large x.
 
-    Same op as `tf.raw_ops.Erfc`.
+    Same op as `tf.raw_ops.Erfc`. Look here for `tf.math.erfc`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -2386,7 +2418,7 @@ def erfinv(x: Operand[T_Float], *, name: str | None = None) -> ErfinvInst[T_Floa
 
     It is infinite at -1 and 1, and NaN beyond them.
 
-    Same op as `tf.raw_ops.Erfinv`.
+    Same op as `tf.raw_ops.Erfinv`. Look here for `tf.math.erfinv`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -2396,7 +2428,7 @@ def erfinv(x: Operand[T_Float], *, name: str | None = None) -> ErfinvInst[T_Floa
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float32, float64.
 
     Example:
         >>> ops.erfinv([0.0, 0.5, 1.0]).numpy()
@@ -2445,7 +2477,7 @@ def euclidean_norm(
 
     Its gradient at the zero vector is NaN.
 
-    Same op as `tf.raw_ops.EuclideanNorm`.
+    Same op as `tf.raw_ops.EuclideanNorm`. Look here for `tf.math.reduce_euclidean_norm`.
 
     Args:
         input: Of any shape. A tensor of dtype T.
@@ -2457,8 +2489,8 @@ def euclidean_norm(
         output: Without those axes. A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         Tidx: int32, int64.
 
     Example:
@@ -2487,7 +2519,8 @@ class ExpInst(OperandInst[T_Float_Complex], op_type="Exp"):
 def exp(x: Operand[T_Float_Complex], *, name: str | None = None) -> ExpInst[T_Float_Complex]:
     """e to the power of each element.
 
-    Same op as `tf.raw_ops.Exp`.
+    Same op as `tf.raw_ops.Exp`. Look here for `tf.exp`, `tf.math.exp`,
+    `tf.experimental.numpy.exp`, `np.exp`, `torch.exp`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -2525,7 +2558,8 @@ class Expm1Inst(OperandInst[T_Float_Complex], op_type="Expm1"):
 def expm1(x: Operand[T_Float_Complex], *, name: str | None = None) -> Expm1Inst[T_Float_Complex]:
     """exp(x) - 1, which keeps its digits where x is near 0.
 
-    Same op as `tf.raw_ops.Expm1`.
+    Same op as `tf.raw_ops.Expm1`. Look here for `tf.math.expm1`,
+    `tf.experimental.numpy.expm1`, `np.expm1`, `torch.expm1`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -2563,7 +2597,8 @@ class FloorInst(OperandInst[T_Float], op_type="Floor"):
 def floor(x: Operand[T_Float], *, name: str | None = None) -> FloorInst[T_Float]:
     """Rounds each element down to a whole number, which stays a float.
 
-    Same op as `tf.raw_ops.Floor`.
+    Same op as `tf.raw_ops.Floor`. Look here for `tf.floor`, `tf.math.floor`,
+    `tf.experimental.numpy.floor`, `np.floor`, `torch.floor`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -2611,7 +2646,8 @@ def floor_div(
 
     Its remainder is floor_mod.
 
-    Same op as `tf.raw_ops.FloorDiv`.
+    Same op as `tf.raw_ops.FloorDiv`. Look here for `tf.math.floordiv`,
+    `tf.experimental.numpy.floor_divide`, `np.floor_divide`, `torch.floor_divide`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -2624,7 +2660,7 @@ def floor_div(
 
     Dtypes:
         T: bfloat16, float16, float32, float64, uint8, int8, uint16, int16, int32, uint32,
-            uint64, int64, complex64, complex128.
+            uint64, int64.
 
     Example:
         >>> tfops.run(ops.floor_div([7, -7], 2))
@@ -2660,7 +2696,8 @@ def floor_mod(
 ) -> FloorModInst[T_Float_Int_Uint]:
     """The remainder with the sign of y, as Python's % gives it.
 
-    Same op as `tf.raw_ops.FloorMod`.
+    Same op as `tf.raw_ops.FloorMod`. Look here for `tf.math.mod`, `tf.math.floormod`,
+    `np.mod`, `np.remainder`, `torch.remainder`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -2709,7 +2746,8 @@ def greater(
 ) -> GreaterInst[T_Float_Int_Uint]:
     """Whether x > y, for each pair of elements.
 
-    Same op as `tf.raw_ops.Greater`.
+    Same op as `tf.raw_ops.Greater`. Look here for `tf.greater`, `tf.math.greater`,
+    `tf.assert_greater`, `np.greater`, `torch.gt`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -2758,7 +2796,9 @@ def greater_equal(
 ) -> GreaterEqualInst[T_Float_Int_Uint]:
     """Whether x >= y, for each pair of elements.
 
-    Same op as `tf.raw_ops.GreaterEqual`.
+    Same op as `tf.raw_ops.GreaterEqual`. Look here for `tf.greater_equal`,
+    `tf.math.greater_equal`, `tf.debugging.assert_greater_equal`, `np.greater_equal`,
+    `torch.ge`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -2838,7 +2878,7 @@ def histogram_fixed_width(
 
     Values outside the range count for the first or the last bin.
 
-    Same op as `tf.raw_ops.HistogramFixedWidth`.
+    Same op as `tf.raw_ops.HistogramFixedWidth`. Look here for `tf.histogram_fixed_width`.
 
     Args:
         values: Of any shape. A tensor of dtype T.
@@ -2889,7 +2929,7 @@ def igamma(
 
     It is the probability that a gamma variable of shape a and scale 1 is below x.
 
-    Same op as `tf.raw_ops.Igamma`.
+    Same op as `tf.raw_ops.Igamma`. Look here for `tf.math.igamma`.
 
     Args:
         a: The shape, above 0. A tensor of dtype T.
@@ -2900,7 +2940,7 @@ def igamma(
         z: The result, in the broadcast shape. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float32, float64.
 
     Example:
         >>> ops.igamma(1.0, [0.0, 1.0]).numpy()
@@ -2981,7 +3021,7 @@ def igammac(
 
     It is `1 - igamma(a, x)`, and keeps its digits where that is tiny.
 
-    Same op as `tf.raw_ops.Igammac`.
+    Same op as `tf.raw_ops.Igammac`. Look here for `tf.math.igammac`.
 
     Args:
         a: The shape, above 0. A tensor of dtype T.
@@ -2992,7 +3032,7 @@ def igammac(
         z: The result, in the broadcast shape. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float32, float64.
 
     Example:
         >>> ops.igammac(1.0, [0.0, 1.0]).numpy()
@@ -3037,7 +3077,7 @@ def imag(
 ) -> ImagInst[T_Complex, Any]:
     """The imaginary part of each complex number.
 
-    Same op as `tf.raw_ops.Imag`.
+    Same op as `tf.raw_ops.Imag`. Look here for `tf.math.imag`, `tf.experimental.numpy.imag`.
 
     Args:
         input: Complex numbers. A tensor of dtype T.
@@ -3093,8 +3133,7 @@ def inv(
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64, int8, int16, int32, int64, complex64,
-            complex128.
+        T: bfloat16, float16, float32, float64, complex64, complex128.
 
     Example:
         >>> tfops.run(ops.inv([2.0, 4.0]))
@@ -3165,7 +3204,8 @@ class IsFiniteInst(OperandInst[Bool], Generic[T_Float], op_type="IsFinite"):
 def is_finite(x: Operand[T_Float], *, name: str | None = None) -> IsFiniteInst[T_Float]:
     """Whether each element is neither infinite nor NaN.
 
-    Same op as `tf.raw_ops.IsFinite`.
+    Same op as `tf.raw_ops.IsFinite`. Look here for `tf.math.is_finite`,
+    `tf.experimental.numpy.isfinite`, `np.isfinite`, `torch.isfinite`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -3203,7 +3243,8 @@ class IsInfInst(OperandInst[Bool], Generic[T_Float], op_type="IsInf"):
 def is_inf(x: Operand[T_Float], *, name: str | None = None) -> IsInfInst[T_Float]:
     """Whether each element is infinite, of either sign.
 
-    Same op as `tf.raw_ops.IsInf`.
+    Same op as `tf.raw_ops.IsInf`. Look here for `tf.math.is_inf`,
+    `tf.experimental.numpy.isinf`, `np.isinf`, `torch.isinf`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -3241,7 +3282,8 @@ class IsNanInst(OperandInst[Bool], Generic[T_Float], op_type="IsNan"):
 def is_nan(x: Operand[T_Float], *, name: str | None = None) -> IsNanInst[T_Float]:
     """Whether each element is NaN.
 
-    Same op as `tf.raw_ops.IsNan`.
+    Same op as `tf.raw_ops.IsNan`. Look here for `tf.math.is_nan`,
+    `tf.experimental.numpy.isnan`, `np.isnan`, `torch.isnan`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -3287,7 +3329,8 @@ def less(
 ) -> LessInst[T_Float_Int_Uint]:
     """Whether x < y, for each pair of elements.
 
-    Same op as `tf.raw_ops.Less`.
+    Same op as `tf.raw_ops.Less`. Look here for `tf.less`, `tf.math.less`,
+    `tf.experimental.numpy.less`, `np.less`, `torch.lt`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -3336,7 +3379,8 @@ def less_equal(
 ) -> LessEqualInst[T_Float_Int_Uint]:
     """Whether x <= y, for each pair of elements.
 
-    Same op as `tf.raw_ops.LessEqual`.
+    Same op as `tf.raw_ops.LessEqual`. Look here for `tf.less_equal`, `tf.math.less_equal`,
+    `tf.debugging.assert_less_equal`, `np.less_equal`, `torch.le`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -3380,7 +3424,7 @@ def lgamma(x: Operand[T_Float], *, name: str | None = None) -> LgammaInst[T_Floa
     For a whole n, `lgamma(n + 1)` is the logarithm of n factorial. It is infinite at 0 and
     the negative integers.
 
-    Same op as `tf.raw_ops.Lgamma`.
+    Same op as `tf.raw_ops.Lgamma`. Look here for `tf.math.lgamma`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -3390,7 +3434,7 @@ def lgamma(x: Operand[T_Float], *, name: str | None = None) -> LgammaInst[T_Floa
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float16, float32, float64.
 
     Example:
         >>> ops.lgamma([1.0, 4.0, 0.0]).numpy()
@@ -3433,7 +3477,7 @@ def lin_space(
 ) -> LinSpaceInst[T_Float, T_I32_I64]:
     """Evenly spaced numbers from a start to a stop, both included.
 
-    Same op as `tf.raw_ops.LinSpace`.
+    Same op as `tf.raw_ops.LinSpace`. Look here for `np.linspace`, `torch.linspace`.
 
     Args:
         start: A scalar. A tensor of dtype T.
@@ -3445,7 +3489,7 @@ def lin_space(
         output: [num]. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float32, float64.
         Tidx: int32, int64.
 
     Example:
@@ -3476,7 +3520,8 @@ def log(x: Operand[T_Float_Complex], *, name: str | None = None) -> LogInst[T_Fl
 
     Real input gives -inf at 0, and NaN below.
 
-    Same op as `tf.raw_ops.Log`.
+    Same op as `tf.raw_ops.Log`. Look here for `tf.math.log`, `tf.experimental.numpy.log`,
+    `tf.experimental.numpy.log2`, `np.log`, `torch.log`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -3514,7 +3559,8 @@ class Log1pInst(OperandInst[T_Float_Complex], op_type="Log1p"):
 def log1p(x: Operand[T_Float_Complex], *, name: str | None = None) -> Log1pInst[T_Float_Complex]:
     """log(1 + x), which keeps its digits where x is near 0.
 
-    Same op as `tf.raw_ops.Log1p`.
+    Same op as `tf.raw_ops.Log1p`. Look here for `tf.math.log1p`,
+    `tf.experimental.numpy.log1p`, `np.log1p`, `torch.log1p`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -3554,7 +3600,8 @@ def logical_and(x: Operand[Bool], y: Operand[Bool], *, name: str | None = None) 
 
     Both operands are always computed.
 
-    Same op as `tf.raw_ops.LogicalAnd`.
+    Same op as `tf.raw_ops.LogicalAnd`. Look here for `tf.logical_and`, `tf.math.logical_and`,
+    `tf.experimental.numpy.logical_and`, `np.logical_and`, `torch.logical_and`.
 
     Args:
         x: The left operand. A tensor of dtype bool.
@@ -3588,7 +3635,8 @@ class LogicalNotInst(OperandInst[Bool], op_type="LogicalNot"):
 def logical_not(x: Operand[Bool], *, name: str | None = None) -> LogicalNotInst:
     """The opposite of each bool.
 
-    Same op as `tf.raw_ops.LogicalNot`.
+    Same op as `tf.raw_ops.LogicalNot`. Look here for `tf.logical_not`, `tf.math.logical_not`,
+    `tf.experimental.numpy.logical_not`, `np.logical_not`, `torch.logical_not`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype bool.
@@ -3625,7 +3673,8 @@ def logical_or(x: Operand[Bool], y: Operand[Bool], *, name: str | None = None) -
 
     Both operands are always computed.
 
-    Same op as `tf.raw_ops.LogicalOr`.
+    Same op as `tf.raw_ops.LogicalOr`. Look here for `tf.logical_or`, `tf.math.logical_or`,
+    `tf.math.logical_xor`, `np.logical_or`, `torch.logical_or`.
 
     Args:
         x: The left operand. A tensor of dtype bool.
@@ -3688,7 +3737,8 @@ def mat_mul(
 
     Both must have rank 2. For batches, use batch_mat_mul_v2 or the operator @.
 
-    Same op as `tf.raw_ops.MatMul`.
+    Same op as `tf.raw_ops.MatMul`. Look here for `tf.matmul`, `tf.tensordot`,
+    `tf.linalg.matmul`.
 
     Args:
         a: [m, k]. A tensor of dtype T.
@@ -3705,8 +3755,7 @@ def mat_mul(
         product: [m, n]. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64, int32, int64, uint8, uint16, uint32, uint64,
-            complex64, complex128.
+        T: bfloat16, float16, float32, float64, int32, int64, complex64, complex128.
 
     Example:
         >>> tfops.run(ops.mat_mul([[1, 2]], [[1, 0], [3, 4]], transpose_b=True))
@@ -3765,7 +3814,9 @@ def max(
 
     For the greater of two tensors, use maximum.
 
-    Same op as `tf.raw_ops.Max`.
+    Same op as `tf.raw_ops.Max`. Look here for `tf.reduce_max`, `tf.math.reduce_max`,
+    `tf.experimental.numpy.amax`, `np.max`, `torch.amax`. Its axes have no default; list them
+    all to reduce everything.
 
     Args:
         input: The values. A tensor of dtype T.
@@ -3779,7 +3830,7 @@ def max(
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
-            uint32, uint64, qint8, quint8, qint32, qint16, quint16.
+            uint32, uint64.
         Tidx: int32, int64.
 
     Example:
@@ -3818,7 +3869,8 @@ def maximum(
 
     For the greatest along an axis, use max.
 
-    Same op as `tf.raw_ops.Maximum`.
+    Same op as `tf.raw_ops.Maximum`. Look here for `tf.maximum`, `tf.math.maximum`,
+    `tf.experimental.numpy.maximum`, `np.maximum`, `torch.maximum`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -3880,7 +3932,9 @@ def mean(
 
     That of integers is an integer, rounded towards 0.
 
-    Same op as `tf.raw_ops.Mean`.
+    Same op as `tf.raw_ops.Mean`. Look here for `tf.reduce_mean`, `tf.math.reduce_mean`,
+    `tf.experimental.numpy.mean`, `np.mean`, `torch.mean`. Its axes have no default; list them
+    all to reduce everything. The mean of integers is an integer.
 
     Args:
         input: The values. A tensor of dtype T.
@@ -3893,8 +3947,8 @@ def mean(
         output: In the shape of input, less those axes. A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         Tidx: int32, int64.
 
     Example:
@@ -3945,7 +3999,9 @@ def min(
 
     For the lesser of two tensors, use minimum.
 
-    Same op as `tf.raw_ops.Min`.
+    Same op as `tf.raw_ops.Min`. Look here for `tf.reduce_min`, `tf.math.reduce_min`,
+    `tf.experimental.numpy.min`, `np.min`, `torch.amin`. Its axes have no default; list them
+    all to reduce everything.
 
     Args:
         input: The values. A tensor of dtype T.
@@ -3959,7 +4015,7 @@ def min(
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
-            uint32, uint64, qint8, quint8, qint32, qint16, quint16.
+            uint32, uint64.
         Tidx: int32, int64.
 
     Example:
@@ -3998,7 +4054,8 @@ def minimum(
 
     For the least along an axis, use min.
 
-    Same op as `tf.raw_ops.Minimum`.
+    Same op as `tf.raw_ops.Minimum`. Look here for `tf.minimum`, `tf.math.minimum`,
+    `tf.experimental.numpy.minimum`, `np.minimum`, `torch.minimum`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -4049,7 +4106,7 @@ def mod(
 
     For Python's %, use floor_mod.
 
-    Same op as `tf.raw_ops.Mod`.
+    Same op as `tf.raw_ops.Mod`. Look here for `np.fmod`, `torch.fmod`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -4061,7 +4118,7 @@ def mod(
         z: The result, in the broadcast shape. A tensor of dtype T.
 
     Dtypes:
-        T: int32, int64, float16, bfloat16, float32, float64.
+        T: int32, int64, float32, float64.
 
     Example:
         >>> tfops.run(ops.mod([7, -7], 3))
@@ -4099,7 +4156,8 @@ def mul(
 
     For the product of matrices, use mat_mul.
 
-    Same op as `tf.raw_ops.Mul`.
+    Same op as `tf.raw_ops.Mul`. Look here for `tf.multiply`, `tf.math.multiply`,
+    `tf.image.convert_image_dtype`, `np.multiply`, `torch.mul`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -4150,7 +4208,7 @@ def mul_no_nan(
 
     It is not symmetric: a zero in x does not hide an infinity in y.
 
-    Same op as `tf.raw_ops.MulNoNan`.
+    Same op as `tf.raw_ops.MulNoNan`. Look here for `tf.math.multiply_no_nan`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -4191,7 +4249,7 @@ def ndtri(x: Operand[T_Float], *, name: str | None = None) -> NdtriInst[T_Float]
 
     It is infinite at 0 and 1.
 
-    Same op as `tf.raw_ops.Ndtri`.
+    Same op as `tf.raw_ops.Ndtri`. Look here for `tf.math.ndtri`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -4201,7 +4259,7 @@ def ndtri(x: Operand[T_Float], *, name: str | None = None) -> NdtriInst[T_Float]
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float32, float64.
 
     Example:
         >>> ops.ndtri([0.5, 0.975, 1.0]).numpy()
@@ -4233,7 +4291,8 @@ def neg(
 ) -> NegInst[T_Float_Complex_Int]:
     """Each element with its sign changed: -x.
 
-    Same op as `tf.raw_ops.Neg`.
+    Same op as `tf.raw_ops.Neg`. Look here for `tf.negative`, `tf.math.negative`,
+    `np.negative`, `torch.neg`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -4280,7 +4339,8 @@ def next_after(
 ) -> NextAfterInst[T_F32_F64]:
     """The float that is next to x1, in the direction of x2.
 
-    Same op as `tf.raw_ops.NextAfter`.
+    Same op as `tf.raw_ops.NextAfter`. Look here for `tf.math.nextafter`,
+    `tf.experimental.numpy.nextafter`.
 
     Args:
         x1: Where to start. A tensor of dtype T.
@@ -4331,7 +4391,8 @@ def not_equal(
 ) -> NotEqualInst[T_Any]:
     """Whether x != y, for each pair of elements.
 
-    Same op as `tf.raw_ops.NotEqual`.
+    Same op as `tf.raw_ops.NotEqual`. Look here for `tf.not_equal`, `tf.math.not_equal`,
+    `tf.debugging.assert_none_equal`, `np.not_equal`, `torch.ne`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -4345,7 +4406,9 @@ def not_equal(
         z: The result, in the broadcast shape. A tensor of dtype bool.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32,
+            uint64.
 
     Example:
         >>> tfops.run(ops.not_equal([1, 2], 2))
@@ -4381,7 +4444,7 @@ def polygamma(
 ) -> PolygammaInst[T_F32_F64]:
     """A derivative of digamma.
 
-    Same op as `tf.raw_ops.Polygamma`.
+    Same op as `tf.raw_ops.Polygamma`. Look here for `tf.math.polygamma`.
 
     Args:
         a: Its order: a whole number from 0 up, as a float. A tensor of dtype T.
@@ -4430,7 +4493,8 @@ def pow(
 
     A negative float to a fractional power is NaN. An integer to a negative power is an error.
 
-    Same op as `tf.raw_ops.Pow`.
+    Same op as `tf.raw_ops.Pow`. Look here for `tf.pow`, `tf.math.pow`,
+    `tf.experimental.numpy.power`, `np.power`, `torch.pow`.
 
     Args:
         x: The base. A tensor of dtype T.
@@ -4490,7 +4554,9 @@ def prod(
 ) -> ProdInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
     """Multiplies the elements along some axes.
 
-    Same op as `tf.raw_ops.Prod`.
+    Same op as `tf.raw_ops.Prod`. Look here for `tf.reduce_prod`, `tf.math.reduce_prod`,
+    `tf.experimental.numpy.prod`, `np.prod`, `torch.prod`. Its axes have no default; list them
+    all to reduce everything.
 
     Args:
         input: The values. A tensor of dtype T.
@@ -4503,8 +4569,8 @@ def prod(
         output: In the shape of input, less those axes. A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         Tidx: int32, int64.
 
     Example:
@@ -4565,7 +4631,7 @@ def quantize_down_and_shrink_range(
         input: A tensor of dtype Tinput.
         input_min: A tensor of dtype float32.
         input_max: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16.
+        out_type: A dtype among quint8.
         name: The node's name.
 
     Outputs:
@@ -4574,7 +4640,7 @@ def quantize_down_and_shrink_range(
         output_max: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
+        Tinput: qint32.
     """
     return build(
         QuantizeDownAndShrinkRangeInst,
@@ -4676,7 +4742,7 @@ def quantized_add(
         max_x: A tensor of dtype float32.
         min_y: A tensor of dtype float32.
         max_y: A tensor of dtype float32.
-        Toutput: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.qint32.
+        Toutput: A dtype among qint32. Default: tfops.qint32.
         name: The node's name.
 
     Outputs:
@@ -4685,8 +4751,8 @@ def quantized_add(
         max_z: A tensor of dtype float32.
 
     Dtypes:
-        T1: qint8, quint8, qint32, qint16, quint16.
-        T2: qint8, quint8, qint32, qint16, quint16.
+        T1: quint8.
+        T2: quint8.
     """
     return build(QuantizedAddInst, [x, y, min_x, max_x, min_y, max_y], {"Toutput": Toutput}, name)
 
@@ -4800,7 +4866,7 @@ def quantized_mat_mul(
         max_a: A tensor of dtype float32.
         min_b: A tensor of dtype float32.
         max_b: A tensor of dtype float32.
-        Toutput: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.qint32.
+        Toutput: A dtype among qint32. Default: tfops.qint32.
         transpose_a: A bool. Default: False.
         transpose_b: A bool. Default: False.
         Tactivation: A dtype among qint8, quint8, qint32, qint16, quint16. Default:
@@ -4813,8 +4879,8 @@ def quantized_mat_mul(
         max_out: A tensor of dtype float32.
 
     Dtypes:
-        T1: qint8, quint8, qint32, qint16, quint16.
-        T2: qint8, quint8, qint32, qint16, quint16.
+        T1: quint8.
+        T2: quint8.
     """
     return build(
         QuantizedMatMulInst,
@@ -4921,7 +4987,7 @@ def quantized_mul(
         max_x: A tensor of dtype float32.
         min_y: A tensor of dtype float32.
         max_y: A tensor of dtype float32.
-        Toutput: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.qint32.
+        Toutput: A dtype among qint32. Default: tfops.qint32.
         name: The node's name.
 
     Outputs:
@@ -4930,8 +4996,8 @@ def quantized_mul(
         max_z: A tensor of dtype float32.
 
     Dtypes:
-        T1: qint8, quint8, qint32, qint16, quint16.
-        T2: qint8, quint8, qint32, qint16, quint16.
+        T1: quint8.
+        T2: quint8.
     """
     return build(QuantizedMulInst, [x, y, min_x, max_x, min_y, max_y], {"Toutput": Toutput}, name)
 
@@ -5040,7 +5106,9 @@ def range(
 
     Unlike Python's range, a step that leads away from the limit is an error.
 
-    Same op as `tf.raw_ops.Range`.
+    Same op as `tf.raw_ops.Range`. Look here for `tf.range`, `tf.signal.frame`,
+    `tf.experimental.numpy.ravel`, `np.arange`, `torch.arange`. It needs all of start, limit
+    and delta.
 
     Args:
         start: A scalar, the first number. A tensor of dtype Tidx.
@@ -5052,8 +5120,7 @@ def range(
         output: A vector. A tensor of dtype Tidx.
 
     Dtypes:
-        Tidx: bfloat16, float16, float32, float64, int8, int16, int32, int64, uint16, uint32,
-            uint64.
+        Tidx: bfloat16, float16, float32, float64, int32, int64.
 
     Example:
         >>> tfops.run(ops.range(0, 7, 3))
@@ -5098,7 +5165,7 @@ def real(
 ) -> RealInst[T_Complex, Any]:
     """The real part of each complex number.
 
-    Same op as `tf.raw_ops.Real`.
+    Same op as `tf.raw_ops.Real`. Look here for `tf.math.real`, `tf.experimental.numpy.real`.
 
     Args:
         input: Complex numbers. A tensor of dtype T.
@@ -5148,7 +5215,9 @@ def real_div(
 
     The operator / of a tensor first casts integers to floats; this op does not.
 
-    Same op as `tf.raw_ops.RealDiv`.
+    Same op as `tf.raw_ops.RealDiv`. Look here for `tf.divide`, `tf.realdiv`, `tf.truediv`,
+    `np.divide`, `torch.div`. It is for floats; for the true quotient of integers, use the
+    operator `/`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -5160,8 +5229,7 @@ def real_div(
         z: The result, in the broadcast shape. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64, uint8, int8, uint16, int16, int32, uint32,
-            uint64, int64, complex64, complex128.
+        T: bfloat16, float16, float32, float64, complex64, complex128.
 
     Example:
         >>> tfops.run(ops.real_div([7.0, 1.0], [2.0, 0.0]))
@@ -5193,7 +5261,8 @@ def reciprocal(
 ) -> ReciprocalInst[T_Float_Complex_Int]:
     """1 / x for each element.
 
-    Same op as `tf.raw_ops.Reciprocal`.
+    Same op as `tf.raw_ops.Reciprocal`. Look here for `tf.math.reciprocal`,
+    `tf.experimental.numpy.reciprocal`, `np.reciprocal`, `torch.reciprocal`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -5203,8 +5272,7 @@ def reciprocal(
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64, int8, int16, int32, int64, complex64,
-            complex128.
+        T: bfloat16, float16, float32, float64, complex64, complex128.
 
     Example:
         >>> tfops.run(ops.reciprocal([2.0, 0.0]))
@@ -5313,7 +5381,7 @@ def requantization_range(
         output_max: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
+        Tinput: qint32.
     """
     return build(RequantizationRangeInst, [input, input_min, input_max], {}, name)
 
@@ -5374,7 +5442,7 @@ def requantization_range_per_channel(
         output_max: A tensor of dtype float32.
 
     Dtypes:
-        T: qint8, quint8, qint32, qint16, quint16.
+        T: qint32.
     """
     return build(
         RequantizationRangePerChannelInst,
@@ -5445,7 +5513,7 @@ def requantize(
         input_max: A tensor of dtype float32.
         requested_output_min: A tensor of dtype float32.
         requested_output_max: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16.
+        out_type: A dtype among qint8, quint8.
         name: The node's name.
 
     Outputs:
@@ -5454,7 +5522,7 @@ def requantize(
         output_max: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
+        Tinput: qint32.
     """
     return build(
         RequantizeInst,
@@ -5546,7 +5614,7 @@ def requantize_per_channel(
         input_max: A tensor of dtype float32.
         requested_output_min: A tensor of dtype float32.
         requested_output_max: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.quint8.
+        out_type: A dtype among qint8, quint8. Default: tfops.quint8.
         name: The node's name.
 
     Outputs:
@@ -5555,7 +5623,7 @@ def requantize_per_channel(
         output_max: A tensor of dtype float32.
 
     Dtypes:
-        T: qint8, quint8, qint32, qint16, quint16.
+        T: qint32.
     """
     return build(
         RequantizePerChannelInst,
@@ -5586,7 +5654,7 @@ def rint(x: Operand[T_Float], *, name: str | None = None) -> RintInst[T_Float]:
 
     A half goes to the even neighbour.
 
-    Same op as `tf.raw_ops.Rint`.
+    Same op as `tf.raw_ops.Rint`. Look here for `tf.math.rint`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -5596,7 +5664,7 @@ def rint(x: Operand[T_Float], *, name: str | None = None) -> RintInst[T_Float]:
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float32, float64.
 
     Example:
         >>> ops.rint([0.5, 1.5, -2.7]).numpy()
@@ -5630,7 +5698,9 @@ def round(
 
     A half goes to the even neighbour, as in NumPy and ONNX.
 
-    Same op as `tf.raw_ops.Round`.
+    Same op as `tf.raw_ops.Round`. Look here for `tf.round`, `tf.math.round`,
+    `tf.experimental.numpy.round`, `np.round`, `torch.round`. A half goes to the even number,
+    as in NumPy and torch.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -5640,8 +5710,7 @@ def round(
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64, int8, int16, int32, int64, complex64,
-            complex128.
+        T: bfloat16, float16, float32, float64, int32, int64.
 
     Example:
         >>> tfops.run(ops.round([0.5, 1.5, 2.5, 2.6]))
@@ -5669,7 +5738,7 @@ class RsqrtInst(OperandInst[T_Float_Complex], op_type="Rsqrt"):
 def rsqrt(x: Operand[T_Float_Complex], *, name: str | None = None) -> RsqrtInst[T_Float_Complex]:
     """1 / sqrt(x) for each element, as normalisation layers need it.
 
-    Same op as `tf.raw_ops.Rsqrt`.
+    Same op as `tf.raw_ops.Rsqrt`. Look here for `tf.math.rsqrt`, `torch.rsqrt`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -5774,7 +5843,8 @@ def segment_max(
     A segment with no rows gives 0. The result ends with the last id, so its length depends on
     the data.
 
-    This op has a newer form, segment_max_v2. Same op as `tf.raw_ops.SegmentMax`.
+    This op has a newer form, segment_max_v2. Same op as `tf.raw_ops.SegmentMax`. Look here
+    for `tf.math.segment_max`.
 
     Args:
         data: Rows along the first axis. A tensor of dtype T.
@@ -5895,7 +5965,7 @@ def segment_mean(
     A segment with no rows gives 0. The result ends with the last id, so its length depends on
     the data.
 
-    Same op as `tf.raw_ops.SegmentMean`.
+    Same op as `tf.raw_ops.SegmentMean`. Look here for `tf.math.segment_mean`.
 
     Args:
         data: Rows along the first axis. A tensor of dtype T.
@@ -5907,8 +5977,8 @@ def segment_mean(
         output: A row for each segment. A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         Tindices: int32, int64.
 
     Example:
@@ -5955,7 +6025,8 @@ def segment_min(
     A segment with no rows gives 0. The result ends with the last id, so its length depends on
     the data.
 
-    This op has a newer form, segment_min_v2. Same op as `tf.raw_ops.SegmentMin`.
+    This op has a newer form, segment_min_v2. Same op as `tf.raw_ops.SegmentMin`. Look here
+    for `tf.math.segment_min`.
 
     Args:
         data: Rows along the first axis. A tensor of dtype T.
@@ -6076,7 +6147,8 @@ def segment_prod(
     A segment with no rows gives 1. The result ends with the last id, so its length depends on
     the data.
 
-    This op has a newer form, segment_prod_v2. Same op as `tf.raw_ops.SegmentProd`.
+    This op has a newer form, segment_prod_v2. Same op as `tf.raw_ops.SegmentProd`. Look here
+    for `tf.math.segment_prod`.
 
     Args:
         data: Rows along the first axis. A tensor of dtype T.
@@ -6088,8 +6160,8 @@ def segment_prod(
         output: A row for each segment. A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         Tindices: int32, int64.
 
     Example:
@@ -6196,7 +6268,8 @@ def segment_sum(
 
     For ids in any order, use unsorted_segment_sum.
 
-    This op has a newer form, segment_sum_v2. Same op as `tf.raw_ops.SegmentSum`.
+    This op has a newer form, segment_sum_v2. Same op as `tf.raw_ops.SegmentSum`. Look here
+    for `tf.math.segment_sum`.
 
     Args:
         data: The rows, along the first axis. A tensor of dtype T.
@@ -6209,8 +6282,8 @@ def segment_sum(
             dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         Tindices: int32, int64.
 
     Example:
@@ -6325,7 +6398,8 @@ def select(
         output: In the shape of t. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
 
     Example:
         >>> tfops.run(ops.select([True, False], [[1, 2], [3, 4]], [[0, 0], [0, 0]]))
@@ -6369,7 +6443,8 @@ def select_v2(
     Both sides are computed, and a NaN in the gradient of the side that is not taken still
     spreads. To run one side only, use if_.
 
-    Same op as `tf.raw_ops.SelectV2`.
+    Same op as `tf.raw_ops.SelectV2`. Look here for `tf.experimental.numpy.select`,
+    `np.where`, `torch.where`.
 
     Args:
         condition: Which side each element comes from. A tensor of dtype bool.
@@ -6381,7 +6456,8 @@ def select_v2(
         output: In the shape to which all three broadcast. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
 
     Example:
         >>> tfops.run(ops.select_v2([True, False], [1, 2], 0))
@@ -6413,7 +6489,8 @@ def sigmoid(
 ) -> SigmoidInst[T_Float_Complex]:
     """The logistic function of each element: 1 / (1 + exp(-x)).
 
-    Same op as `tf.raw_ops.Sigmoid`.
+    Same op as `tf.raw_ops.Sigmoid`. Look here for `tf.sigmoid`, `tf.nn.sigmoid`,
+    `tf.math.sigmoid`, `torch.sigmoid`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -6506,7 +6583,8 @@ def sign(
 
     A complex number gives x / abs(x), or 0 at 0.
 
-    Same op as `tf.raw_ops.Sign`.
+    Same op as `tf.raw_ops.Sign`. Look here for `tf.sign`, `tf.math.sign`,
+    `tf.experimental.numpy.sign`, `np.sign`, `torch.sign`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -6545,7 +6623,8 @@ class SinInst(OperandInst[T_Float_Complex], op_type="Sin"):
 def sin(x: Operand[T_Float_Complex], *, name: str | None = None) -> SinInst[T_Float_Complex]:
     """The sine of each element, which is an angle in radians.
 
-    Same op as `tf.raw_ops.Sin`.
+    Same op as `tf.raw_ops.Sin`. Look here for `tf.sin`, `tf.math.sin`,
+    `tf.experimental.numpy.sin`, `np.sin`, `torch.sin`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -6583,7 +6662,8 @@ class SinhInst(OperandInst[T_Float_Complex], op_type="Sinh"):
 def sinh(x: Operand[T_Float_Complex], *, name: str | None = None) -> SinhInst[T_Float_Complex]:
     """The hyperbolic sine of each element.
 
-    Same op as `tf.raw_ops.Sinh`.
+    Same op as `tf.raw_ops.Sinh`. Look here for `tf.sinh`, `tf.math.sinh`,
+    `tf.experimental.numpy.sinh`, `np.sinh`, `torch.sinh`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -6651,7 +6731,8 @@ def sobol_sample(
 ) -> SobolSampleInst[Any]:
     """Builds the op SobolSample.
 
-    Same op as `tf.raw_ops.SobolSample`. TensorFlow wraps it in `tf.math.sobol_sample`.
+    Same op as `tf.raw_ops.SobolSample`. TensorFlow wraps it in `tf.math.sobol_sample`. Look
+    here for `tf.math.sobol_sample`.
 
     Args:
         dim: A tensor of dtype int32.
@@ -6870,7 +6951,7 @@ def sparse_segment_mean(
 
     An empty segment gives 0. The result ends with the last id.
 
-    Same op as `tf.raw_ops.SparseSegmentMean`.
+    Same op as `tf.raw_ops.SparseSegmentMean`. Look here for `tf.sparse.segment_mean`.
 
     Args:
         data: Rows along the first axis, such as embeddings. A tensor of dtype T.
@@ -7175,7 +7256,7 @@ def sparse_segment_sqrt_n(
 
     An empty segment gives 0. The result ends with the last id.
 
-    Same op as `tf.raw_ops.SparseSegmentSqrtN`.
+    Same op as `tf.raw_ops.SparseSegmentSqrtN`. Look here for `tf.sparse.segment_sqrt_n`.
 
     Args:
         data: Rows along the first axis, such as embeddings. A tensor of dtype T.
@@ -7481,7 +7562,7 @@ def sparse_segment_sum(
     The result ends with the last id, so empty segments at the end are lost. The form with
     num_segments keeps them.
 
-    Same op as `tf.raw_ops.SparseSegmentSum`.
+    Same op as `tf.raw_ops.SparseSegmentSum`. Look here for `tf.sparse.segment_sum`.
 
     Args:
         data: Rows along the first axis, such as embeddings. A tensor of dtype T.
@@ -7762,7 +7843,8 @@ def sqrt(x: Operand[T_Float_Complex], *, name: str | None = None) -> SqrtInst[T_
 
     Real input below 0 gives NaN. The gradient at 0 is infinite.
 
-    Same op as `tf.raw_ops.Sqrt`.
+    Same op as `tf.raw_ops.Sqrt`. Look here for `tf.sqrt`, `tf.math.sqrt`,
+    `tf.experimental.numpy.sqrt`, `np.sqrt`, `torch.sqrt`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -7853,7 +7935,8 @@ def square(
 ) -> SquareInst[T_Float_Complex_Int_Uint]:
     """x * x for each element.
 
-    Same op as `tf.raw_ops.Square`.
+    Same op as `tf.raw_ops.Square`. Look here for `tf.square`, `tf.math.square`,
+    `tf.experimental.numpy.square`, `np.square`, `torch.square`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -7902,7 +7985,7 @@ def squared_difference(
 
     For complex numbers, it is the square of the difference's magnitude.
 
-    Same op as `tf.raw_ops.SquaredDifference`.
+    Same op as `tf.raw_ops.SquaredDifference`. Look here for `tf.math.squared_difference`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -7950,7 +8033,8 @@ def sub(
 ) -> SubInst[T_Float_Complex_Int_Uint]:
     """x - y for each pair of elements.
 
-    Same op as `tf.raw_ops.Sub`.
+    Same op as `tf.raw_ops.Sub`. Look here for `tf.subtract`, `tf.math.subtract`,
+    `np.subtract`, `torch.sub`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -8010,7 +8094,9 @@ def sum(
 ) -> SumInst[T_Float_Complex_Int_Uint_Quant, T_I32_I64]:
     """Adds up the elements along some axes.
 
-    Same op as `tf.raw_ops.Sum`.
+    Same op as `tf.raw_ops.Sum`. Look here for `tf.reduce_sum`, `tf.math.reduce_sum`,
+    `tf.experimental.numpy.sum`, `np.sum`, `torch.sum`. Its axes have no default; list them
+    all to reduce everything.
 
     Args:
         input: The values. A tensor of dtype T.
@@ -8023,8 +8109,8 @@ def sum(
         output: In the shape of input, less those axes. A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         Tidx: int32, int64.
 
     Example:
@@ -8053,7 +8139,8 @@ class TanInst(OperandInst[T_Float_Complex], op_type="Tan"):
 def tan(x: Operand[T_Float_Complex], *, name: str | None = None) -> TanInst[T_Float_Complex]:
     """The tangent of each element, which is an angle in radians.
 
-    Same op as `tf.raw_ops.Tan`.
+    Same op as `tf.raw_ops.Tan`. Look here for `tf.tan`, `tf.math.tan`,
+    `tf.experimental.numpy.tan`, `np.tan`, `torch.tan`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -8091,7 +8178,8 @@ class TanhInst(OperandInst[T_Float_Complex], op_type="Tanh"):
 def tanh(x: Operand[T_Float_Complex], *, name: str | None = None) -> TanhInst[T_Float_Complex]:
     """The hyperbolic tangent of each element.
 
-    Same op as `tf.raw_ops.Tanh`.
+    Same op as `tf.raw_ops.Tanh`. Look here for `tf.tanh`, `tf.nn.tanh`, `tf.math.tanh`,
+    `np.tanh`, `torch.tanh`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -8188,7 +8276,7 @@ def truncate_div(
 
     Its remainder is mod.
 
-    Same op as `tf.raw_ops.TruncateDiv`.
+    Same op as `tf.raw_ops.TruncateDiv`. Look here for `tf.truncatediv`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -8201,7 +8289,7 @@ def truncate_div(
 
     Dtypes:
         T: bfloat16, float16, float32, float64, uint8, int8, uint16, int16, int32, uint32,
-            uint64, int64, complex64, complex128.
+            uint64, int64.
 
     Example:
         >>> tfops.run(ops.truncate_div([7, -7], 2))
@@ -8239,7 +8327,7 @@ def truncate_mod(
 
     It has the sign of x. Python's % is floor_mod.
 
-    Same op as `tf.raw_ops.TruncateMod`.
+    Same op as `tf.raw_ops.TruncateMod`. Look here for `tf.truncatemod`.
 
     Args:
         x: The dividend. A tensor of dtype T.
@@ -8250,7 +8338,7 @@ def truncate_mod(
         z: The result, in the broadcast shape. A tensor of dtype T.
 
     Dtypes:
-        T: int32, int64, bfloat16, float16, float32, float64.
+        T: int32, int64, float32, float64.
 
     Example:
         >>> ops.truncate_mod([7, -7], 3).numpy()
@@ -8303,7 +8391,7 @@ def unsorted_segment_max(
     A segment with no rows gives the dtype's lowest value. A row with a negative id is
     dropped.
 
-    Same op as `tf.raw_ops.UnsortedSegmentMax`.
+    Same op as `tf.raw_ops.UnsortedSegmentMax`. Look here for `tf.math.unsorted_segment_max`.
 
     Args:
         data: Rows along the first axis. A tensor of dtype T.
@@ -8372,7 +8460,7 @@ def unsorted_segment_min(
     A segment with no rows gives the dtype's highest value. A row with a negative id is
     dropped.
 
-    Same op as `tf.raw_ops.UnsortedSegmentMin`.
+    Same op as `tf.raw_ops.UnsortedSegmentMin`. Look here for `tf.math.unsorted_segment_min`.
 
     Args:
         data: Rows along the first axis. A tensor of dtype T.
@@ -8440,7 +8528,8 @@ def unsorted_segment_prod(
 
     A segment with no rows gives 1. A row with a negative id is dropped.
 
-    Same op as `tf.raw_ops.UnsortedSegmentProd`.
+    Same op as `tf.raw_ops.UnsortedSegmentProd`. Look here for
+    `tf.math.unsorted_segment_prod`.
 
     Args:
         data: Rows along the first axis. A tensor of dtype T.
@@ -8453,8 +8542,8 @@ def unsorted_segment_prod(
         output: A row for each segment. A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         Tindices: int32, int64.
         Tnumsegments: int32, int64.
 
@@ -8508,7 +8597,8 @@ def unsorted_segment_sum(
 
     A negative id drops its row, and a segment with no rows is 0.
 
-    Same op as `tf.raw_ops.UnsortedSegmentSum`.
+    Same op as `tf.raw_ops.UnsortedSegmentSum`. Look here for `tf.math.unsorted_segment_sum`,
+    `tf.math.unsorted_segment_mean`, `tf.math.unsorted_segment_sqrt_n`.
 
     Args:
         data: The rows, along the leading axes. A tensor of dtype T.
@@ -8521,8 +8611,8 @@ def unsorted_segment_sum(
         output: [num_segments, ...], with the remaining axes of data. A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         Tindices: int16, int32, int64.
         Tnumsegments: int32, int64.
 
@@ -8562,7 +8652,7 @@ def xdivy(
 
     For 0 wherever y is 0, use div_no_nan.
 
-    Same op as `tf.raw_ops.Xdivy`.
+    Same op as `tf.raw_ops.Xdivy`. Look here for `tf.math.xdivy`.
 
     Args:
         x: The dividend. A tensor of dtype T.
@@ -8609,7 +8699,7 @@ def xlog1py(
 ) -> Xlog1pyInst[T_Float_Complex]:
     """`x * log1p(y)`, but 0 wherever x is 0.
 
-    Same op as `tf.raw_ops.Xlog1py`.
+    Same op as `tf.raw_ops.Xlog1py`. Look here for `tf.math.xlog1py`.
 
     Args:
         x: The factor. A tensor of dtype T.
@@ -8658,7 +8748,7 @@ def xlogy(
 
     That is what an entropy needs at a probability of 0.
 
-    Same op as `tf.raw_ops.Xlogy`.
+    Same op as `tf.raw_ops.Xlogy`. Look here for `tf.math.xlogy`.
 
     Args:
         x: The factor. A tensor of dtype T.
@@ -8707,7 +8797,7 @@ def zeta(
 
     With a q of 1, it is Riemann's.
 
-    Same op as `tf.raw_ops.Zeta`.
+    Same op as `tf.raw_ops.Zeta`. Look here for `tf.math.zeta`.
 
     Args:
         x: The exponent, above 1. A tensor of dtype T.

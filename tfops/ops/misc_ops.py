@@ -445,7 +445,7 @@ def quantized_concat_v2(
         output_max: A tensor of dtype float32.
 
     Dtypes:
-        T: any.
+        T: qint8, quint8.
         Tidx: int32, int64.
     """
     return build(QuantizedConcatV2Inst, [values, axis, input_mins, input_maxes], {}, name)

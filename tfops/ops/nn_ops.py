@@ -105,7 +105,8 @@ def approx_top_k(
 ) -> ApproxTopKInst[T_F32_BF16_F16]:
     """Builds the op ApproxTopK.
 
-    Same op as `tf.raw_ops.ApproxTopK`. TensorFlow wraps it in `tf.approx_top_k`.
+    Same op as `tf.raw_ops.ApproxTopK`. TensorFlow wraps it in `tf.approx_top_k`. Look here
+    for `tf.approx_top_k`, `tf.nn.approx_max_k`, `tf.nn.approx_min_k`.
 
     Args:
         input: A tensor of dtype T.
@@ -180,7 +181,8 @@ def avg_pool(
 
     Padding is not counted, as in torch with count_include_pad=False.
 
-    Same op as `tf.raw_ops.AvgPool`.
+    Same op as `tf.raw_ops.AvgPool`. Look here for `tf.nn.avg_pool`, `tf.nn.avg_pool1d`,
+    `tf.nn.avg_pool2d`.
 
     Args:
         value: The images, [N, H, W, C] unless data_format says otherwise. A tensor of dtype
@@ -256,7 +258,7 @@ def avg_pool3d(
 
     Padding is not counted.
 
-    Same op as `tf.raw_ops.AvgPool3D`.
+    Same op as `tf.raw_ops.AvgPool3D`. Look here for `tf.nn.avg_pool3d`.
 
     Args:
         input: The volumes, [N, D, H, W, C] unless data_format says otherwise. A tensor of
@@ -276,7 +278,7 @@ def avg_pool3d(
         output: [N, OD, OH, OW, C], in data_format. A tensor of dtype T.
 
     Dtypes:
-        T: float16, bfloat16, float32, float64.
+        T: bfloat16, float32.
 
     Example:
         >>> x, window = np.arange(8, dtype=np.float32).reshape(1, 2, 2, 2, 1), [1, 2, 2, 2, 1]
@@ -349,7 +351,7 @@ def avg_pool3d_grad(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: float16, bfloat16, float32, float64.
+        T: bfloat16, float32.
     """
     return build(
         AvgPool3DGradInst,
@@ -468,7 +470,8 @@ def bias_add(
 ) -> BiasAddInst[T_Float_Complex_Int_Uint_Quant]:
     """Adds a number to each channel.
 
-    This op has a newer form, bias_add_v1. Same op as `tf.raw_ops.BiasAdd`.
+    This op has a newer form, bias_add_v1. Same op as `tf.raw_ops.BiasAdd`. Look here for
+    `tf.nn.bias_add`.
 
     Args:
         value: Of rank 2 or more. A tensor of dtype T.
@@ -481,8 +484,8 @@ def bias_add(
         output: In the shape of value. A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
 
     Example:
         >>> tfops.run(ops.bias_add([[1, 2]], [10, 20]))
@@ -530,8 +533,8 @@ def bias_add_grad(
         output: A vector. A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
 
     Example:
         >>> ops.bias_add_grad([[1.0, 2.0], [3.0, 4.0]]).numpy()
@@ -578,8 +581,8 @@ def bias_add_v1(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
     """
     return build(BiasAddV1Inst, [value, bias], {}, name)
 
@@ -639,7 +642,7 @@ def conv(
 ) -> ConvInst[T_Float_I32]:
     """Builds the op Conv.
 
-    Same op as `tf.raw_ops.Conv`. TensorFlow wraps it in `tf.conv`.
+    Same op as `tf.raw_ops.Conv`. TensorFlow wraps it in `tf.conv`. Look here for `tf.conv`.
 
     Args:
         input: A tensor of dtype T.
@@ -730,7 +733,9 @@ def conv2d(
     If the filter has fewer channels than the images, the convolution is grouped. There is no
     bias: add one with bias_add.
 
-    Same op as `tf.raw_ops.Conv2D`.
+    Same op as `tf.raw_ops.Conv2D`. Look here for `tf.nn.conv1d`, `tf.nn.conv2d`,
+    `tf.nn.convolution`, `F.conv2d`. Unlike torch's, it has channels last, and its filter is
+    [height, width, in, out].
 
     Args:
         input: The images, [N, H, W, C] unless data_format says otherwise. A tensor of dtype
@@ -940,7 +945,7 @@ def conv2d_backprop_filter_v2(
     """Builds the op Conv2DBackpropFilterV2.
 
     Same op as `tf.raw_ops.Conv2DBackpropFilterV2`. TensorFlow wraps it in
-    `tf.conv2d_backprop_filter_v2`.
+    `tf.conv2d_backprop_filter_v2`. Look here for `tf.conv2d_backprop_filter_v2`.
 
     Args:
         input: A tensor of dtype T.
@@ -1033,7 +1038,8 @@ def conv2d_backprop_input(
     The attrs are those of the conv2d that would lead from the result to out_backprop.
 
     This op has a newer form, conv2d_backprop_input_v2. Same op as
-    `tf.raw_ops.Conv2DBackpropInput`.
+    `tf.raw_ops.Conv2DBackpropInput`. Look here for `tf.nn.conv_transpose`,
+    `tf.nn.conv2d_transpose`.
 
     Args:
         input_sizes: The shape of the result, four numbers in data_format. A tensor of dtype
@@ -1139,7 +1145,7 @@ def conv2d_backprop_input_v2(
     """Builds the op Conv2DBackpropInputV2.
 
     Same op as `tf.raw_ops.Conv2DBackpropInputV2`. TensorFlow wraps it in
-    `tf.conv2d_backprop_input_v2`.
+    `tf.conv2d_backprop_input_v2`. Look here for `tf.conv2d_backprop_input_v2`.
 
     Args:
         input: A tensor of dtype T.
@@ -1217,7 +1223,7 @@ def conv3d(
 ) -> Conv3DInst[T_Float]:
     """Slides filters over volumes, without flipping them.
 
-    Same op as `tf.raw_ops.Conv3D`.
+    Same op as `tf.raw_ops.Conv3D`. Look here for `tf.nn.conv3d`.
 
     Args:
         input: The volumes, [N, D, H, W, C] unless data_format says otherwise. A tensor of
@@ -1590,7 +1596,7 @@ def depthwise_conv2d_native(
 ) -> DepthwiseConv2dNativeInst[T_Float]:
     """Slides a filter of its own over each channel.
 
-    Same op as `tf.raw_ops.DepthwiseConv2dNative`.
+    Same op as `tf.raw_ops.DepthwiseConv2dNative`. Look here for `tf.nn.depthwise_conv2d`.
 
     Args:
         input: The images, [N, H, W, C] unless data_format says otherwise. A tensor of dtype
@@ -1689,7 +1695,8 @@ def depthwise_conv2d_native_backprop_filter(
 ) -> DepthwiseConv2dNativeBackpropFilterInst[T_Float]:
     """The gradient of depthwise_conv2d_native's filter.
 
-    Same op as `tf.raw_ops.DepthwiseConv2dNativeBackpropFilter`.
+    Same op as `tf.raw_ops.DepthwiseConv2dNativeBackpropFilter`. Look here for
+    `tf.nn.depthwise_conv2d_backprop_filter`.
 
     Args:
         input: The forward op's input. A tensor of dtype T.
@@ -1788,7 +1795,8 @@ def depthwise_conv2d_native_backprop_input(
 ) -> DepthwiseConv2dNativeBackpropInputInst[T_Float]:
     """The gradient of depthwise_conv2d_native's input.
 
-    Same op as `tf.raw_ops.DepthwiseConv2dNativeBackpropInput`.
+    Same op as `tf.raw_ops.DepthwiseConv2dNativeBackpropInput`. Look here for
+    `tf.nn.depthwise_conv2d_backprop_input`.
 
     Args:
         input_sizes: That input's shape, a vector. A tensor of dtype int32.
@@ -1872,7 +1880,7 @@ def dilation2d(
 
     With a filter of zeros, it is max pooling. It is not a dilated convolution.
 
-    Same op as `tf.raw_ops.Dilation2D`.
+    Same op as `tf.raw_ops.Dilation2D`. Look here for `tf.nn.dilation2d`.
 
     Args:
         input: Of shape [batch, height, width, channels]. A tensor of dtype T.
@@ -2068,7 +2076,7 @@ def elu(features: Operand[T_Float], *, name: str | None = None) -> EluInst[T_Flo
 
     It has no alpha.
 
-    Same op as `tf.raw_ops.Elu`.
+    Same op as `tf.raw_ops.Elu`. Look here for `tf.nn.elu`, `F.elu`.
 
     Args:
         features: The operand, of any shape. A tensor of dtype T.
@@ -2195,7 +2203,7 @@ def fractional_avg_pool(
     """Builds the op FractionalAvgPool.
 
     Same op as `tf.raw_ops.FractionalAvgPool`. TensorFlow wraps it in
-    `tf.nn.fractional_avg_pool`.
+    `tf.nn.fractional_avg_pool`. Look here for `tf.nn.fractional_avg_pool`.
 
     Args:
         value: A tensor of dtype T.
@@ -2351,7 +2359,7 @@ def fractional_max_pool(
     """Builds the op FractionalMaxPool.
 
     Same op as `tf.raw_ops.FractionalMaxPool`. TensorFlow wraps it in
-    `tf.nn.fractional_max_pool`.
+    `tf.nn.fractional_max_pool`. Look here for `tf.nn.fractional_max_pool`.
 
     Args:
         value: A tensor of dtype T.
@@ -3100,7 +3108,7 @@ def fused_batch_norm_v3(
 
     Dtypes:
         T: float16, bfloat16, float32.
-        U: bfloat16, float32.
+        U: float32.
 
     Example:
         >>> x, attrs = [[[[7.0]]]], {"epsilon": 1.0, "is_training": False}
@@ -3353,7 +3361,7 @@ def in_top_k_v2(
     All classes that tie for the last place count. A row with a NaN or an infinity gives
     False.
 
-    Same op as `tf.raw_ops.InTopKV2`.
+    Same op as `tf.raw_ops.InTopKV2`. Look here for `tf.nn.in_top_k`, `tf.math.in_top_k`.
 
     Args:
         predictions: Of shape [batch, classes]. A tensor of dtype float32.
@@ -3422,7 +3430,7 @@ def isotonic_regression(
     """Builds the op IsotonicRegression.
 
     Same op as `tf.raw_ops.IsotonicRegression`. TensorFlow wraps it in
-    `tf.nn.isotonic_regression`.
+    `tf.nn.isotonic_regression`. Look here for `tf.nn.isotonic_regression`.
 
     Args:
         input: A tensor of dtype T.
@@ -3435,8 +3443,7 @@ def isotonic_regression(
         segments: A tensor of dtype int32.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
-            uint32, uint64.
+        T: float32, float64, int32, int16, int8, int64, bfloat16, float16.
     """
     return build(IsotonicRegressionInst, [input], {"output_dtype": output_dtype}, name)
 
@@ -3462,7 +3469,7 @@ def l2_loss(t: Operand[T_Float], *, name: str | None = None) -> L2LossInst[T_Flo
 
     It takes no square root.
 
-    Same op as `tf.raw_ops.L2Loss`.
+    Same op as `tf.raw_ops.L2Loss`. Look here for `tf.nn.l2_loss`.
 
     Args:
         t: A tensor of any shape. A tensor of dtype T.
@@ -3523,7 +3530,8 @@ def lrn(
 
     In torch and ONNX, alpha is divided by the window's size; here it is not.
 
-    Same op as `tf.raw_ops.LRN`.
+    Same op as `tf.raw_ops.LRN`. Look here for `tf.nn.lrn`,
+    `tf.nn.local_response_normalization`.
 
     Args:
         input: The images, [N, H, W, C]. A tensor of dtype T.
@@ -3537,7 +3545,7 @@ def lrn(
         output: In the shape of input. A tensor of dtype T.
 
     Dtypes:
-        T: float16, bfloat16, float32.
+        T: float16, float32.
 
     Example:
         >>> tfops.run(ops.lrn([[[[3.0, 4.0]]]], depth_radius=1, bias=0.0))
@@ -3614,7 +3622,7 @@ def lrn_grad(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: float16, bfloat16, float32.
+        T: float16, float32.
     """
     return build(
         LRNGradInst,
@@ -3651,7 +3659,8 @@ def leaky_relu(
 ) -> LeakyReluInst[T_Float]:
     """x where it is positive, and alpha * x elsewhere.
 
-    Same op as `tf.raw_ops.LeakyRelu`.
+    Same op as `tf.raw_ops.LeakyRelu`. Look here for `tf.nn.leaky_relu`, `F.leaky_relu`. Its
+    slope is 0.2 by default, and torch's is 0.01.
 
     Args:
         features: The operand, of any shape. A tensor of dtype T.
@@ -3746,7 +3755,8 @@ class LogSoftmaxInst(OperandInst[T_Float], op_type="LogSoftmax"):
 def log_softmax(logits: Operand[T_Float], *, name: str | None = None) -> LogSoftmaxInst[T_Float]:
     """The logarithm of the softmax along the last axis, without underflow.
 
-    Same op as `tf.raw_ops.LogSoftmax`.
+    Same op as `tf.raw_ops.LogSoftmax`. Look here for `tf.nn.log_softmax`,
+    `tf.math.log_softmax`, `F.log_softmax`. It takes no axis, and works on the last.
 
     Args:
         logits: Of rank 1 or more. A tensor of dtype T.
@@ -3810,7 +3820,9 @@ def max_pool(
 
     Padding never wins.
 
-    This op has a newer form, max_pool_v2. Same op as `tf.raw_ops.MaxPool`.
+    This op has a newer form, max_pool_v2. Same op as `tf.raw_ops.MaxPool`. Look here for
+    `tf.nn.pool`, `tf.nn.max_pool`, `tf.nn.max_pool1d`, `F.max_pool2d`. Unlike torch's, it has
+    channels last, and its window has a size for all four axes.
 
     Args:
         input: The images, [N, H, W, C] unless data_format says otherwise. A tensor of dtype
@@ -3832,8 +3844,7 @@ def max_pool(
         output: [N, OH, OW, C], in data_format. A tensor of dtype T.
 
     Dtypes:
-        T: float16, bfloat16, float32, float64, int32, int64, uint8, int16, int8, uint16,
-            qint8.
+        T: float16, bfloat16, float32, float64, int32, int64, uint8, int16, int8, uint16.
 
     Example:
         >>> x, window = np.float32([[[[1], [5], [3]]]]), [1, 1, 2, 1]
@@ -3893,7 +3904,7 @@ def max_pool3d(
 ) -> MaxPool3DInst[T_F32_BF16_F16]:
     """The greatest value in each window of each channel of a volume.
 
-    Same op as `tf.raw_ops.MaxPool3D`.
+    Same op as `tf.raw_ops.MaxPool3D`. Look here for `tf.nn.max_pool3d`.
 
     Args:
         input: The volumes, [N, D, H, W, C] unless data_format says otherwise. A tensor of
@@ -3913,7 +3924,7 @@ def max_pool3d(
         output: [N, OD, OH, OW, C], in data_format. A tensor of dtype T.
 
     Dtypes:
-        T: float16, bfloat16, float32.
+        T: bfloat16, float32.
 
     Example:
         >>> x, window = np.arange(8, dtype=np.float32).reshape(1, 2, 2, 2, 1), [1, 2, 2, 2, 1]
@@ -3998,8 +4009,8 @@ def max_pool3d_grad(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: float16, bfloat16, float32.
-        TInput: float16, bfloat16, float32.
+        T: bfloat16, float32.
+        TInput: bfloat16, float32.
     """
     return build(
         MaxPool3DGradInst,
@@ -4072,8 +4083,7 @@ def max_pool3d_grad_grad(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
-            uint32, uint64.
+        T: float32, bfloat16.
     """
     return build(
         MaxPool3DGradGradInst,
@@ -4558,7 +4568,7 @@ def max_pool_grad_with_argmax(
         output: A tensor of dtype T.
 
     Dtypes:
-        Targmax: int32, int64.
+        Targmax: int64.
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
             uint32, uint64.
     """
@@ -4631,8 +4641,7 @@ def max_pool_v2(
         output: The maximum of each window. A tensor of dtype T.
 
     Dtypes:
-        T: float16, bfloat16, float32, float64, int32, int64, uint8, int16, int8, uint16,
-            qint8.
+        T: float16, bfloat16, float32, float64, int32, int64, uint8, int16, int8, uint16.
 
     Example:
         >>> image = np.float32([1, 3, 2, 0]).reshape(1, 1, 4, 1)
@@ -4720,7 +4729,7 @@ def max_pool_with_argmax(
 
     A position is `(y * width + x) * channels + c`. Unlike PyTorch's, it counts the channels.
 
-    Same op as `tf.raw_ops.MaxPoolWithArgmax`.
+    Same op as `tf.raw_ops.MaxPoolWithArgmax`. Look here for `tf.nn.max_pool_with_argmax`.
 
     Args:
         input: Of shape [batch, height, width, channels]. A tensor of dtype T.
@@ -4886,7 +4895,7 @@ def quantized_avg_pool(
         max_output: A tensor of dtype float32.
 
     Dtypes:
-        T: qint8, quint8, qint32, qint16, quint16.
+        T: qint8, quint8.
     """
     return build(
         QuantizedAvgPoolInst,
@@ -5015,7 +5024,7 @@ def quantized_batch_norm_with_global_normalization(
         gamma: A tensor of dtype Tinput.
         gamma_min: A tensor of dtype float32.
         gamma_max: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16.
+        out_type: A dtype among qint32.
         variance_epsilon: A float.
         scale_after_normalization: A bool.
         name: The node's name.
@@ -5026,7 +5035,7 @@ def quantized_batch_norm_with_global_normalization(
         result_max: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
+        Tinput: quint8.
     """
     return build(
         QuantizedBatchNormWithGlobalNormalizationInst,
@@ -5125,7 +5134,7 @@ def quantized_bias_add(
         max_input: A tensor of dtype float32.
         min_bias: A tensor of dtype float32.
         max_bias: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16.
+        out_type: A dtype among qint32.
         name: The node's name.
 
     Outputs:
@@ -5134,8 +5143,8 @@ def quantized_bias_add(
         max_out: A tensor of dtype float32.
 
     Dtypes:
-        T1: qint8, quint8, qint32, qint16, quint16.
-        T2: qint8, quint8, qint32, qint16, quint16.
+        T1: qint8, quint8.
+        T2: qint8, quint8.
     """
     return build(
         QuantizedBiasAddInst,
@@ -5256,7 +5265,7 @@ def quantized_conv2d(
         max_input: A tensor of dtype float32.
         min_filter: A tensor of dtype float32.
         max_filter: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.qint32.
+        out_type: A dtype among qint32. Default: tfops.qint32.
         strides: A list of ints.
         padding: A string among "SAME", "VALID".
         dilations: A list of ints. Default: (1, 1, 1, 1).
@@ -5268,8 +5277,8 @@ def quantized_conv2d(
         max_output: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
-        Tfilter: qint8, quint8, qint32, qint16, quint16.
+        Tinput: quint8.
+        Tfilter: qint8, quint8.
     """
     return build(
         QuantizedConv2DInst,
@@ -5395,7 +5404,7 @@ def quantized_conv2d_and_relu(
         max_input: A tensor of dtype float32.
         min_filter: A tensor of dtype float32.
         max_filter: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.qint32.
+        out_type: A dtype among qint32. Default: tfops.qint32.
         strides: A list of ints.
         padding: A string among "SAME", "VALID".
         dilations: A list of ints. Default: (1, 1, 1, 1).
@@ -5408,8 +5417,8 @@ def quantized_conv2d_and_relu(
         max_output: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
-        Tfilter: qint8, quint8, qint32, qint16, quint16.
+        Tinput: quint8.
+        Tfilter: qint8.
     """
     return build(
         QuantizedConv2DAndReluInst,
@@ -5555,7 +5564,7 @@ def quantized_conv2d_and_relu_and_requantize(
         max_filter: A tensor of dtype float32.
         min_freezed_output: A tensor of dtype float32.
         max_freezed_output: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.quint8.
+        out_type: A dtype among quint8. Default: tfops.quint8.
         strides: A list of ints.
         padding: A string among "SAME", "VALID".
         dilations: A list of ints. Default: (1, 1, 1, 1).
@@ -5568,8 +5577,8 @@ def quantized_conv2d_and_relu_and_requantize(
         max_output: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
-        Tfilter: qint8, quint8, qint32, qint16, quint16.
+        Tinput: quint8.
+        Tfilter: qint8.
     """
     return build(
         QuantizedConv2DAndReluAndRequantizeInst,
@@ -5724,7 +5733,7 @@ def quantized_conv2d_and_requantize(
         max_filter: A tensor of dtype float32.
         min_freezed_output: A tensor of dtype float32.
         max_freezed_output: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.qint8.
+        out_type: A dtype among qint8. Default: tfops.qint8.
         strides: A list of ints.
         padding: A string among "SAME", "VALID".
         dilations: A list of ints. Default: (1, 1, 1, 1).
@@ -5737,8 +5746,8 @@ def quantized_conv2d_and_requantize(
         max_output: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
-        Tfilter: qint8, quint8, qint32, qint16, quint16.
+        Tinput: quint8.
+        Tfilter: qint8.
     """
     return build(
         QuantizedConv2DAndRequantizeInst,
@@ -5873,7 +5882,7 @@ def quantized_conv2d_per_channel(
         max_input: A tensor of dtype float32.
         min_filter: A tensor of dtype float32.
         max_filter: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.qint32.
+        out_type: A dtype among qint32. Default: tfops.qint32.
         strides: A list of ints.
         padding: A string among "SAME", "VALID".
         dilations: A list of ints. Default: (1, 1, 1, 1).
@@ -5885,8 +5894,8 @@ def quantized_conv2d_per_channel(
         max_output: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
-        Tfilter: qint8, quint8, qint32, qint16, quint16.
+        Tinput: quint8.
+        Tfilter: qint8.
     """
     return build(
         QuantizedConv2DPerChannelInst,
@@ -6019,7 +6028,7 @@ def quantized_conv2d_with_bias(
         max_input: A tensor of dtype float32.
         min_filter: A tensor of dtype float32.
         max_filter: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.qint32.
+        out_type: A dtype among qint32. Default: tfops.qint32.
         strides: A list of ints.
         padding: A string among "SAME", "VALID".
         dilations: A list of ints. Default: (1, 1, 1, 1).
@@ -6032,8 +6041,8 @@ def quantized_conv2d_with_bias(
         max_output: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
-        Tfilter: qint8, quint8, qint32, qint16, quint16.
+        Tinput: qint8, quint8.
+        Tfilter: qint8.
     """
     return build(
         QuantizedConv2DWithBiasInst,
@@ -6172,7 +6181,7 @@ def quantized_conv2d_with_bias_and_relu(
         max_input: A tensor of dtype float32.
         min_filter: A tensor of dtype float32.
         max_filter: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.qint32.
+        out_type: A dtype among qint32. Default: tfops.qint32.
         strides: A list of ints.
         padding: A string among "SAME", "VALID".
         dilations: A list of ints. Default: (1, 1, 1, 1).
@@ -6185,8 +6194,8 @@ def quantized_conv2d_with_bias_and_relu(
         max_output: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
-        Tfilter: qint8, quint8, qint32, qint16, quint16.
+        Tinput: qint8, quint8.
+        Tfilter: qint8.
     """
     return build(
         QuantizedConv2DWithBiasAndReluInst,
@@ -6344,7 +6353,7 @@ def quantized_conv2d_with_bias_and_relu_and_requantize(
         max_filter: A tensor of dtype float32.
         min_freezed_output: A tensor of dtype float32.
         max_freezed_output: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.quint8.
+        out_type: A dtype among quint8. Default: tfops.quint8.
         strides: A list of ints.
         padding: A string among "SAME", "VALID".
         dilations: A list of ints. Default: (1, 1, 1, 1).
@@ -6357,8 +6366,8 @@ def quantized_conv2d_with_bias_and_relu_and_requantize(
         max_output: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
-        Tfilter: qint8, quint8, qint32, qint16, quint16.
+        Tinput: qint8, quint8.
+        Tfilter: qint8.
         Tbias: float32, qint32.
     """
     return build(
@@ -6525,7 +6534,7 @@ def quantized_conv2d_with_bias_and_requantize(
         max_filter: A tensor of dtype float32.
         min_freezed_output: A tensor of dtype float32.
         max_freezed_output: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.qint8.
+        out_type: A dtype among qint8. Default: tfops.qint8.
         strides: A list of ints.
         padding: A string among "SAME", "VALID".
         dilations: A list of ints. Default: (1, 1, 1, 1).
@@ -6538,8 +6547,8 @@ def quantized_conv2d_with_bias_and_requantize(
         max_output: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
-        Tfilter: qint8, quint8, qint32, qint16, quint16.
+        Tinput: qint8, quint8.
+        Tfilter: qint8.
         Tbias: float32, qint32.
     """
     return build(
@@ -6750,7 +6759,7 @@ def quantized_conv2d_with_bias_signed_sum_and_relu_and_requantize(
         summand: A tensor of dtype Tsummand.
         min_summand: A tensor of dtype float32.
         max_summand: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.quint8.
+        out_type: A dtype among quint8. Default: tfops.quint8.
         strides: A list of ints.
         padding: A string among "SAME", "VALID".
         dilations: A list of ints. Default: (1, 1, 1, 1).
@@ -6763,10 +6772,10 @@ def quantized_conv2d_with_bias_signed_sum_and_relu_and_requantize(
         max_output: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
-        Tfilter: qint8, quint8, qint32, qint16, quint16.
+        Tinput: quint8.
+        Tfilter: qint8.
         Tbias: float32, qint32.
-        Tsummand: qint8, quint8, qint32, qint16, quint16.
+        Tsummand: qint8.
     """
     return build(
         QuantizedConv2DWithBiasSignedSumAndReluAndRequantizeInst,
@@ -6925,7 +6934,7 @@ def quantized_conv2d_with_bias_sum_and_relu(
         min_filter: A tensor of dtype float32.
         max_filter: A tensor of dtype float32.
         summand: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.qint32.
+        out_type: A dtype among qint32. Default: tfops.qint32.
         strides: A list of ints.
         padding: A string among "SAME", "VALID".
         dilations: A list of ints. Default: (1, 1, 1, 1).
@@ -6938,8 +6947,8 @@ def quantized_conv2d_with_bias_sum_and_relu(
         max_output: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
-        Tfilter: qint8, quint8, qint32, qint16, quint16.
+        Tinput: quint8.
+        Tfilter: qint8.
     """
     return build(
         QuantizedConv2DWithBiasSumAndReluInst,
@@ -7139,7 +7148,7 @@ def quantized_conv2d_with_bias_sum_and_relu_and_requantize(
         summand: A tensor of dtype Tsummand.
         min_summand: A tensor of dtype float32.
         max_summand: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.quint8.
+        out_type: A dtype among quint8. Default: tfops.quint8.
         strides: A list of ints.
         padding: A string among "SAME", "VALID".
         dilations: A list of ints. Default: (1, 1, 1, 1).
@@ -7152,10 +7161,10 @@ def quantized_conv2d_with_bias_sum_and_relu_and_requantize(
         max_output: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
-        Tfilter: qint8, quint8, qint32, qint16, quint16.
+        Tinput: quint8.
+        Tfilter: qint8.
         Tbias: float32, qint32.
-        Tsummand: qint8, quint8, qint32, qint16, quint16.
+        Tsummand: quint8.
     """
     return build(
         QuantizedConv2DWithBiasSumAndReluAndRequantizeInst,
@@ -7294,7 +7303,7 @@ def quantized_depthwise_conv2d(
         max_input: A tensor of dtype float32.
         min_filter: A tensor of dtype float32.
         max_filter: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.qint32.
+        out_type: A dtype among qint32. Default: tfops.qint32.
         strides: A list of ints.
         padding: A string among "SAME", "VALID".
         dilations: A list of ints. Default: (1, 1, 1, 1).
@@ -7306,8 +7315,8 @@ def quantized_depthwise_conv2d(
         max_output: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
-        Tfilter: qint8, quint8, qint32, qint16, quint16.
+        Tinput: quint8.
+        Tfilter: qint8.
     """
     return build(
         QuantizedDepthwiseConv2DInst,
@@ -7434,7 +7443,7 @@ def quantized_depthwise_conv2d_with_bias(
         max_input: A tensor of dtype float32.
         min_filter: A tensor of dtype float32.
         max_filter: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.qint32.
+        out_type: A dtype among qint32. Default: tfops.qint32.
         strides: A list of ints.
         padding: A string among "SAME", "VALID".
         dilations: A list of ints. Default: (1, 1, 1, 1).
@@ -7446,8 +7455,8 @@ def quantized_depthwise_conv2d_with_bias(
         max_output: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
-        Tfilter: qint8, quint8, qint32, qint16, quint16.
+        Tinput: quint8.
+        Tfilter: qint8.
     """
     return build(
         QuantizedDepthwiseConv2DWithBiasInst,
@@ -7580,7 +7589,7 @@ def quantized_depthwise_conv2d_with_bias_and_relu(
         max_input: A tensor of dtype float32.
         min_filter: A tensor of dtype float32.
         max_filter: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.qint32.
+        out_type: A dtype among qint32. Default: tfops.qint32.
         strides: A list of ints.
         padding: A string among "SAME", "VALID".
         dilations: A list of ints. Default: (1, 1, 1, 1).
@@ -7593,8 +7602,8 @@ def quantized_depthwise_conv2d_with_bias_and_relu(
         max_output: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
-        Tfilter: qint8, quint8, qint32, qint16, quint16.
+        Tinput: quint8.
+        Tfilter: qint8.
     """
     return build(
         QuantizedDepthwiseConv2DWithBiasAndReluInst,
@@ -7762,7 +7771,7 @@ def quantized_depthwise_conv2d_with_bias_and_relu_and_requantize(
         max_filter: A tensor of dtype float32.
         min_freezed_output: A tensor of dtype float32.
         max_freezed_output: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.quint8.
+        out_type: A dtype among quint8. Default: tfops.quint8.
         strides: A list of ints.
         padding: A string among "SAME", "VALID".
         dilations: A list of ints. Default: (1, 1, 1, 1).
@@ -7775,8 +7784,8 @@ def quantized_depthwise_conv2d_with_bias_and_relu_and_requantize(
         max_output: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
-        Tfilter: qint8, quint8, qint32, qint16, quint16.
+        Tinput: quint8.
+        Tfilter: qint8.
         Tbias: float32, qint32.
     """
     return build(
@@ -7923,7 +7932,7 @@ def quantized_mat_mul_with_bias(
         max_a: A tensor of dtype float32.
         min_b: A tensor of dtype float32.
         max_b: A tensor of dtype float32.
-        Toutput: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.qint32.
+        Toutput: A dtype among qint32. Default: tfops.qint32.
         transpose_a: A bool. Default: False.
         transpose_b: A bool. Default: False.
         input_quant_mode: A string among "MIN_FIRST", "SCALED". Default: "MIN_FIRST".
@@ -7935,8 +7944,8 @@ def quantized_mat_mul_with_bias(
         max_out: A tensor of dtype float32.
 
     Dtypes:
-        T1: qint8, quint8, qint32, qint16, quint16.
-        T2: qint8, quint8, qint32, qint16, quint16.
+        T1: quint8.
+        T2: qint8.
         Tbias: float32, qint32.
     """
     return build(
@@ -8055,8 +8064,8 @@ def quantized_mat_mul_with_bias_and_dequantize(
         out: A tensor of dtype Toutput.
 
     Dtypes:
-        T1: qint8, quint8, qint32, qint16, quint16.
-        T2: qint8, quint8, qint32, qint16, quint16.
+        T1: quint8.
+        T2: qint8.
         Tbias: float32, qint32.
     """
     return build(
@@ -8189,7 +8198,7 @@ def quantized_mat_mul_with_bias_and_relu(
         max_a: A tensor of dtype float32.
         min_b: A tensor of dtype float32.
         max_b: A tensor of dtype float32.
-        Toutput: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.qint32.
+        Toutput: A dtype among qint32. Default: tfops.qint32.
         transpose_a: A bool. Default: False.
         transpose_b: A bool. Default: False.
         input_quant_mode: A string among "MIN_FIRST", "SCALED". Default: "MIN_FIRST".
@@ -8201,8 +8210,8 @@ def quantized_mat_mul_with_bias_and_relu(
         max_out: A tensor of dtype float32.
 
     Dtypes:
-        T1: qint8, quint8, qint32, qint16, quint16.
-        T2: qint8, quint8, qint32, qint16, quint16.
+        T1: quint8.
+        T2: qint8.
     """
     return build(
         QuantizedMatMulWithBiasAndReluInst,
@@ -8353,7 +8362,7 @@ def quantized_mat_mul_with_bias_and_relu_and_requantize(
         max_b: A tensor of dtype float32.
         min_freezed_output: A tensor of dtype float32.
         max_freezed_output: A tensor of dtype float32.
-        Toutput: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.quint8.
+        Toutput: A dtype among quint8. Default: tfops.quint8.
         transpose_a: A bool. Default: False.
         transpose_b: A bool. Default: False.
         input_quant_mode: A string among "MIN_FIRST", "SCALED". Default: "MIN_FIRST".
@@ -8365,8 +8374,8 @@ def quantized_mat_mul_with_bias_and_relu_and_requantize(
         max_out: A tensor of dtype float32.
 
     Dtypes:
-        T1: qint8, quint8, qint32, qint16, quint16.
-        T2: qint8, quint8, qint32, qint16, quint16.
+        T1: quint8.
+        T2: qint8.
         Tbias: float32, qint32.
     """
     return build(
@@ -8516,7 +8525,7 @@ def quantized_mat_mul_with_bias_and_requantize(
         max_b: A tensor of dtype float32.
         min_freezed_output: A tensor of dtype float32.
         max_freezed_output: A tensor of dtype float32.
-        Toutput: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.quint8.
+        Toutput: A dtype among quint8. Default: tfops.quint8.
         transpose_a: A bool. Default: False.
         transpose_b: A bool. Default: False.
         input_quant_mode: A string among "MIN_FIRST", "SCALED". Default: "MIN_FIRST".
@@ -8528,8 +8537,8 @@ def quantized_mat_mul_with_bias_and_requantize(
         max_out: A tensor of dtype float32.
 
     Dtypes:
-        T1: qint8, quint8, qint32, qint16, quint16.
-        T2: qint8, quint8, qint32, qint16, quint16.
+        T1: quint8.
+        T2: qint8.
         Tbias: float32, qint32.
     """
     return build(
@@ -8616,7 +8625,7 @@ def quantized_max_pool(
         max_output: A tensor of dtype float32.
 
     Dtypes:
-        T: qint8, quint8, qint32, qint16, quint16.
+        T: qint8, quint8.
     """
     return build(
         QuantizedMaxPoolInst,
@@ -8694,7 +8703,7 @@ def quantized_relu(
         features: A tensor of dtype Tinput.
         min_features: A tensor of dtype float32.
         max_features: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.quint8.
+        out_type: A dtype among quint8, qint32. Default: tfops.quint8.
         name: The node's name.
 
     Outputs:
@@ -8703,7 +8712,7 @@ def quantized_relu(
         max_activations: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
+        Tinput: quint8, qint32.
     """
     return build(
         QuantizedReluInst,
@@ -8781,7 +8790,7 @@ def quantized_relu6(
         features: A tensor of dtype Tinput.
         min_features: A tensor of dtype float32.
         max_features: A tensor of dtype float32.
-        out_type: A dtype among qint8, quint8, qint32, qint16, quint16. Default: tfops.quint8.
+        out_type: A dtype among quint8, qint32. Default: tfops.quint8.
         name: The node's name.
 
     Outputs:
@@ -8790,7 +8799,7 @@ def quantized_relu6(
         max_activations: A tensor of dtype float32.
 
     Dtypes:
-        Tinput: qint8, quint8, qint32, qint16, quint16.
+        Tinput: quint8, qint32.
     """
     return build(
         QuantizedRelu6Inst,
@@ -8918,7 +8927,7 @@ def relu(
 ) -> ReluInst[T_Float_Int_Uint_Q8]:
     """max(x, 0) for each element.
 
-    Same op as `tf.raw_ops.Relu`.
+    Same op as `tf.raw_ops.Relu`. Look here for `tf.nn.relu`, `torch.relu`, `F.relu`.
 
     Args:
         features: The operand, of any shape. A tensor of dtype T.
@@ -8929,7 +8938,7 @@ def relu(
 
     Dtypes:
         T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
-            uint32, uint64, qint8.
+            uint32, uint64.
 
     Example:
         >>> tfops.run(ops.relu([-1.0, 2.0]))
@@ -8961,7 +8970,7 @@ def relu6(
 ) -> Relu6Inst[T_Float_Int_Uint]:
     """Limits each element to the range from 0 to 6.
 
-    Same op as `tf.raw_ops.Relu6`.
+    Same op as `tf.raw_ops.Relu6`. Look here for `tf.nn.relu6`.
 
     Args:
         features: The operand, of any shape. A tensor of dtype T.
@@ -9100,7 +9109,7 @@ class SeluInst(OperandInst[T_Float], op_type="Selu"):
 def selu(features: Operand[T_Float], *, name: str | None = None) -> SeluInst[T_Float]:
     """1.0507 * x where x is positive, and 1.7581 * (exp(x) - 1) elsewhere.
 
-    Same op as `tf.raw_ops.Selu`.
+    Same op as `tf.raw_ops.Selu`. Look here for `tf.nn.selu`.
 
     Args:
         features: The operand, of any shape. A tensor of dtype T.
@@ -9190,7 +9199,8 @@ def softmax(logits: Operand[T_Float], *, name: str | None = None) -> SoftmaxInst
     For another axis, transpose first. Large scores do not overflow, but a row that is all
     -inf gives NaN.
 
-    Same op as `tf.raw_ops.Softmax`.
+    Same op as `tf.raw_ops.Softmax`. Look here for `tf.nn.softmax`, `tf.math.softmax`,
+    `torch.softmax`, `F.softmax`. It takes no axis, and works on the last.
 
     Args:
         logits: Of rank 1 or more. A tensor of dtype T.
@@ -9245,7 +9255,8 @@ def softmax_cross_entropy_with_logits(
 
     The scores come first, and must not have been through a softmax.
 
-    Same op as `tf.raw_ops.SoftmaxCrossEntropyWithLogits`.
+    Same op as `tf.raw_ops.SoftmaxCrossEntropyWithLogits`. Look here for
+    `tf.nn.softmax_cross_entropy_with_logits`.
 
     Args:
         features: The scores, [batch, classes]. A tensor of dtype T.
@@ -9285,7 +9296,8 @@ class SoftplusInst(OperandInst[T_Float], op_type="Softplus"):
 def softplus(features: Operand[T_Float], *, name: str | None = None) -> SoftplusInst[T_Float]:
     """log(1 + exp(x)) for each element, without overflow for a large x.
 
-    Same op as `tf.raw_ops.Softplus`.
+    Same op as `tf.raw_ops.Softplus`. Look here for `tf.nn.softplus`, `tf.math.softplus`,
+    `F.softplus`.
 
     Args:
         features: The operand, of any shape. A tensor of dtype T.
@@ -9372,7 +9384,7 @@ class SoftsignInst(OperandInst[T_Float], op_type="Softsign"):
 def softsign(features: Operand[T_Float], *, name: str | None = None) -> SoftsignInst[T_Float]:
     """x / (1 + abs(x)) for each element.
 
-    Same op as `tf.raw_ops.Softsign`.
+    Same op as `tf.raw_ops.Softsign`. Look here for `tf.nn.softsign`, `tf.math.softsign`.
 
     Args:
         features: The operand, of any shape. A tensor of dtype T.
@@ -9479,7 +9491,8 @@ def sparse_softmax_cross_entropy_with_logits(
 
     The scores come first, and must not have been through a softmax.
 
-    Same op as `tf.raw_ops.SparseSoftmaxCrossEntropyWithLogits`.
+    Same op as `tf.raw_ops.SparseSoftmaxCrossEntropyWithLogits`. Look here for
+    `tf.nn.sparse_softmax_cross_entropy_with_logits`.
 
     Args:
         features: The scores, [batch, classes]. A tensor of dtype T.
@@ -9567,7 +9580,9 @@ def top_k_v2(
     Of equal elements, the earlier comes first. For another axis, transpose; for the least,
     negate.
 
-    Same op as `tf.raw_ops.TopKV2`.
+    Same op as `tf.raw_ops.TopKV2`. Look here for `tf.nn.top_k`, `tf.math.top_k`, `np.sort`,
+    `np.argsort`, `torch.topk`, `torch.sort`. It puts the largest first, where a sort in NumPy
+    or torch puts the smallest.
 
     Args:
         input: [..., n]. A tensor of dtype T.

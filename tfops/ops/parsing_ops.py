@@ -83,7 +83,8 @@ def decode_csv(
     A line with another number of fields is an error, and so is a header where numbers are
     expected.
 
-    Same op as `tf.raw_ops.DecodeCSV`.
+    Same op as `tf.raw_ops.DecodeCSV`. Look here for `tf.io.decode_csv`, `Their`, `names`,
+    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         records: A line in each element. A tensor of dtype string.
@@ -146,7 +147,8 @@ def decode_compressed(
 ) -> DecodeCompressedInst:
     """Decompresses each string.
 
-    Same op as `tf.raw_ops.DecodeCompressed`.
+    Same op as `tf.raw_ops.DecodeCompressed`. Look here for `tf.io.decode_compressed`,
+    `Their`, `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         bytes: Strings, in any shape. A tensor of dtype string.
@@ -187,7 +189,8 @@ def decode_json_example(
 
     It does not read any other JSON. In that form, the values of a bytes_list are in base64.
 
-    Same op as `tf.raw_ops.DecodeJSONExample`.
+    Same op as `tf.raw_ops.DecodeJSONExample`. Look here for `tf.io.decode_json_example`,
+    `Their`, `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         json_examples: Of any shape. A tensor of dtype string.
@@ -237,13 +240,14 @@ def decode_padded_raw(
 ) -> DecodePaddedRawInst[T_Float_Int_U8_U16]:
     """Reads the bytes of strings as numbers, after cutting each or padding it with zeros.
 
-    Same op as `tf.raw_ops.DecodePaddedRaw`.
+    Same op as `tf.raw_ops.DecodePaddedRaw`. Look here for `Their`, `names`, `for`, `error`,
+    `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         input_bytes: Strings, in any shape. A tensor of dtype string.
         fixed_length: In bytes, and a multiple of the dtype's size. A tensor of dtype int32.
-        out_type: That of the result. A dtype among float16, float32, float64, int32, uint16,
-            uint8, int16, int8, int64, bfloat16.
+        out_type: That of the result. A dtype among float32, float64, int32, uint16, uint8,
+            int16, int8, int64, bfloat16.
         little_endian: The order of the bytes in a number. A bool. Default: True.
         name: The node's name.
 
@@ -293,7 +297,8 @@ def decode_raw(
 
     All the strings must have one length, which is a multiple of the dtype's size.
 
-    Same op as `tf.raw_ops.DecodeRaw`.
+    Same op as `tf.raw_ops.DecodeRaw`. Look here for `tf.io.decode_raw`, `Their`, `names`,
+    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         bytes: Strings, in any shape. A tensor of dtype string.
@@ -390,7 +395,8 @@ def parse_example(
 
     Each key is an input of its own. A feature of another dtype than is asked for is an error.
 
-    This op has a newer form, parse_example_v2. Same op as `tf.raw_ops.ParseExample`.
+    This op has a newer form, parse_example_v2. Same op as `tf.raw_ops.ParseExample`. Look
+    here for `Their`, `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         serialized: Serialised Example messages, as a vector. A tensor of dtype string.
@@ -527,7 +533,9 @@ def parse_example_v2(
     The keys of each kind are one vector. A feature of another dtype than is asked for is an
     error.
 
-    Same op as `tf.raw_ops.ParseExampleV2`.
+    Same op as `tf.raw_ops.ParseExampleV2`. Look here for `tf.io.parse_example`,
+    `tf.io.parse_single_example`, `Their`, `names`, `for`, `error`, `messages,`, `or`, `an`,
+    `empty`, `vector.`.
 
     Args:
         serialized: One serialised Example message, or a vector of them. A tensor of dtype
@@ -955,7 +963,9 @@ def parse_sequence_example_v2(
     lists, has one more axis, for the steps. Dense lists are padded to the longest in the
     batch.
 
-    Same op as `tf.raw_ops.ParseSequenceExampleV2`.
+    Same op as `tf.raw_ops.ParseSequenceExampleV2`. Look here for
+    `tf.io.parse_sequence_example`, `tf.io.parse_single_sequence_example`, `Their`, `names`,
+    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         serialized: One serialised message, or a vector of them. A tensor of dtype string.
@@ -1148,7 +1158,8 @@ def parse_single_example(
 
     The keys are attrs, and the results have no batch axis.
 
-    Same op as `tf.raw_ops.ParseSingleExample`.
+    Same op as `tf.raw_ops.ParseSingleExample`. Look here for `Their`, `names`, `for`,
+    `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         serialized: The message, as a scalar. A tensor of dtype string.
@@ -1404,7 +1415,8 @@ def parse_tensor(
 
     While building, not even its rank is known; declare it with ensure_shape.
 
-    Same op as `tf.raw_ops.ParseTensor`.
+    Same op as `tf.raw_ops.ParseTensor`. Look here for `tf.io.parse_tensor`, `Their`, `names`,
+    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         serialized: A scalar. A tensor of dtype string.
@@ -1444,7 +1456,8 @@ def serialize_tensor(
 ) -> SerializeTensorInst[T_Any]:
     """A tensor as the bytes of a TensorProto, with its dtype and shape.
 
-    Same op as `tf.raw_ops.SerializeTensor`.
+    Same op as `tf.raw_ops.SerializeTensor`. Look here for `tf.io.serialize_tensor`, `Their`,
+    `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         tensor: Of any shape. A tensor of dtype T.
@@ -1454,7 +1467,8 @@ def serialize_tensor(
         serialized: A scalar. A tensor of dtype string.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
 
     Example:
         >>> ops.parse_tensor(ops.serialize_tensor([1, 2]), out_type=tf.int32).numpy()
@@ -1502,7 +1516,7 @@ def string_to_number(
 
     One that is no number is an error.
 
-    Same op as `tf.raw_ops.StringToNumber`.
+    Same op as `tf.raw_ops.StringToNumber`. Look here for `tf.strings.to_number`.
 
     Args:
         string_tensor: Of any shape. A tensor of dtype string.

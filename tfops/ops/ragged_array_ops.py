@@ -108,7 +108,8 @@ def ragged_cross(
 ) -> RaggedCrossInst[T_String_I64, T_I32_I64]:
     """Builds the op RaggedCross.
 
-    Same op as `tf.raw_ops.RaggedCross`. TensorFlow wraps it in `tf.ragged.cross`.
+    Same op as `tf.raw_ops.RaggedCross`. TensorFlow wraps it in `tf.ragged.cross`. Look here
+    for `tf.ragged.cross`.
 
     Args:
         ragged_values: A list of tensors with dtypes ragged_values_types.
@@ -206,7 +207,7 @@ def ragged_fill_empty_rows(
     """Builds the op RaggedFillEmptyRows.
 
     Same op as `tf.raw_ops.RaggedFillEmptyRows`. TensorFlow wraps it in
-    `tf.ragged_fill_empty_rows`.
+    `tf.ragged_fill_empty_rows`. Look here for `tf.ragged_fill_empty_rows`.
 
     Args:
         value_rowids: A tensor of dtype int64.
@@ -222,7 +223,8 @@ def ragged_fill_empty_rows(
         reverse_index_map: A tensor of dtype int64.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
     """
     return build(RaggedFillEmptyRowsInst, [value_rowids, values, nrows, default_value], {}, name)
 
@@ -262,7 +264,7 @@ def ragged_fill_empty_rows_grad(
     """Builds the op RaggedFillEmptyRowsGrad.
 
     Same op as `tf.raw_ops.RaggedFillEmptyRowsGrad`. TensorFlow wraps it in
-    `tf.ragged_fill_empty_rows_grad`.
+    `tf.ragged_fill_empty_rows_grad`. Look here for `tf.ragged_fill_empty_rows_grad`.
 
     Args:
         reverse_index_map: A tensor of dtype int64.
@@ -274,7 +276,8 @@ def ragged_fill_empty_rows_grad(
         d_default_value: A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
     """
     return build(RaggedFillEmptyRowsGradInst, [reverse_index_map, grad_values], {}, name)
 
@@ -349,7 +352,9 @@ def ragged_gather(
         output_dense_values: Its values. A tensor of dtype Tvalues.
 
     Dtypes:
-        Tvalues: any.
+        Tvalues: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            qint8, quint8, qint32, bfloat16, qint16, quint16, uint16, complex128, float16,
+            uint32, uint64.
         Tindices: int32, int64.
         Tsplits: int32, int64.
 

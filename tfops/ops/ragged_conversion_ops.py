@@ -93,7 +93,9 @@ def ragged_tensor_from_variant(
         encoded_ragged: A tensor of dtype variant.
         input_ragged_rank: An int, at least -1.
         output_ragged_rank: An int, at least 0.
-        Tvalues: A dtype.
+        Tvalues: A dtype among float32, float64, int32, uint8, int16, int8, string, complex64,
+            int64, bool, qint8, quint8, qint32, bfloat16, qint16, quint16, uint16, complex128,
+            float16, uint32, uint64.
         Tsplits: A dtype among int32, int64. Default: tfops.int64.
         name: The node's name.
 
@@ -253,7 +255,9 @@ def ragged_tensor_to_tensor(
         result: The dense tensor. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32,
+            uint64.
         Tindex: int64, int32.
         Tshape: int64, int32.
 
@@ -325,7 +329,9 @@ def ragged_tensor_to_variant(
         encoded_ragged: A tensor of dtype variant.
 
     Dtypes:
-        Tvalues: any.
+        Tvalues: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            qint8, quint8, qint32, bfloat16, qint16, quint16, uint16, complex128, float16,
+            uint32, uint64.
         Tsplits: int32, int64.
     """
     return build(
@@ -381,7 +387,9 @@ def ragged_tensor_to_variant_gradient(
         encoded_ragged_grad: A tensor of dtype variant.
         row_splits: A tensor of dtype Tsplits.
         dense_values_shape: A tensor of dtype int32.
-        Tvalues: A dtype.
+        Tvalues: A dtype among float32, float64, int32, uint8, int16, int8, string, complex64,
+            int64, bool, qint8, quint8, qint32, bfloat16, qint16, quint16, uint16, complex128,
+            float16, uint32, uint64.
         name: The node's name.
 
     Outputs:

@@ -82,7 +82,7 @@ def ragged_range(
 
     A scalar argument serves for all rows.
 
-    Same op as `tf.raw_ops.RaggedRange`.
+    Same op as `tf.raw_ops.RaggedRange`. Look here for `tf.ragged.range`.
 
     Args:
         starts: The first number of each row. A tensor of dtype T.
@@ -96,7 +96,7 @@ def ragged_range(
         rt_dense_values: The values of all rows, one after another. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float32, float64, int32, int64.
+        T: float32, float64, int32, int64.
 
     Example:
         >>> [x.numpy().tolist() for x in ops.ragged_range(0, [2, 0, 3], 1)]

@@ -53,7 +53,8 @@ def random_index_shuffle(
     """Builds the op RandomIndexShuffle.
 
     Same op as `tf.raw_ops.RandomIndexShuffle`. TensorFlow wraps it in
-    `tf.random_index_shuffle`.
+    `tf.random_index_shuffle`. Look here for `tf.random_index_shuffle`,
+    `tf.random.experimental.index_shuffle`.
 
     Args:
         index: A tensor of dtype dtype.

@@ -111,8 +111,7 @@ def multinomial(
         output: [batch, num_samples]. A tensor of dtype output_dtype.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
-            uint32, uint64.
+        T: float32, float64, bfloat16, float16.
 
     Example:
         >>> tfops.run(ops.multinomial([[-np.inf, 0.0]], 3))
@@ -196,7 +195,7 @@ def parameterized_truncated_normal(
         output: A tensor of dtype dtype.
 
     Dtypes:
-        dtype: float16, bfloat16, float32, float64.
+        dtype: float16, float32, float64.
         T: int32, int64.
     """
     return build(
@@ -377,8 +376,9 @@ def random_poisson_v2(
 ) -> RandomPoissonV2Inst[T_I32_I64, T_F32_F64_I32_I64_F16, Any]:
     """Builds the op RandomPoissonV2.
 
-    Same op as `tf.raw_ops.RandomPoissonV2`. TensorFlow wraps it in `tf.random.poisson`. It
-    has state or side effects.
+    Same op as `tf.raw_ops.RandomPoissonV2`. TensorFlow wraps it in `tf.random.poisson`. Look
+    here for `tf.random.poisson`, `tf.experimental.numpy.random.poisson`. It has state or side
+    effects.
 
     Args:
         shape: A tensor of dtype S.
@@ -436,7 +436,8 @@ def random_shuffle(
 
     It has no gradient; for one, gather by shuffled indices.
 
-    Same op as `tf.raw_ops.RandomShuffle`. It has state or side effects.
+    Same op as `tf.raw_ops.RandomShuffle`. Look here for `tf.random.shuffle`. It has state or
+    side effects.
 
     Args:
         value: Rows along the first axis. A tensor of dtype T.
@@ -449,7 +450,8 @@ def random_shuffle(
         output: In the same shape. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
 
     Example:
         >>> sorted(ops.random_shuffle([1, 2, 3]).numpy().tolist())
@@ -497,7 +499,8 @@ def random_standard_normal(
 ) -> RandomStandardNormalInst[T_Float, T_I32_I64]:
     """Random floats from the normal distribution with mean 0 and deviation 1.
 
-    Same op as `tf.raw_ops.RandomStandardNormal`. It has state or side effects.
+    Same op as `tf.raw_ops.RandomStandardNormal`. Look here for
+    `tf.experimental.numpy.random.standard_normal`. It has state or side effects.
 
     Args:
         shape: That of the result, a vector. A tensor of dtype T.
@@ -563,7 +566,9 @@ def random_uniform(
     It takes no notice of tf.random.set_seed. For numbers that repeat, use
     stateless_random_uniform.
 
-    Same op as `tf.raw_ops.RandomUniform`. It has state or side effects.
+    Same op as `tf.raw_ops.RandomUniform`. Look here for `tf.random.uniform`,
+    `tf.image.random_hue`, `tf.experimental.numpy.random.random`. It has state or side
+    effects.
 
     Args:
         shape: That of the result, a vector. A tensor of dtype T.
@@ -633,7 +638,8 @@ def random_uniform_int(
 ) -> RandomUniformIntInst[T_I32_I64, T_I32_I64_2]:
     """Draws integers uniformly from a range.
 
-    Same op as `tf.raw_ops.RandomUniformInt`. It has state or side effects.
+    Same op as `tf.raw_ops.RandomUniformInt`. Look here for
+    `tf.experimental.numpy.random.randint`. It has state or side effects.
 
     Args:
         shape: That of the result, a vector. A tensor of dtype T.
@@ -704,7 +710,8 @@ def truncated_normal(
 
     The standard deviation of the result is about 0.88, and not 1.
 
-    Same op as `tf.raw_ops.TruncatedNormal`. It has state or side effects.
+    Same op as `tf.raw_ops.TruncatedNormal`. Look here for `tf.random.truncated_normal`. It
+    has state or side effects.
 
     Args:
         shape: That of the result, a vector. A tensor of dtype T.

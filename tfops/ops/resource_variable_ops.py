@@ -62,7 +62,8 @@ def assign_add_variable_op(
         name: The node's name.
 
     Dtypes:
-        dtype: any.
+        dtype: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16,
+            uint16, complex128, float16, uint32, uint64.
 
     Example:
         >>> v = tf.Variable([1, 2])
@@ -107,7 +108,8 @@ def assign_sub_variable_op(
         name: The node's name.
 
     Dtypes:
-        dtype: any.
+        dtype: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16,
+            uint16, complex128, float16, uint32, uint64.
 
     Example:
         >>> v = tf.Variable([5, 5])
@@ -158,7 +160,10 @@ def assign_variable_op(
         name: The node's name.
 
     Dtypes:
-        dtype: any.
+        dtype: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            qint8, quint8, qint32, bfloat16, uint16, complex128, float16, resource, variant,
+            uint32, uint64, float8_e5m2, float8_e4m3fn, int4, uint4, int2, uint2,
+            float4_e2m1fn.
 
     Example:
         >>> v = tf.Variable([1, 2])
@@ -436,7 +441,9 @@ def resource_gather(
         batch_dims: How many leading axes the variable and indices share. The rows are along
             the next. An int. Default: 0.
         validate_indices: It has no effect. A bool. Default: True.
-        dtype: That of the variable. A dtype.
+        dtype: That of the variable. A dtype among float32, float64, int32, uint8, int16,
+            int8, string, complex64, int64, bool, qint8, quint8, qint32, bfloat16, uint16,
+            complex128, float16, resource, variant, uint32, uint64.
         name: The node's name.
 
     Outputs:
@@ -498,7 +505,9 @@ def resource_gather_nd(
         resource: A variable, or its handle. A tensor of dtype resource.
         indices: Its last axis holds a position on the variable's first axes. A tensor of
             dtype Tindices.
-        dtype: That of the variable. A dtype.
+        dtype: That of the variable. A dtype among float32, float64, int32, uint8, int16,
+            int8, string, complex64, int64, bool, bfloat16, uint16, complex128, float16,
+            resource, variant, uint32, uint64.
         name: The node's name.
 
     Outputs:
@@ -562,8 +571,8 @@ def resource_scatter_add(
         name: The node's name.
 
     Dtypes:
-        dtype: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        dtype: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16,
+            uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
 
     Example:
@@ -621,8 +630,8 @@ def resource_scatter_div(
         name: The node's name.
 
     Dtypes:
-        dtype: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        dtype: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16,
+            uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
 
     Example:
@@ -680,8 +689,8 @@ def resource_scatter_max(
         name: The node's name.
 
     Dtypes:
-        dtype: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        dtype: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
+            uint32, uint64.
         Tindices: int32, int64.
 
     Example:
@@ -739,8 +748,8 @@ def resource_scatter_min(
         name: The node's name.
 
     Dtypes:
-        dtype: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        dtype: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
+            uint32, uint64.
         Tindices: int32, int64.
 
     Example:
@@ -798,8 +807,8 @@ def resource_scatter_mul(
         name: The node's name.
 
     Dtypes:
-        dtype: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        dtype: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16,
+            uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
 
     Example:
@@ -857,8 +866,8 @@ def resource_scatter_sub(
         name: The node's name.
 
     Dtypes:
-        dtype: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        dtype: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16,
+            uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
 
     Example:
@@ -912,7 +921,8 @@ def resource_scatter_update(
         name: The node's name.
 
     Dtypes:
-        dtype: any.
+        dtype: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, variant, uint32, uint64.
         Tindices: int32, int64.
 
     Example:

@@ -219,7 +219,7 @@ def set_size(
 ) -> SetSizeInst[T_Int_U8_String_U16]:
     """The number of different values in each row of a sparse tensor, along its last axis.
 
-    Same op as `tf.raw_ops.SetSize`.
+    Same op as `tf.raw_ops.SetSize`. Look here for `tf.sets.size`.
 
     Args:
         set_indices: A row for each stored element, with its position. A tensor of dtype

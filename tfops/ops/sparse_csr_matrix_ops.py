@@ -337,7 +337,7 @@ def sparse_matrix_mat_mul(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, complex64, complex128.
     """
     return build(
         SparseMatrixMatMulInst,

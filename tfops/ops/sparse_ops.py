@@ -93,7 +93,8 @@ def add_many_sparse_to_tensors_map(
         sparse_handles: A tensor of dtype int64.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
     """
     return build(
         AddManySparseToTensorsMapInst,
@@ -206,7 +207,8 @@ def deserialize_many_sparse(
 
     Each of its other sizes is the largest among them.
 
-    Same op as `tf.raw_ops.DeserializeManySparse`.
+    Same op as `tf.raw_ops.DeserializeManySparse`. Look here for
+    `tf.io.deserialize_many_sparse`.
 
     Args:
         serialized_sparse: Of shape [rows, 3], as from serialize_many_sparse. A tensor of
@@ -343,7 +345,7 @@ def serialize_many_sparse(
 
     The rank is at least 2, and the indices are in row-major order.
 
-    Same op as `tf.raw_ops.SerializeManySparse`.
+    Same op as `tf.raw_ops.SerializeManySparse`. Look here for `tf.io.serialize_many_sparse`.
 
     Args:
         sparse_indices: A row for each stored element, with its position. A tensor of dtype
@@ -358,7 +360,8 @@ def serialize_many_sparse(
             tensor of dtype out_type.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
 
     Example:
         >>> sparse = [[0, 0], [0, 2], [1, 1]], [1, 2, 3], [2, 3]
@@ -430,6 +433,7 @@ def serialize_sparse(
     """Builds the op SerializeSparse.
 
     Same op as `tf.raw_ops.SerializeSparse`. TensorFlow wraps it in `tf.io.serialize_sparse`.
+    Look here for `tf.io.serialize_sparse`.
 
     Args:
         sparse_indices: A tensor of dtype int64.
@@ -536,8 +540,7 @@ def sparse_add(
         sum_shape: The dense shape. A tensor of dtype int64.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, int16, int8, complex64, int64, complex128.
         Treal: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
             uint32, uint64.
 
@@ -611,8 +614,7 @@ def sparse_add_grad(
         b_val_grad: A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, int16, int8, complex64, int64, complex128.
     """
     return build(
         SparseAddGradInst,
@@ -688,7 +690,8 @@ def sparse_concat(
         output_shape: The result's dense shape. A tensor of dtype int64.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
 
     Example:
         >>> indices, values, shape = ops.sparse_concat(
@@ -771,7 +774,8 @@ def sparse_cross(
 ) -> SparseCrossInst[T_String_I64, T_String_I64_2]:
     """Builds the op SparseCross.
 
-    This op has a newer form, sparse_cross_v2. Same op as `tf.raw_ops.SparseCross`.
+    This op has a newer form, sparse_cross_v2. Same op as `tf.raw_ops.SparseCross`. Look here
+    for `tf.sparse.cross_hashed`.
 
     Args:
         indices: A list of N tensors of dtype int64, at least 0.
@@ -955,7 +959,7 @@ def sparse_cross_v2(
 
     The sparse inputs come first in a combination. A row that is empty in any input has none.
 
-    Same op as `tf.raw_ops.SparseCrossV2`.
+    Same op as `tf.raw_ops.SparseCrossV2`. Look here for `tf.sparse.cross`.
 
     Args:
         indices: Those of each sparse input, a matrix with a row for each example. A list of N
@@ -1040,8 +1044,8 @@ def sparse_dense_cwise_add(
         output: A value for each stored element, in the same order. A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
+            uint32, uint64.
 
     Example:
         >>> sparse = [[0, 0], [0, 2], [1, 1]], [1, 2, 3], [2, 3]
@@ -1105,8 +1109,8 @@ def sparse_dense_cwise_div(
         output: A value for each stored element, in the same order. A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
+            uint32, uint64.
 
     Example:
         >>> ops.sparse_dense_cwise_div([[1]], [6.0], [2], [0.0, 2.0]).numpy()
@@ -1169,8 +1173,8 @@ def sparse_dense_cwise_mul(
         output: A value for each stored element, in the same order. A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
+            uint32, uint64.
 
     Example:
         >>> sparse = [[0, 0], [0, 2], [1, 1]], [1, 2, 3], [2, 3]
@@ -1230,7 +1234,7 @@ def sparse_fill_empty_rows(
 
     Embedding lookups use it, so that every example has an id.
 
-    Same op as `tf.raw_ops.SparseFillEmptyRows`.
+    Same op as `tf.raw_ops.SparseFillEmptyRows`. Look here for `tf.sparse.fill_empty_rows`.
 
     Args:
         indices: A row for each stored element, with its position. A tensor of dtype int64.
@@ -1248,7 +1252,8 @@ def sparse_fill_empty_rows(
             int64.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
 
     Example:
         >>> filled = ops.sparse_fill_empty_rows([[1, 1]], [7], [2, 2], -1)
@@ -1304,7 +1309,8 @@ def sparse_fill_empty_rows_grad(
         d_default_value: A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
     """
     return build(SparseFillEmptyRowsGradInst, [reverse_index_map, grad_values], {}, name)
 
@@ -1512,8 +1518,8 @@ def sparse_reduce_sum(
         output: Without those axes. A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
 
     Example:
         >>> sparse = [[0, 0], [0, 2], [1, 1]], [1, 2, 3], [2, 3]
@@ -1595,8 +1601,8 @@ def sparse_reduce_sum_sparse(
         output_shape: The result's dense shape. A tensor of dtype int64.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
 
     Example:
         >>> sparse = [[0, 0], [0, 2], [1, 1]], [1, 2, 3], [2, 3]
@@ -1651,7 +1657,7 @@ def sparse_reorder(
 
     Most sparse ops need that order. A position that occurs twice stays twice.
 
-    Same op as `tf.raw_ops.SparseReorder`.
+    Same op as `tf.raw_ops.SparseReorder`. Look here for `tf.sparse.reorder`.
 
     Args:
         input_indices: A row for each stored element, with its position. A tensor of dtype
@@ -1666,7 +1672,8 @@ def sparse_reorder(
         output_values: Their values. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
 
     Example:
         >>> ops.sparse_reorder([[2], [0]], [7, 8], [3]).output_values().numpy()
@@ -1781,7 +1788,7 @@ def sparse_slice(
 
     The indices of the result count from the box's corner.
 
-    Same op as `tf.raw_ops.SparseSlice`.
+    Same op as `tf.raw_ops.SparseSlice`. Look here for `tf.sparse.slice`.
 
     Args:
         indices: A row for each stored element, with its position. A tensor of dtype int64.
@@ -1798,7 +1805,8 @@ def sparse_slice(
         output_shape: The result's dense shape. A tensor of dtype int64.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
 
     Example:
         >>> sparse = [[0, 0], [0, 2], [1, 1]], [1, 2, 3], [2, 3]
@@ -1857,8 +1865,8 @@ def sparse_slice_grad(
         val_grad: A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
     """
     return build(
         SparseSliceGradInst,
@@ -1902,7 +1910,7 @@ def sparse_softmax(
     What is not stored counts as minus infinity, and not as 0. The rank is at least 2, and the
     indices are in row-major order.
 
-    Same op as `tf.raw_ops.SparseSoftmax`.
+    Same op as `tf.raw_ops.SparseSoftmax`. Look here for `tf.sparse.softmax`.
 
     Args:
         sp_indices: A row for each stored element, with its position. A tensor of dtype int64.
@@ -2082,8 +2090,8 @@ def sparse_sparse_minimum(
         output_values: Their values. A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
+            uint32, uint64.
 
     Example:
         >>> ops.sparse_sparse_minimum([[0]], [-1], [2], [[1]], [5], [2]).output_values().numpy()
@@ -2148,7 +2156,7 @@ def sparse_split(
 
     Where the size does not divide evenly, the first parts are one longer.
 
-    Same op as `tf.raw_ops.SparseSplit`.
+    Same op as `tf.raw_ops.SparseSplit`. Look here for `tf.sparse.split`.
 
     Args:
         split_dim: The axis, a scalar. A tensor of dtype int64.
@@ -2166,7 +2174,8 @@ def sparse_split(
             least 1.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
 
     Example:
         >>> sparse = [[0, 0], [0, 2], [1, 1]], [1, 2, 3], [2, 3]
@@ -2239,8 +2248,8 @@ def sparse_tensor_dense_add(
         output: In that shape too. A tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         Tindices: int32, int64.
 
     Example:
@@ -2302,7 +2311,8 @@ def sparse_tensor_dense_mat_mul(
 
     It beats mat_mul only where few elements are stored, or b has few columns.
 
-    Same op as `tf.raw_ops.SparseTensorDenseMatMul`.
+    Same op as `tf.raw_ops.SparseTensorDenseMatMul`. Look here for
+    `tf.sparse.sparse_dense_matmul`.
 
     Args:
         a_indices: A row for each stored element of the first operand, with its position. A
@@ -2319,7 +2329,7 @@ def sparse_tensor_dense_mat_mul(
         product: A dense matrix. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, complex64, bfloat16, complex128, float16.
         Tindices: int32, int64.
 
     Example:
@@ -2377,7 +2387,7 @@ def sparse_to_dense(
 ) -> SparseToDenseInst[T_Any, T_I32_I64]:
     """Makes a dense tensor from the coordinates and values of some elements.
 
-    Same op as `tf.raw_ops.SparseToDense`.
+    Same op as `tf.raw_ops.SparseToDense`. Look here for `tf.sparse.to_dense`.
 
     Args:
         sparse_indices: [count, rank]; or [count], for a vector. A tensor of dtype Tindices.
@@ -2393,7 +2403,8 @@ def sparse_to_dense(
         dense: In that shape. A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
 
     Example:
@@ -2454,7 +2465,9 @@ def take_many_sparse_from_tensors_map(
 
     Args:
         sparse_handles: A tensor of dtype int64.
-        dtype: A dtype.
+        dtype: A dtype among float32, float64, int32, uint8, int16, int8, string, complex64,
+            int64, bool, bfloat16, uint16, complex128, float16, resource, variant, uint32,
+            uint64.
         container: A string. Default: \"\".
         shared_name: A string. Default: \"\".
         name: The node's name.

@@ -29,7 +29,8 @@ def bessel_i0(x: Operand[T_Float], *, name: str | None = None) -> BesselI0Inst[T
 
     It grows like exp, and so overflows; bessel_i0e does not.
 
-    Same op as `tf.raw_ops.BesselI0`.
+    Same op as `tf.raw_ops.BesselI0`. Look here for `tf.math.bessel_i0`,
+    `tf.math.special.bessel_i0`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -39,7 +40,7 @@ def bessel_i0(x: Operand[T_Float], *, name: str | None = None) -> BesselI0Inst[T
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float16, float32, float64.
 
     Example:
         >>> ops.bessel_i0([0.0, 1.0]).numpy()
@@ -67,7 +68,8 @@ class BesselI0eInst(OperandInst[T_Float], op_type="BesselI0e"):
 def bessel_i0e(x: Operand[T_Float], *, name: str | None = None) -> BesselI0eInst[T_Float]:
     """`exp(-abs(x)) * bessel_i0(x)`, computed without overflow.
 
-    Same op as `tf.raw_ops.BesselI0e`.
+    Same op as `tf.raw_ops.BesselI0e`. Look here for `tf.math.bessel_i0e`,
+    `tf.math.special.bessel_i0e`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -77,7 +79,7 @@ def bessel_i0e(x: Operand[T_Float], *, name: str | None = None) -> BesselI0eInst
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float16, float32, float64.
 
     Example:
         >>> ops.bessel_i0e([0.0, 100.0]).numpy()
@@ -107,7 +109,8 @@ def bessel_i1(x: Operand[T_Float], *, name: str | None = None) -> BesselI1Inst[T
 
     It grows like exp, and so overflows; bessel_i1e does not.
 
-    Same op as `tf.raw_ops.BesselI1`.
+    Same op as `tf.raw_ops.BesselI1`. Look here for `tf.math.bessel_i1`,
+    `tf.math.special.bessel_i1`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -117,7 +120,7 @@ def bessel_i1(x: Operand[T_Float], *, name: str | None = None) -> BesselI1Inst[T
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float16, float32, float64.
 
     Example:
         >>> ops.bessel_i1([0.0, 1.0]).numpy()
@@ -145,7 +148,8 @@ class BesselI1eInst(OperandInst[T_Float], op_type="BesselI1e"):
 def bessel_i1e(x: Operand[T_Float], *, name: str | None = None) -> BesselI1eInst[T_Float]:
     """`exp(-abs(x)) * bessel_i1(x)`, computed without overflow.
 
-    Same op as `tf.raw_ops.BesselI1e`.
+    Same op as `tf.raw_ops.BesselI1e`. Look here for `tf.math.bessel_i1e`,
+    `tf.math.special.bessel_i1e`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -155,7 +159,7 @@ def bessel_i1e(x: Operand[T_Float], *, name: str | None = None) -> BesselI1eInst
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float16, float32, float64.
 
     Example:
         >>> ops.bessel_i1e([0.0, 100.0]).numpy()
@@ -185,7 +189,7 @@ def bessel_j0(x: Operand[T_Float], *, name: str | None = None) -> BesselJ0Inst[T
 
     It is even, and lies between -1 and 1.
 
-    Same op as `tf.raw_ops.BesselJ0`.
+    Same op as `tf.raw_ops.BesselJ0`. Look here for `tf.math.special.bessel_j0`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -195,7 +199,7 @@ def bessel_j0(x: Operand[T_Float], *, name: str | None = None) -> BesselJ0Inst[T
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float16, float32, float64.
 
     Example:
         >>> ops.bessel_j0([0.0, 1.0]).numpy()
@@ -225,7 +229,7 @@ def bessel_j1(x: Operand[T_Float], *, name: str | None = None) -> BesselJ1Inst[T
 
     It is the negative of bessel_j0's derivative.
 
-    Same op as `tf.raw_ops.BesselJ1`.
+    Same op as `tf.raw_ops.BesselJ1`. Look here for `tf.math.special.bessel_j1`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -235,7 +239,7 @@ def bessel_j1(x: Operand[T_Float], *, name: str | None = None) -> BesselJ1Inst[T
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float16, float32, float64.
 
     Example:
         >>> ops.bessel_j1([0.0, 1.0]).numpy()
@@ -265,7 +269,7 @@ def bessel_k0(x: Operand[T_Float], *, name: str | None = None) -> BesselK0Inst[T
 
     It is defined for positive x, and falls like `exp(-x)`.
 
-    Same op as `tf.raw_ops.BesselK0`.
+    Same op as `tf.raw_ops.BesselK0`. Look here for `tf.math.special.bessel_k0`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -275,7 +279,7 @@ def bessel_k0(x: Operand[T_Float], *, name: str | None = None) -> BesselK0Inst[T
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float16, float32, float64.
 
     Example:
         >>> ops.bessel_k0([1.0, 2.0]).numpy()
@@ -303,7 +307,7 @@ class BesselK0eInst(OperandInst[T_Float], op_type="BesselK0e"):
 def bessel_k0e(x: Operand[T_Float], *, name: str | None = None) -> BesselK0eInst[T_Float]:
     """`exp(x) * bessel_k0(x)` for positive x, computed without underflow.
 
-    Same op as `tf.raw_ops.BesselK0e`.
+    Same op as `tf.raw_ops.BesselK0e`. Look here for `tf.math.special.bessel_k0e`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -313,7 +317,7 @@ def bessel_k0e(x: Operand[T_Float], *, name: str | None = None) -> BesselK0eInst
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float16, float32, float64.
 
     Example:
         >>> ops.bessel_k0e([1.0, 100.0]).numpy()
@@ -343,7 +347,7 @@ def bessel_k1(x: Operand[T_Float], *, name: str | None = None) -> BesselK1Inst[T
 
     It is defined for positive x, and falls like `exp(-x)`.
 
-    Same op as `tf.raw_ops.BesselK1`.
+    Same op as `tf.raw_ops.BesselK1`. Look here for `tf.math.special.bessel_k1`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -353,7 +357,7 @@ def bessel_k1(x: Operand[T_Float], *, name: str | None = None) -> BesselK1Inst[T
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float16, float32, float64.
 
     Example:
         >>> ops.bessel_k1([1.0, 2.0]).numpy()
@@ -381,7 +385,7 @@ class BesselK1eInst(OperandInst[T_Float], op_type="BesselK1e"):
 def bessel_k1e(x: Operand[T_Float], *, name: str | None = None) -> BesselK1eInst[T_Float]:
     """`exp(x) * bessel_k1(x)` for positive x, computed without underflow.
 
-    Same op as `tf.raw_ops.BesselK1e`.
+    Same op as `tf.raw_ops.BesselK1e`. Look here for `tf.math.special.bessel_k1e`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -391,7 +395,7 @@ def bessel_k1e(x: Operand[T_Float], *, name: str | None = None) -> BesselK1eInst
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float16, float32, float64.
 
     Example:
         >>> ops.bessel_k1e([1.0, 100.0]).numpy()
@@ -421,7 +425,7 @@ def bessel_y0(x: Operand[T_Float], *, name: str | None = None) -> BesselY0Inst[T
 
     It is defined for positive x, and falls without bound towards 0.
 
-    Same op as `tf.raw_ops.BesselY0`.
+    Same op as `tf.raw_ops.BesselY0`. Look here for `tf.math.special.bessel_y0`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -431,7 +435,7 @@ def bessel_y0(x: Operand[T_Float], *, name: str | None = None) -> BesselY0Inst[T
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float16, float32, float64.
 
     Example:
         >>> ops.bessel_y0([1.0, 2.0]).numpy()
@@ -461,7 +465,7 @@ def bessel_y1(x: Operand[T_Float], *, name: str | None = None) -> BesselY1Inst[T
 
     It is defined for positive x, and falls without bound towards 0.
 
-    Same op as `tf.raw_ops.BesselY1`.
+    Same op as `tf.raw_ops.BesselY1`. Look here for `tf.math.special.bessel_y1`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -471,7 +475,7 @@ def bessel_y1(x: Operand[T_Float], *, name: str | None = None) -> BesselY1Inst[T
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float16, float32, float64.
 
     Example:
         >>> ops.bessel_y1([1.0, 2.0]).numpy()
@@ -499,7 +503,7 @@ class DawsnInst(OperandInst[T_Float], op_type="Dawsn"):
 def dawsn(x: Operand[T_Float], *, name: str | None = None) -> DawsnInst[T_Float]:
     """Dawson's function: `exp(-x**2)` times the integral of `exp(t**2)` from 0 to x.
 
-    Same op as `tf.raw_ops.Dawsn`.
+    Same op as `tf.raw_ops.Dawsn`. Look here for `tf.math.special.dawsn`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -509,7 +513,7 @@ def dawsn(x: Operand[T_Float], *, name: str | None = None) -> DawsnInst[T_Float]
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float32, float64.
 
     Example:
         >>> ops.dawsn([0.0, 1.0]).numpy()
@@ -539,7 +543,7 @@ def expint(x: Operand[T_Float], *, name: str | None = None) -> ExpintInst[T_Floa
 
     Unlike SciPy's expi, it gives NaN for negative x.
 
-    Same op as `tf.raw_ops.Expint`.
+    Same op as `tf.raw_ops.Expint`. Look here for `tf.math.special.expint`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -549,7 +553,7 @@ def expint(x: Operand[T_Float], *, name: str | None = None) -> ExpintInst[T_Floa
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float32, float64.
 
     Example:
         >>> ops.expint([1.0, -1.0]).numpy()
@@ -579,7 +583,7 @@ def fresnel_cos(x: Operand[T_Float], *, name: str | None = None) -> FresnelCosIn
 
     It tends to one half.
 
-    Same op as `tf.raw_ops.FresnelCos`.
+    Same op as `tf.raw_ops.FresnelCos`. Look here for `tf.math.special.fresnel_cos`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -589,7 +593,7 @@ def fresnel_cos(x: Operand[T_Float], *, name: str | None = None) -> FresnelCosIn
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float32, float64.
 
     Example:
         >>> ops.fresnel_cos([0.0, 1.0]).numpy()
@@ -619,7 +623,7 @@ def fresnel_sin(x: Operand[T_Float], *, name: str | None = None) -> FresnelSinIn
 
     It tends to one half.
 
-    Same op as `tf.raw_ops.FresnelSin`.
+    Same op as `tf.raw_ops.FresnelSin`. Look here for `tf.math.special.fresnel_sin`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -629,7 +633,7 @@ def fresnel_sin(x: Operand[T_Float], *, name: str | None = None) -> FresnelSinIn
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float32, float64.
 
     Example:
         >>> ops.fresnel_sin([0.0, 1.0]).numpy()
@@ -659,7 +663,7 @@ def spence(x: Operand[T_Float], *, name: str | None = None) -> SpenceInst[T_Floa
 
     Negative x gives NaN.
 
-    Same op as `tf.raw_ops.Spence`.
+    Same op as `tf.raw_ops.Spence`. Look here for `tf.math.special.spence`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -669,7 +673,7 @@ def spence(x: Operand[T_Float], *, name: str | None = None) -> SpenceInst[T_Floa
         y: The result, in the shape of x. A tensor of dtype T.
 
     Dtypes:
-        T: bfloat16, float16, float32, float64.
+        T: float32, float64.
 
     Example:
         >>> ops.spence([0.0, 1.0]).numpy()

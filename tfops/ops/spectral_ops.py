@@ -42,7 +42,7 @@ class FFTInst(OperandInst[T_Complex], op_type="FFT"):
 def fft(input: Operand[T_Complex], *, name: str | None = None) -> FFTInst[T_Complex]:
     """The discrete Fourier transform along the last axis, with no scaling.
 
-    Same op as `tf.raw_ops.FFT`.
+    Same op as `tf.raw_ops.FFT`. Look here for `tf.signal.fft`.
 
     Args:
         input: Complex numbers. For real ones, use rfft. A tensor of dtype Tcomplex.
@@ -82,7 +82,7 @@ def fft2d(input: Operand[T_Complex], *, name: str | None = None) -> FFT2DInst[T_
 
     For images with the channels last, transpose first.
 
-    Same op as `tf.raw_ops.FFT2D`.
+    Same op as `tf.raw_ops.FFT2D`. Look here for `tf.signal.fft2d`.
 
     Args:
         input: Of any shape. A tensor of dtype Tcomplex.
@@ -120,7 +120,7 @@ class FFT3DInst(OperandInst[T_Complex], op_type="FFT3D"):
 def fft3d(input: Operand[T_Complex], *, name: str | None = None) -> FFT3DInst[T_Complex]:
     """The Fourier transform along the last three axes, with no scaling.
 
-    Same op as `tf.raw_ops.FFT3D`.
+    Same op as `tf.raw_ops.FFT3D`. Look here for `tf.signal.fft3d`.
 
     Args:
         input: Of any shape. A tensor of dtype Tcomplex.
@@ -170,7 +170,8 @@ def fftnd(
 ) -> FFTNDInst[T_Complex]:
     """Builds the op FFTND.
 
-    Same op as `tf.raw_ops.FFTND`. TensorFlow wraps it in `tf.fftnd`.
+    Same op as `tf.raw_ops.FFTND`. TensorFlow wraps it in `tf.fftnd`. Look here for
+    `tf.fftnd`.
 
     Args:
         input: A tensor of dtype Tcomplex.
@@ -208,7 +209,7 @@ def ifft(input: Operand[T_Complex], *, name: str | None = None) -> IFFTInst[T_Co
 
     It divides by the length, which fft does not.
 
-    Same op as `tf.raw_ops.IFFT`.
+    Same op as `tf.raw_ops.IFFT`. Look here for `tf.signal.ifft`.
 
     Args:
         input: Of any shape. A tensor of dtype Tcomplex.
@@ -248,7 +249,7 @@ def ifft2d(input: Operand[T_Complex], *, name: str | None = None) -> IFFT2DInst[
 
     It divides by the product of their sizes.
 
-    Same op as `tf.raw_ops.IFFT2D`.
+    Same op as `tf.raw_ops.IFFT2D`. Look here for `tf.signal.ifft2d`.
 
     Args:
         input: Of any shape. A tensor of dtype Tcomplex.
@@ -288,7 +289,7 @@ def ifft3d(input: Operand[T_Complex], *, name: str | None = None) -> IFFT3DInst[
 
     It divides by the product of their sizes.
 
-    Same op as `tf.raw_ops.IFFT3D`.
+    Same op as `tf.raw_ops.IFFT3D`. Look here for `tf.signal.ifft3d`.
 
     Args:
         input: Of any shape. A tensor of dtype Tcomplex.
@@ -338,7 +339,8 @@ def ifftnd(
 ) -> IFFTNDInst[T_Complex]:
     """Builds the op IFFTND.
 
-    Same op as `tf.raw_ops.IFFTND`. TensorFlow wraps it in `tf.ifftnd`.
+    Same op as `tf.raw_ops.IFFTND`. TensorFlow wraps it in `tf.ifftnd`. Look here for
+    `tf.ifftnd`.
 
     Args:
         input: A tensor of dtype Tcomplex.
@@ -610,7 +612,8 @@ def irfftnd(
 ) -> IRFFTNDInst[Any, T_Complex]:
     """Builds the op IRFFTND.
 
-    Same op as `tf.raw_ops.IRFFTND`. TensorFlow wraps it in `tf.irfftnd`.
+    Same op as `tf.raw_ops.IRFFTND`. TensorFlow wraps it in `tf.irfftnd`. Look here for
+    `tf.irfftnd`.
 
     Args:
         input: A tensor of dtype Tcomplex.
@@ -674,7 +677,7 @@ def rfft(
 ) -> RFFTInst[T_F32_F64, Any]:
     """The Fourier transform of real numbers along the last axis, without the mirrored half.
 
-    Same op as `tf.raw_ops.RFFT`.
+    Same op as `tf.raw_ops.RFFT`. Look here for `tf.signal.rfft`.
 
     Args:
         input: [..., n]. It is cut to fft_length, but never padded. A tensor of dtype Treal.
@@ -744,7 +747,7 @@ def rfft2d(
 
     Of the last axis it gives only the first half, since the rest mirrors that.
 
-    Same op as `tf.raw_ops.RFFT2D`.
+    Same op as `tf.raw_ops.RFFT2D`. Look here for `tf.signal.rfft2d`.
 
     Args:
         input: Of any shape. A tensor of dtype Treal.
@@ -814,7 +817,7 @@ def rfft3d(
 ) -> RFFT3DInst[T_F32_F64, Any]:
     """Builds the op RFFT3D.
 
-    Same op as `tf.raw_ops.RFFT3D`.
+    Same op as `tf.raw_ops.RFFT3D`. Look here for `tf.signal.rfft3d`.
 
     Args:
         input: A tensor of dtype Treal.
@@ -883,7 +886,8 @@ def rfftnd(
 ) -> RFFTNDInst[T_F32_F64, Any]:
     """Builds the op RFFTND.
 
-    Same op as `tf.raw_ops.RFFTND`. TensorFlow wraps it in `tf.rfftnd`.
+    Same op as `tf.raw_ops.RFFTND`. TensorFlow wraps it in `tf.rfftnd`. Look here for
+    `tf.rfftnd`, `tf.signal.rfftnd`.
 
     Args:
         input: A tensor of dtype Treal.

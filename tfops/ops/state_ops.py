@@ -76,7 +76,9 @@ def assign(
         output_ref: The variable, after the change. A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool, qint8,
+            quint8, qint32, bfloat16, quint16, uint16, complex128, float16, resource, variant,
+            uint32, uint64.
 
     Example:
         >>> with tf.Graph().as_default():
@@ -138,8 +140,8 @@ def assign_add(
         output_ref: The variable, after the change. A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
 
     Example:
         >>> with tf.Graph().as_default():
@@ -197,8 +199,8 @@ def assign_sub(
         output_ref: The variable, after the change. A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
 
     Example:
         >>> with tf.Graph().as_default():
@@ -440,7 +442,8 @@ def resource_scatter_nd_add(
         name: The node's name.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bool, bfloat16,
+            uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
 
     Example:
@@ -513,7 +516,8 @@ def resource_scatter_nd_max(
         name: The node's name.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
+            uint32, uint64.
         Tindices: int32, int64.
 
     Example:
@@ -586,7 +590,8 @@ def resource_scatter_nd_min(
         name: The node's name.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
+            uint32, uint64.
         Tindices: int32, int64.
 
     Example:
@@ -659,7 +664,8 @@ def resource_scatter_nd_sub(
         name: The node's name.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bool, bfloat16,
+            uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
 
     Example:
@@ -736,7 +742,8 @@ def resource_scatter_nd_update(
         name: The node's name.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
 
     Example:
@@ -811,8 +818,8 @@ def scatter_add(
         output_ref: The variable, after the change. A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         Tindices: int32, int64.
 
     Example:
@@ -880,8 +887,8 @@ def scatter_div(
         output_ref: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         Tindices: int32, int64.
     """
     return build(ScatterDivInst, [ref, indices, updates], {"use_locking": use_locking}, name)
@@ -1064,8 +1071,8 @@ def scatter_mul(
         output_ref: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         Tindices: int32, int64.
     """
     return build(ScatterMulInst, [ref, indices, updates], {"use_locking": use_locking}, name)
@@ -1132,8 +1139,8 @@ def scatter_nd_add(
         output_ref: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         Tindices: int32, int64.
     """
     return build(
@@ -1204,8 +1211,8 @@ def scatter_nd_max(
         output_ref: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
+            uint32, uint64.
         Tindices: int32, int64.
     """
     return build(
@@ -1276,8 +1283,8 @@ def scatter_nd_min(
         output_ref: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
+            uint32, uint64.
         Tindices: int32, int64.
     """
     return build(
@@ -1349,8 +1356,8 @@ def scatter_nd_sub(
         output_ref: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         Tindices: int32, int64.
     """
     return build(
@@ -1418,7 +1425,8 @@ def scatter_nd_update(
         output_ref: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, uint32, uint64.
         Tindices: int32, int64.
     """
     return build(
@@ -1484,8 +1492,8 @@ def scatter_sub(
         output_ref: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, int32, uint8, int16, int8, complex64, int64, bfloat16, uint16,
+            complex128, float16, uint32, uint64.
         Tindices: int32, int64.
     """
     return build(ScatterSubInst, [ref, indices, updates], {"use_locking": use_locking}, name)
@@ -1545,7 +1553,8 @@ def scatter_update(
         output_ref: The variable, after the change. A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
         Tindices: int32, int64.
 
     Example:

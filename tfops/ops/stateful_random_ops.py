@@ -74,7 +74,7 @@ def non_deterministic_ints(
 
     Args:
         shape: A tensor of dtype shape_dtype.
-        dtype: A dtype. Default: tfops.int64.
+        dtype: A dtype among int32, int64, uint32, uint64. Default: tfops.int64.
         name: The node's name.
 
     Outputs:
@@ -252,7 +252,7 @@ def stateful_random_binomial(
 
     Dtypes:
         S: int32, int64.
-        T: float16, float32, float64, int32, int64.
+        T: float16, float32, float64.
     """
     return build(
         StatefulRandomBinomialInst,
@@ -324,7 +324,7 @@ def stateful_standard_normal_v2(
         resource: A tensor of dtype resource.
         algorithm: A tensor of dtype int64.
         shape: A tensor of dtype shape_dtype.
-        dtype: A dtype. Default: tfops.float32.
+        dtype: A dtype among float32, float64, bfloat16, float16. Default: tfops.float32.
         name: The node's name.
 
     Outputs:
@@ -398,7 +398,7 @@ def stateful_truncated_normal(
         resource: A tensor of dtype resource.
         algorithm: A tensor of dtype int64.
         shape: A tensor of dtype shape_dtype.
-        dtype: A dtype. Default: tfops.float32.
+        dtype: A dtype among float32, float64, bfloat16, float16. Default: tfops.float32.
         name: The node's name.
 
     Outputs:
@@ -468,7 +468,7 @@ def stateful_uniform(
         resource: A tensor of dtype resource.
         algorithm: A tensor of dtype int64.
         shape: A tensor of dtype shape_dtype.
-        dtype: A dtype. Default: tfops.float32.
+        dtype: A dtype among float32, float64, bfloat16, float16. Default: tfops.float32.
         name: The node's name.
 
     Outputs:
@@ -542,7 +542,7 @@ def stateful_uniform_full_int(
         resource: A tensor of dtype resource.
         algorithm: A tensor of dtype int64.
         shape: A tensor of dtype shape_dtype.
-        dtype: A dtype. Default: tfops.uint64.
+        dtype: A dtype among int32, int64, uint32, uint64. Default: tfops.uint64.
         name: The node's name.
 
     Outputs:
@@ -614,7 +614,7 @@ def stateful_uniform_int(
         output: A tensor of dtype dtype.
 
     Dtypes:
-        dtype: any.
+        dtype: int32, int64.
         shape_dtype: any.
     """
     return build(StatefulUniformIntInst, [resource, algorithm, shape, minval, maxval], {}, name)

@@ -99,7 +99,8 @@ def stateless_multinomial(
 
     It takes logits. For probabilities, pass their logarithms.
 
-    Same op as `tf.raw_ops.StatelessMultinomial`.
+    Same op as `tf.raw_ops.StatelessMultinomial`. Look here for
+    `tf.random.stateless_categorical`.
 
     Args:
         logits: Of shape [batch, classes]. A tensor of dtype T.
@@ -112,8 +113,7 @@ def stateless_multinomial(
         output: Of shape [batch, num_samples]. A tensor of dtype output_dtype.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, int64, bfloat16, uint16, float16,
-            uint32, uint64.
+        T: float32, float64, bfloat16, float16.
         Tseed: int32, int64.
 
     Example:
@@ -182,6 +182,7 @@ def stateless_parameterized_truncated_normal(
     """Builds the op StatelessParameterizedTruncatedNormal.
 
     Same op as `tf.raw_ops.StatelessParameterizedTruncatedNormal`. TensorFlow wraps it in
+    `tf.random.stateless_parameterized_truncated_normal`. Look here for
     `tf.random.stateless_parameterized_truncated_normal`.
 
     Args:
@@ -283,7 +284,7 @@ def stateless_random_binomial(
     """Builds the op StatelessRandomBinomial.
 
     Same op as `tf.raw_ops.StatelessRandomBinomial`. TensorFlow wraps it in
-    `tf.random.stateless_binomial`.
+    `tf.random.stateless_binomial`. Look here for `tf.random.stateless_binomial`.
 
     Args:
         shape: A tensor of dtype S.
@@ -299,7 +300,7 @@ def stateless_random_binomial(
     Dtypes:
         S: int32, int64.
         Tseed: int32, int64.
-        T: float16, float32, float64, int32, int64.
+        T: float16, float32, float64.
     """
     return build(StatelessRandomBinomialInst, [shape, seed, counts, probs], {"dtype": dtype}, name)
 
@@ -412,7 +413,7 @@ def stateless_random_gamma_v3(
     """Builds the op StatelessRandomGammaV3.
 
     Same op as `tf.raw_ops.StatelessRandomGammaV3`. TensorFlow wraps it in
-    `tf.random.stateless_gamma`.
+    `tf.random.stateless_gamma`. Look here for `tf.random.stateless_gamma`.
 
     Args:
         shape: A tensor of dtype shape_dtype.
@@ -697,7 +698,8 @@ def stateless_random_normal_v2(
 ) -> StatelessRandomNormalV2Inst[Any, T_I32_I64]:
     """Standard normal floats, which are the same whenever the key and the counter are.
 
-    Same op as `tf.raw_ops.StatelessRandomNormalV2`.
+    Same op as `tf.raw_ops.StatelessRandomNormalV2`. Look here for
+    `tf.random.stateless_normal`.
 
     Args:
         shape: That of the result, a vector. A tensor of dtype Tshape.
@@ -775,7 +777,7 @@ def stateless_random_poisson(
     """Builds the op StatelessRandomPoisson.
 
     Same op as `tf.raw_ops.StatelessRandomPoisson`. TensorFlow wraps it in
-    `tf.random.stateless_poisson`.
+    `tf.random.stateless_poisson`. Look here for `tf.random.stateless_poisson`.
 
     Args:
         shape: A tensor of dtype T.
@@ -1150,7 +1152,8 @@ def stateless_random_uniform_int_v2(
 ) -> StatelessRandomUniformIntV2Inst[T_I32_I64_U32_U64, T_I32_I64]:
     """Integers that are uniform in a range, and the same whenever the key and the counter are.
 
-    Same op as `tf.raw_ops.StatelessRandomUniformIntV2`.
+    Same op as `tf.raw_ops.StatelessRandomUniformIntV2`. Look here for
+    `tf.image.stateless_random_brightness`, `tf.random.experimental.stateless_fold_in`.
 
     Args:
         shape: That of the result, a vector. A tensor of dtype Tshape.
@@ -1167,7 +1170,7 @@ def stateless_random_uniform_int_v2(
         output: The numbers. A tensor of dtype dtype.
 
     Dtypes:
-        dtype: int32, int64, uint32, uint64.
+        dtype: int32, int64.
         Tshape: int32, int64.
 
     Example:
@@ -1247,7 +1250,9 @@ def stateless_random_uniform_v2(
 
     Keras's dropout is built on it.
 
-    Same op as `tf.raw_ops.StatelessRandomUniformV2`.
+    Same op as `tf.raw_ops.StatelessRandomUniformV2`. Look here for
+    `tf.random.stateless_uniform`, `tf.image.stateless_random_hue`,
+    `tf.image.stateless_random_crop`.
 
     Args:
         shape: That of the result, a vector. A tensor of dtype Tshape.
@@ -1310,6 +1315,7 @@ def stateless_shuffle(
     """Builds the op StatelessShuffle.
 
     Same op as `tf.raw_ops.StatelessShuffle`. TensorFlow wraps it in
+    `tf.random.experimental.stateless_shuffle`. Look here for
     `tf.random.experimental.stateless_shuffle`.
 
     Args:
@@ -1323,7 +1329,8 @@ def stateless_shuffle(
         output: A tensor of dtype T.
 
     Dtypes:
-        T: any.
+        T: float32, float64, int32, uint8, int16, int8, string, complex64, int64, bool,
+            bfloat16, uint16, complex128, float16, resource, variant, uint32, uint64.
     """
     return build(StatelessShuffleInst, [value, key, counter, alg], {}, name)
 
@@ -1465,7 +1472,8 @@ def stateless_truncated_normal_v2(
 
     Their standard deviation is about 0.88, and not 1.
 
-    Same op as `tf.raw_ops.StatelessTruncatedNormalV2`.
+    Same op as `tf.raw_ops.StatelessTruncatedNormalV2`. Look here for
+    `tf.random.stateless_truncated_normal`.
 
     Args:
         shape: That of the result, a vector. A tensor of dtype Tshape.

@@ -74,7 +74,7 @@ def as_string(
 ) -> AsStringInst[T_Float_Complex_Int_Uint_String_Bool_Variant]:
     """Writes each number or bool as text.
 
-    Same op as `tf.raw_ops.AsString`.
+    Same op as `tf.raw_ops.AsString`. Look here for `tf.as_string`, `tf.strings.as_string`.
 
     Args:
         input: Of any shape. A tensor of dtype T.
@@ -129,7 +129,8 @@ def decode_base64(input: Operand[String], *, name: str | None = None) -> DecodeB
 
     The + and / of the standard form are errors.
 
-    Same op as `tf.raw_ops.DecodeBase64`.
+    Same op as `tf.raw_ops.DecodeBase64`. Look here for `tf.io.decode_base64`, `Their`,
+    `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -169,7 +170,8 @@ def encode_base64(
 ) -> EncodeBase64Inst:
     """Encodes each string in the URL-safe form of base64, with - and _ in place of + and /.
 
-    Same op as `tf.raw_ops.EncodeBase64`.
+    Same op as `tf.raw_ops.EncodeBase64`. Look here for `tf.io.encode_base64`, `Their`,
+    `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -218,7 +220,8 @@ def reduce_join(
 ) -> ReduceJoinInst:
     """Joins strings along some axes.
 
-    Same op as `tf.raw_ops.ReduceJoin`.
+    Same op as `tf.raw_ops.ReduceJoin`. Look here for `Their`, `names`, `for`, `error`,
+    `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         inputs: Strings, in any shape. A tensor of dtype string.
@@ -267,7 +270,8 @@ def regex_full_match(
 ) -> RegexFullMatchInst:
     """Whether each string matches a pattern from its start to its end.
 
-    Same op as `tf.raw_ops.RegexFullMatch`.
+    Same op as `tf.raw_ops.RegexFullMatch`. Look here for `tf.strings.regex_full_match`,
+    `Their`, `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -319,7 +323,8 @@ def regex_replace(
 
     The pattern and the replacement are scalar tensors.
 
-    Same op as `tf.raw_ops.RegexReplace`.
+    Same op as `tf.raw_ops.RegexReplace`. Look here for `tf.strings.regex_replace`, `Their`,
+    `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -372,7 +377,8 @@ def static_regex_full_match(
 
     The pattern is an attr, and is compiled once.
 
-    Same op as `tf.raw_ops.StaticRegexFullMatch`.
+    Same op as `tf.raw_ops.StaticRegexFullMatch`. Look here for `Their`, `names`, `for`,
+    `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -423,7 +429,8 @@ def static_regex_replace(
 
     The pattern is an attr, and is compiled once.
 
-    Same op as `tf.raw_ops.StaticRegexReplace`.
+    Same op as `tf.raw_ops.StaticRegexReplace`. Look here for `Their`, `names`, `for`,
+    `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -484,7 +491,8 @@ def string_format(
 ) -> StringFormatInst:
     """One string from a template and some tensors.
 
-    Same op as `tf.raw_ops.StringFormat`.
+    Same op as `tf.raw_ops.StringFormat`. Look here for `tf.strings.format`, `Their`, `names`,
+    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         inputs: One for each placeholder. A list of tensors with dtypes T.
@@ -583,7 +591,8 @@ def string_length(
 ) -> StringLengthInst:
     """The length of each string, by default in bytes.
 
-    Same op as `tf.raw_ops.StringLength`.
+    Same op as `tf.raw_ops.StringLength`. Look here for `tf.strings.length`, `Their`, `names`,
+    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -626,7 +635,8 @@ def string_lower(
 
     By default, letters outside ASCII stay as they are.
 
-    Same op as `tf.raw_ops.StringLower`.
+    Same op as `tf.raw_ops.StringLower`. Look here for `tf.strings.lower`, `Their`, `names`,
+    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -704,7 +714,8 @@ def string_n_grams(
 
     Each row has the runs of the first width, then those of the next.
 
-    Same op as `tf.raw_ops.StringNGrams`.
+    Same op as `tf.raw_ops.StringNGrams`. Look here for `tf.strings.ngrams`, `Their`, `names`,
+    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         data: The tokens of all rows, one after another. A tensor of dtype string.
@@ -795,7 +806,8 @@ def string_split(
 
     To split at a separator of several bytes, use string_split_v2.
 
-    This op has a newer form, string_split_v2. Same op as `tf.raw_ops.StringSplit`.
+    This op has a newer form, string_split_v2. Same op as `tf.raw_ops.StringSplit`. Look here
+    for `Their`, `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         input: A vector. A tensor of dtype string.
@@ -854,7 +866,7 @@ def string_split_v2(
 ) -> StringSplitV2Inst:
     """Splits strings, as Python's str.split does, into the three parts of a sparse tensor.
 
-    Same op as `tf.raw_ops.StringSplitV2`.
+    Same op as `tf.raw_ops.StringSplitV2`. Look here for `tf.strings.split`.
 
     Args:
         input: A vector of strings. A tensor of dtype string.
@@ -891,7 +903,8 @@ class StringStripInst(OperandInst[String], op_type="StringStrip"):
 def string_strip(input: Operand[String], *, name: str | None = None) -> StringStripInst:
     """Each string without the ASCII white space at its ends.
 
-    Same op as `tf.raw_ops.StringStrip`.
+    Same op as `tf.raw_ops.StringStrip`. Look here for `tf.strings.strip`, `Their`, `names`,
+    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -932,7 +945,7 @@ def string_to_hash_bucket(
     """Builds the op StringToHashBucket.
 
     Same op as `tf.raw_ops.StringToHashBucket`. TensorFlow wraps it in
-    `tf.strings.to_hash_bucket`.
+    `tf.strings.to_hash_bucket`. Look here for `tf.strings.to_hash_bucket`.
 
     Args:
         string_tensor: A tensor of dtype string.
@@ -971,7 +984,8 @@ def string_to_hash_bucket_fast(
 
     It is not safe against chosen input; string_to_hash_bucket_strong takes a key.
 
-    Same op as `tf.raw_ops.StringToHashBucketFast`.
+    Same op as `tf.raw_ops.StringToHashBucketFast`. Look here for
+    `tf.strings.to_hash_bucket_fast`.
 
     Args:
         input: Of any shape. A tensor of dtype string.
@@ -1019,7 +1033,9 @@ def string_to_hash_bucket_strong(
     Someone who lacks the key cannot choose strings that collide. It is slower than
     string_to_hash_bucket_fast, and gives other buckets.
 
-    Same op as `tf.raw_ops.StringToHashBucketStrong`.
+    Same op as `tf.raw_ops.StringToHashBucketStrong`. Look here for
+    `tf.strings.to_hash_bucket_strong`, `Their`, `names`, `for`, `error`, `messages,`, `or`,
+    `an`, `empty`, `vector.`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -1068,7 +1084,8 @@ def string_upper(
 
     By default, letters outside ASCII stay as they are.
 
-    Same op as `tf.raw_ops.StringUpper`.
+    Same op as `tf.raw_ops.StringUpper`. Look here for `tf.strings.upper`, `Their`, `names`,
+    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -1124,7 +1141,8 @@ def substr(
     A start outside the string is an error; an end past it is not. Counting in bytes may split
     a character.
 
-    Same op as `tf.raw_ops.Substr`.
+    Same op as `tf.raw_ops.Substr`. Look here for `tf.strings.substr`, `Their`, `names`,
+    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -1216,7 +1234,8 @@ def unicode_decode(
 ) -> UnicodeDecodeInst[Any]:
     """The code points of each string, as the rows of a ragged tensor.
 
-    Same op as `tf.raw_ops.UnicodeDecode`.
+    Same op as `tf.raw_ops.UnicodeDecode`. Look here for `tf.strings.unicode_decode`, `Their`,
+    `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         input: Strings. They are taken in row-major order, as if it were a vector. A tensor of
@@ -1326,7 +1345,8 @@ def unicode_decode_with_offsets(
     """Builds the op UnicodeDecodeWithOffsets.
 
     Same op as `tf.raw_ops.UnicodeDecodeWithOffsets`. TensorFlow wraps it in
-    `tf.strings.unicode_decode_with_offsets`.
+    `tf.strings.unicode_decode_with_offsets`. Look here for
+    `tf.strings.unicode_split_with_offsets`, `tf.strings.unicode_decode_with_offsets`.
 
     Args:
         input: A tensor of dtype string.
@@ -1395,7 +1415,8 @@ def unicode_encode(
 ) -> UnicodeEncodeInst[T_I32_I64]:
     """A string from each row of a ragged tensor of code points.
 
-    Same op as `tf.raw_ops.UnicodeEncode`.
+    Same op as `tf.raw_ops.UnicodeEncode`. Look here for `tf.strings.unicode_encode`, `Their`,
+    `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         input_values: Those of all strings, one after another. A tensor of dtype int32.
@@ -1447,6 +1468,7 @@ def unicode_script(input: Operand[Int32], *, name: str | None = None) -> Unicode
     """Builds the op UnicodeScript.
 
     Same op as `tf.raw_ops.UnicodeScript`. TensorFlow wraps it in `tf.strings.unicode_script`.
+    Look here for `tf.strings.unicode_script`.
 
     Args:
         input: A tensor of dtype int32.
@@ -1500,7 +1522,8 @@ def unicode_transcode(
 
     From UTF-8 to UTF-8, it mends bytes that are not valid.
 
-    Same op as `tf.raw_ops.UnicodeTranscode`.
+    Same op as `tf.raw_ops.UnicodeTranscode`. Look here for `tf.strings.unicode_transcode`,
+    `Their`, `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -1579,7 +1602,7 @@ def unsorted_segment_join(
     """Builds the op UnsortedSegmentJoin.
 
     Same op as `tf.raw_ops.UnsortedSegmentJoin`. TensorFlow wraps it in
-    `tf.strings.unsorted_segment_join`.
+    `tf.strings.unsorted_segment_join`. Look here for `tf.strings.unsorted_segment_join`.
 
     Args:
         inputs: A tensor of dtype string.

@@ -136,7 +136,8 @@ def create_summary_file_writer(
     """Builds the op CreateSummaryFileWriter.
 
     Same op as `tf.raw_ops.CreateSummaryFileWriter`. TensorFlow wraps it in
-    `tf.summary.create_file_writer`. It has state or side effects.
+    `tf.summary.create_file_writer`. Look here for `tf.summary.create_file_writer`. It has
+    state or side effects.
 
     Args:
         writer: A tensor of dtype resource.
@@ -482,6 +483,7 @@ def write_raw_proto_summary(
     """Builds the op WriteRawProtoSummary.
 
     Same op as `tf.raw_ops.WriteRawProtoSummary`. TensorFlow wraps it in
+    `tf.summary.experimental.write_raw_pb`. Look here for
     `tf.summary.experimental.write_raw_pb`. It has state or side effects.
 
     Args:

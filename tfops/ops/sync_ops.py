@@ -17,7 +17,8 @@ def sync_device(*, name: str | None = None) -> SyncDeviceInst:
     """Builds the op SyncDevice.
 
     Same op as `tf.raw_ops.SyncDevice`. TensorFlow wraps it in
-    `tf.test.experimental.sync_devices`. It has state or side effects.
+    `tf.test.experimental.sync_devices`. Look here for `tf.test.experimental.sync_devices`. It
+    has state or side effects.
 
     Args:
         name: The node's name.

@@ -100,8 +100,7 @@ def apply_ada_max(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, float16.
     """
     return build(
         ApplyAdaMaxInst,
@@ -179,8 +178,7 @@ def apply_adadelta(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
     """
     return build(
         ApplyAdadeltaInst,
@@ -248,8 +246,7 @@ def apply_adagrad(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
     """
     return build(
         ApplyAdagradInst,
@@ -332,8 +329,7 @@ def apply_adagrad_da(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64.
     """
     return build(
         ApplyAdagradDAInst,
@@ -406,8 +402,7 @@ def apply_adagrad_v2(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
     """
     return build(
         ApplyAdagradV2Inst,
@@ -512,8 +507,7 @@ def apply_adam(
         out: var after the update. A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
 
     Example:
         >>> with tf.Graph().as_default():
@@ -599,8 +593,7 @@ def apply_add_sign(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, bfloat16, float16.
     """
     return build(
         ApplyAddSignInst,
@@ -691,8 +684,7 @@ def apply_centered_rms_prop(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
     """
     return build(
         ApplyCenteredRMSPropInst,
@@ -780,8 +772,7 @@ def apply_ftrl(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, bfloat16, float16.
     """
     return build(
         ApplyFtrlInst,
@@ -874,8 +865,7 @@ def apply_ftrl_v2(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, bfloat16, float16.
     """
     return build(
         ApplyFtrlV2Inst,
@@ -939,8 +929,7 @@ def apply_gradient_descent(
         out: var after the update. A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
 
     Example:
         >>> with tf.Graph().as_default():
@@ -1015,8 +1004,7 @@ def apply_momentum(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
     """
     return build(
         ApplyMomentumInst,
@@ -1094,8 +1082,7 @@ def apply_power_sign(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, bfloat16, float16.
     """
     return build(
         ApplyPowerSignInst,
@@ -1171,8 +1158,7 @@ def apply_proximal_adagrad(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64.
     """
     return build(
         ApplyProximalAdagradInst,
@@ -1243,8 +1229,7 @@ def apply_proximal_gradient_descent(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64.
     """
     return build(
         ApplyProximalGradientDescentInst,
@@ -1327,8 +1312,7 @@ def apply_rms_prop(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
     """
     return build(
         ApplyRMSPropInst,
@@ -1422,8 +1406,7 @@ def resource_apply_ada_max(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, float16.
 
     Example:
         >>> var = tf.Variable([1.0])
@@ -1513,8 +1496,7 @@ def resource_apply_adadelta(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
 
     Example:
         >>> var = tf.Variable([1.0])
@@ -1594,8 +1576,7 @@ def resource_apply_adagrad(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
 
     Example:
         >>> var = tf.Variable([1.0])
@@ -1690,8 +1671,7 @@ def resource_apply_adagrad_da(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64.
 
     Example:
         >>> var = tf.Variable([1.0])
@@ -1775,8 +1755,7 @@ def resource_apply_adagrad_v2(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
 
     Example:
         >>> var = tf.Variable([1.0])
@@ -1889,8 +1868,7 @@ def resource_apply_adam(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
 
     Example:
         >>> var = tf.Variable([1.0])
@@ -2001,8 +1979,7 @@ def resource_apply_adam_with_amsgrad(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, bfloat16, float16.
 
     Example:
         >>> var = tf.Variable([1.0])
@@ -2093,8 +2070,7 @@ def resource_apply_add_sign(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, bfloat16, float16.
 
     Example:
         >>> var = tf.Variable([1.0])
@@ -2193,8 +2169,7 @@ def resource_apply_centered_rms_prop(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
 
     Example:
         >>> var = tf.Variable([1.0])
@@ -2297,8 +2272,7 @@ def resource_apply_ftrl(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, bfloat16, float16.
 
     Example:
         >>> var = tf.Variable([1.0])
@@ -2406,8 +2380,7 @@ def resource_apply_ftrl_v2(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, bfloat16, float16.
 
     Example:
         >>> var = tf.Variable([1.0])
@@ -2474,8 +2447,7 @@ def resource_apply_gradient_descent(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
 
     Example:
         >>> var = tf.Variable([1.0])
@@ -2559,8 +2531,7 @@ def resource_apply_keras_momentum(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
 
     Example:
         >>> var = tf.Variable([1.0])
@@ -2645,8 +2616,7 @@ def resource_apply_momentum(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
 
     Example:
         >>> var = tf.Variable([1.0])
@@ -2737,8 +2707,7 @@ def resource_apply_power_sign(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, bfloat16, float16.
 
     Example:
         >>> var = tf.Variable([1.0])
@@ -2822,8 +2791,7 @@ def resource_apply_proximal_adagrad(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64.
 
     Example:
         >>> var = tf.Variable([1.0])
@@ -2902,8 +2870,7 @@ def resource_apply_proximal_gradient_descent(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64.
 
     Example:
         >>> var = tf.Variable([1.0])
@@ -2997,8 +2964,7 @@ def resource_apply_rms_prop(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
 
     Example:
         >>> var = tf.Variable([1.0])
@@ -3097,8 +3063,7 @@ def resource_sparse_apply_adadelta(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
         Tindices: int32, int64.
 
     Example:
@@ -3188,8 +3153,7 @@ def resource_sparse_apply_adagrad(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
         Tindices: int32, int64.
 
     Example:
@@ -3294,8 +3258,7 @@ def resource_sparse_apply_adagrad_da(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64.
         Tindices: int32, int64.
 
     Example:
@@ -3401,8 +3364,7 @@ def resource_sparse_apply_adagrad_v2(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
         Tindices: int32, int64.
 
     Example:
@@ -3512,8 +3474,7 @@ def resource_sparse_apply_centered_rms_prop(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, complex128, float16.
         Tindices: int32, int64.
 
     Example:
@@ -3628,8 +3589,7 @@ def resource_sparse_apply_ftrl(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, bfloat16, float16.
         Tindices: int32, int64.
 
     Example:
@@ -3747,8 +3707,7 @@ def resource_sparse_apply_ftrl_v2(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, bfloat16, float16.
         Tindices: int32, int64.
 
     Example:
@@ -3845,8 +3804,7 @@ def resource_sparse_apply_keras_momentum(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
         Tindices: int32, int64.
 
     Example:
@@ -3941,8 +3899,7 @@ def resource_sparse_apply_momentum(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
         Tindices: int32, int64.
 
     Example:
@@ -4036,8 +3993,7 @@ def resource_sparse_apply_proximal_adagrad(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64.
         Tindices: int32, int64.
 
     Example:
@@ -4126,8 +4082,7 @@ def resource_sparse_apply_proximal_gradient_descent(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64.
         Tindices: int32, int64.
 
     Example:
@@ -4230,8 +4185,7 @@ def resource_sparse_apply_rms_prop(
         name: The node's name.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, complex128, float16.
         Tindices: int32, int64.
 
     Example:
@@ -4329,8 +4283,7 @@ def sparse_apply_adadelta(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
         Tindices: int32, int64.
     """
     return build(
@@ -4412,8 +4365,7 @@ def sparse_apply_adagrad(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
         Tindices: int32, int64.
     """
     return build(
@@ -4509,8 +4461,7 @@ def sparse_apply_adagrad_da(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64.
         Tindices: int32, int64.
     """
     return build(
@@ -4606,8 +4557,7 @@ def sparse_apply_adagrad_v2(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
         Tindices: int32, int64.
     """
     return build(
@@ -4708,8 +4658,7 @@ def sparse_apply_centered_rms_prop(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, complex128, float16.
         Tindices: int32, int64.
     """
     return build(
@@ -4810,8 +4759,7 @@ def sparse_apply_ftrl(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, bfloat16, float16.
         Tindices: int32, int64.
     """
     return build(
@@ -4917,8 +4865,7 @@ def sparse_apply_ftrl_v2(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, bfloat16, float16.
         Tindices: int32, int64.
     """
     return build(
@@ -5004,8 +4951,7 @@ def sparse_apply_momentum(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, bfloat16, complex128, float16.
         Tindices: int32, int64.
     """
     return build(
@@ -5091,8 +5037,7 @@ def sparse_apply_proximal_adagrad(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64.
         Tindices: int32, int64.
     """
     return build(
@@ -5173,8 +5118,7 @@ def sparse_apply_proximal_gradient_descent(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64.
         Tindices: int32, int64.
     """
     return build(
@@ -5270,8 +5214,7 @@ def sparse_apply_rms_prop(
         out: A mutable (ref) tensor of dtype T.
 
     Dtypes:
-        T: float32, float64, int32, uint8, int16, int8, complex64, int64, qint8, quint8,
-            qint32, bfloat16, qint16, quint16, uint16, complex128, float16, uint32, uint64.
+        T: float32, float64, complex64, complex128, float16.
         Tindices: int32, int64.
     """
     return build(

@@ -1071,7 +1071,7 @@ def uniform_requantize(
         input_zero_points: A tensor of dtype int32.
         output_scales: A tensor of dtype float32.
         output_zero_points: A tensor of dtype int32.
-        Tout: A dtype among qint8, qint32.
+        Tout: A dtype among qint8.
         input_quantization_axis: An int. Default: -1.
         input_quantization_min_val: An int.
         input_quantization_max_val: An int.

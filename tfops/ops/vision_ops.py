@@ -81,6 +81,8 @@ def deform_conv2d(
 
     Sampling is bilinear, with zeros outside the image, as in torchvision's deform_conv2d.
 
+    Look here for `torchvision.ops.deform_conv2d`.
+
     Args:
         x: The images, [N, C, H, W]. A tensor of dtype T.
         offset: [N, 2 * offset_groups * KH * KW, OH, OW]; channels run [group, ky, kx, (dy,
@@ -168,12 +170,14 @@ def grid_sample(
     align_corners: bool = False,
     name: str | None = None,
 ) -> GridSampleInst[T_Float, T_Float_2]:
-    """Reads images at the positions that a grid gives, as torch's grid_sample does.
+    """Reads images or volumes at the positions that a grid gives, as torch's grid_sample does.
+
+    Look here for `F.grid_sample`.
 
     Args:
-        x: The images, [N, C, H, W]. A tensor of dtype T.
-        grid: [N, OH, OW, 2]: (x, y) for each output pixel, from -1 at the top left to 1. A
-            tensor of dtype Tpositions.
+        x: [N, C, H, W], or [N, C, D, H, W]. A tensor of dtype T.
+        grid: [N, OH, OW, 2]: (x, y) for each output pixel, from -1 at the top left to 1. For
+            volumes, [N, OD, OH, OW, 3]: (x, y, z). A tensor of dtype Tpositions.
         mode: How a position between pixels is read. A string among "bilinear", "nearest".
             Default: "bilinear".
         padding_mode: What lies outside the image. A string among "zeros", "border",
@@ -183,7 +187,7 @@ def grid_sample(
         name: The node's name.
 
     Outputs:
-        out: [N, C, OH, OW]. A tensor of dtype T.
+        out: [N, C, OH, OW], or [N, C, OD, OH, OW]. A tensor of dtype T.
 
     Dtypes:
         T: bfloat16, float16, float32, float64.
@@ -198,6 +202,92 @@ def grid_sample(
         GridSampleInst,
         [x, grid],
         {"mode": mode, "padding_mode": padding_mode, "align_corners": align_corners},
+        name,
+    )
+
+
+class RoiAlignInst(OperandInst[T_Float], Generic[T_Float, T_Float_2], op_type="RoiAlign"):
+    """The inputs, outputs and attrs of one `roi_align` op."""
+
+    __slots__ = ()
+
+    def x(self) -> Input[T_Float]:
+        return self._input("x")
+
+    def boxes(self) -> Input[T_Float_2]:
+        return self._input("boxes")
+
+    def out(self) -> Output[T_Float]:
+        return self._output("out")
+
+    def output_size(self) -> tuple[float, ...]:
+        return self._attr("output_size")
+
+    def spatial_scale(self) -> float:
+        return self._attr("spatial_scale")
+
+    def sampling_ratio(self) -> int:
+        return self._attr("sampling_ratio")
+
+    def aligned(self) -> bool:
+        return self._attr("aligned")
+
+    def T(self) -> DType[T_Float]:
+        return self._attr("T")
+
+    def Tpositions(self) -> DType[T_Float_2]:
+        return self._attr("Tpositions")
+
+
+@binding
+def roi_align(
+    x: Operand[T_Float],
+    boxes: Operand[T_Float_2],
+    *,
+    output_size: float | Sequence[float],
+    spatial_scale: float = 1.0,
+    sampling_ratio: int = -1,
+    aligned: bool = False,
+    name: str | None = None,
+) -> RoiAlignInst[T_Float, T_Float_2]:
+    """Pools each box to a fixed size by bilinear samples, as torchvision's roi_align does.
+
+    Look here for `torchvision.ops.roi_align`.
+
+    Args:
+        x: The images, [N, C, H, W]. A tensor of dtype T.
+        boxes: [K, 5]: the index of an image, and then x1, y1, x2 and y2. Their gradient is 0.
+            A tensor of dtype Tpositions.
+        output_size: OH and OW, which are whole. A number, or a list of them.
+        spatial_scale: From the units of the boxes to the pixels of the images. A float.
+            Default: 1.0.
+        sampling_ratio: The samples along each side of a bin. Below 1, it is that side's
+            length rounded up. An int. Default: -1.
+        aligned: Whether a pixel's centre is at a half, and a box may be smaller than a pixel.
+            A bool. Default: False.
+        name: The node's name.
+
+    Outputs:
+        out: [K, C, OH, OW]. A tensor of dtype T.
+
+    Dtypes:
+        T: bfloat16, float16, float32, float64.
+        Tpositions: bfloat16, float16, float32, float64.
+
+    Example:
+        >>> x, whole_image = np.float32([[[[1, 2], [3, 4]]]]), [[0, 0, 0, 2, 2]]
+        >>> tfops.run(ops.roi_align(x, whole_image, output_size=[1, 2], aligned=True))
+        array([[[[2., 3.]]]], dtype=float32)
+    """
+    return build(
+        RoiAlignInst,
+        [x, boxes],
+        {
+            "output_size": output_size,
+            "spatial_scale": spatial_scale,
+            "sampling_ratio": sampling_ratio,
+            "aligned": aligned,
+        },
         name,
     )
 
@@ -259,6 +349,83 @@ def unfold(
                [2, 3, 4]], dtype=int32)
     """
     return build(UnfoldInst, [input], {"dim": dim, "size": size, "step": step}, name)
+
+
+class UpsampleLinearInst(
+    OperandInst[T_Float],
+    Generic[T_Float, T_I32_I64],
+    op_type="UpsampleLinear",
+):
+    """The inputs, outputs and attrs of one `upsample_linear` op."""
+
+    __slots__ = ()
+
+    def x(self) -> Input[T_Float]:
+        return self._input("x")
+
+    def size(self) -> Input[T_I32_I64] | None:
+        return self._optional_input("size")
+
+    def out(self) -> Output[T_Float]:
+        return self._output("out")
+
+    def scale(self) -> tuple[float, ...]:
+        return self._attr("scale")
+
+    def align_corners(self) -> bool:
+        return self._attr("align_corners")
+
+    def T(self) -> DType[T_Float]:
+        return self._attr("T")
+
+    def Tsize(self) -> DType[T_I32_I64]:
+        return self._attr("Tsize")
+
+    def num_sizes(self) -> int:
+        return self._attr("num_sizes")
+
+
+@binding
+def upsample_linear(
+    x: Operand[T_Float],
+    size: Operand[T_I32_I64] | None = None,
+    *,
+    scale: float | Sequence[float] = (),
+    align_corners: bool = False,
+    name: str | None = None,
+) -> UpsampleLinearInst[T_Float, T_I32_I64]:
+    """Resizes as torch's linear, bilinear or trilinear interpolate. Give one of size and scale.
+
+    Look here for `F.interpolate`. It has torch's linear modes; for torch's default, nearest,
+    use upsample_nearest2d.
+
+    Args:
+        x: [N, C] and one to three more axes. A tensor of dtype T.
+        size: The new length of each of those axes, or one for all. An optional tensor of
+            dtype Tsize.
+        scale: The factor for each of those axes, or one for all. A length is rounded down. A
+            number, or a list of them. Default: ().
+        align_corners: Whether the centres of the corner pixels stay in place, and not the
+            edges. A bool. Default: False.
+        name: The node's name.
+
+    Outputs:
+        out: [N, C] and the new lengths. A tensor of dtype T.
+
+    Dtypes:
+        T: bfloat16, float16, float32, float64.
+        Tsize: int32, int64.
+
+    Example:
+        >>> tfops.run(ops.upsample_linear([[[0.0, 4.0]]], scale=2))
+        array([[[0., 1., 3., 4.]]], dtype=float32)
+    """
+    return build(
+        UpsampleLinearInst,
+        [x, optional(size)],
+        {"scale": scale, "align_corners": align_corners},
+        name,
+    )
 
 
 class UpsampleNearest2dInst(

@@ -15,7 +15,7 @@ import tensorflow as tf
 from google.protobuf import text_format
 
 from tfops.errors import UnavailableOpError
-from tfops.runtime import prose
+from tfops.runtime import other_names, prose
 from tfops.runtime.tf import libraries, op_registry
 from tfops.schema.protos import OpDef
 from tfops.schema.signature import Signature
@@ -88,6 +88,16 @@ def find(op_type: str) -> Entry | None:
     return next(filter(None, (entry(op_type, p) for p in [BUILT_IN, *_indexes])), None)
 
 
+def advice_on(name: str) -> str:
+    """Names the built-in functions that stand for a name from another library, or is empty."""
+    by_ops: dict[str, list[str]] = {}
+    for each, found in other_names.lookup(name).items():
+        functions = ", ".join(f"ops.{Entry('', *_index(BUILT_IN)[op]).function}" for op in found)
+        functions = f"the ops that it builds: {functions}" if found[1:] else functions
+        by_ops.setdefault(functions, []).append(each)
+    return " ".join(f"For {' or '.join(names)}, see {ops}." for ops, names in by_ops.items())
+
+
 def signature(package: str, op_type: str) -> Signature:
     """Of the OpDef that the package's binding was generated from."""
     load_libraries(package)
@@ -117,7 +127,9 @@ def _loader(package: str, modules: dict[str, str], op_types: dict[str, str]) -> 
         if name == "ir" and util.find_spec(f"{package}.ir"):
             return importlib.import_module(f"{package}.ir")
         if name not in modules:
-            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+            advice = advice_on(name) if package == BUILT_IN and not name.startswith("_") else ""
+            message = f"module {package!r} has no attribute {name!r}"
+            raise AttributeError(f"{message}. {advice}" if advice else message)
         load_libraries(package)
         value = getattr(importlib.import_module(f"{package}.{modules[name]}"), name)
         if name in op_types:

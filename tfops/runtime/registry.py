@@ -203,7 +203,8 @@ def no_such_op(name: str) -> ArgumentValueError:
     by_letters = {letters(op_type): op_type for op_type in spellings(*packages.imported()).values()}
     near = difflib.get_close_matches(letters(name), by_letters, 5)
     hint = f" Did you mean {', '.join(by_letters[match] for match in near)}?" if near else ""
-    return ArgumentValueError(f"there is no op called {name!r}.{hint}")
+    advice = packages.advice_on(name.rpartition(".")[2])
+    return ArgumentValueError(f"there is no op called {name!r}.{f' {advice}' if advice else hint}")
 
 
 @functools.cache

@@ -99,7 +99,8 @@ class Attr:
 
     def _normal_form(self, value: object) -> object:
         if self.kind is kinds.NUMBER and isinstance(value, numbers.Real):
-            value = value, value
+            # A lone number stands for both axes of an image, and a lone factor for any axes.
+            value = (value, value) if self.definition.type == "list(number)" else (value,)
         if self.is_list:
             items = kinds.check_list(value, f"a list of {self.kind.name} values")
             return tuple(map(self.kind.check, items))

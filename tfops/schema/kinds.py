@@ -199,7 +199,7 @@ KINDS = {kind.name: kind for kind in (STRING, INT, FLOAT, BOOL, TYPE, SHAPE, TEN
 
 def parse(attr_type: str) -> tuple[Kind | None, bool]:
     """Reads `int` or `list(int)`. Returns the kind, if there is one, and whether it is a list."""
-    if attr_type == "list(number)":
+    if attr_type in ("list(number)", "list(factor)"):
         return NUMBER, True
     is_list = attr_type.startswith("list(") and attr_type.endswith(")")
     return KINDS.get(attr_type[5:-1] if is_list else attr_type), is_list

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tfops.graphs import kernels
-from tfops.runtime import packages, prose, registry
+from tfops.runtime import other_names, packages, prose, registry
 from tfops.runtime.registry import binding_of, describe
 from tfops.runtime.tf.gradients import has_gradient
 from tfops.schema.attrs import Attr
@@ -30,13 +30,17 @@ def find_ops(query: str) -> dict[str, str]:
     """
     query, is_glob = query.lower(), bool(re.search(r"[*?\[]", query))
     words = [re.compile(rf"\b{re.escape(word)}", re.IGNORECASE) for word in query.split()]
-    by_name, by_summary = {}, {}
+    known_as = {op for op_types in other_names.lookup(query).values() for op in op_types}
+    by_name: dict[str, str] = {}
+    by_summary = {}
     for op_type in sorted(set(registry.spellings(*packages.imported()).values())):
         function = binding_of(op_type)
         name, summary = function.__name__, prose.summary(function)
         if is_glob:
             if any(fnmatch.fnmatchcase(spelling, query) for spelling in (name, op_type.lower())):
                 by_name[name] = summary
+        elif op_type in known_as:
+            by_name = {name: summary} | by_name
         elif words and all(word in name or word in op_type.lower() for word in query.split()):
             by_name[name] = summary
         elif words and all(word.search(summary) for word in words):
@@ -48,13 +52,17 @@ def describe_op(name: str) -> str:
     """Returns an op's binding, accessors, kernels and documentation, as `tfops show` prints them.
 
     Args:
-        name: That of the op, such as "TopKV2", or of its function.
+        name: That of the op, such as "TopKV2", or of its function; or one from another library,
+            such as "tf.reduce_sum", "np.clip" or "torch.cat".
 
     Raises:
         ArgumentValueError: There is no such op. The message names similar ones.
     """
-    if (op_type := registry.spellings(*packages.imported()).get(name)) is None:
-        raise registry.no_such_op(name)
+    op_type = registry.spellings(*packages.imported()).get(name := other_names.shortened(name))
+    if op_type is None:
+        if "." not in name or not (found := other_names.lookup(name)):
+            raise registry.no_such_op(name)
+        return f"{packages.advice_on(name)}\n\n{describe_op(found[name][0])}"
     op = describe(op_type)
     function, cls, signature = op.function, op.inst, op.signature
     assert function and cls and signature

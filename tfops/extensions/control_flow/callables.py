@@ -125,7 +125,7 @@ def loop(
     """Applies `body` while `cond` holds. `output_shapes` say which sizes may change."""
     limit = None
     if isinstance(cond.value, LimitedCondition):
-        limit, cond = _limit(cond.value.limit), _condition(cond.value.cond)
+        limit, cond = iteration_limit(cond.value.limit), _condition(cond.value.cond)
     dtypes = [tensor.dtype.base_dtype for tensor in inputs]
     invariants = _invariants(inputs, output_shapes)
 
@@ -143,7 +143,7 @@ def loop(
                     f"attr 'body': result {position} is {dtype_and_shape(result)}, but must keep "
                     f"the shape {invariant}; give None in 'output_shapes' for a size that changes"
                 )
-        return [_narrow(result, shape) for result, shape in zip(results, invariants, strict=True)]
+        return unshifted([*map(_narrow, results, invariants)], state)
 
     if tf.executing_eagerly():
         state = list(inputs)
@@ -162,6 +162,18 @@ def loop(
         name=name or "while",
     )
     return list(outputs)
+
+
+def unshifted(results: Sequence[Any], state: Sequence[object]) -> list[Any]:
+    """Copies each value that a body only moves to another place in the state.
+
+    TensorFlow's gradient would take it for one that never changes.
+    """
+    if tf.executing_eagerly():
+        return list(results)
+    given = {id(x) for x in state if isinstance(x, tf.Tensor)}
+    pairs = zip(results, state, strict=True)
+    return [tf.identity(new) if id(new) in given and new is not old else new for new, old in pairs]
 
 
 def with_shapes(outputs: list[tf.Tensor], shapes: Sequence[Shape]) -> list[tf.Tensor]:
@@ -230,7 +242,7 @@ def _trace_branches(
     return list(outputs)
 
 
-def _limit(value: object) -> tf.Tensor:
+def iteration_limit(value: object) -> tf.Tensor:
     try:
         limit = to_tensor(value, tf.int32)
         if not limit.shape.is_compatible_with([]):

@@ -1,1 +1,1 @@
-"""DeformConv2d, Unfold and UpsampleNearest2d. Images are NCHW."""
+"""The ops for images, volumes and boxes that TensorFlow lacks. Channels come first."""

@@ -1,4 +1,4 @@
-"""The four pixels around each sample, and their weights: what DeformConv2d and GridSample share.
+"""The pixels around each sample, and their weights: what DeformConv2d and GridSample share.
 
 The image lies inside a border of zeros two pixels wide. Positions are clamped into that border, so
 no sample needs a test of whether it is in.
@@ -8,6 +8,9 @@ Indices are int64, since TensorFlow's int32 kernels for a GPU work in host memor
 
 from __future__ import annotations
 
+import functools
+import itertools
+import operator
 from collections.abc import Sequence
 
 import tensorflow as tf
@@ -25,9 +28,9 @@ def bordered(size: Sequence[TensorSize]) -> list[TensorSize]:
     return [length + 2 * BORDER for length in size]
 
 
-def pad(x: tf.Tensor) -> tf.Tensor:
+def pad(x: tf.Tensor, axes: int = 2) -> tf.Tensor:
     """Adds the border. Call it outside fused blocks, since TensorFlow pads faster than XLA."""
-    return ops.pad(x, [[0, 0], [0, 0], [BORDER, BORDER], [BORDER, BORDER]]).output()
+    return ops.pad(x, [[0, 0]] * 2 + [[BORDER, BORDER]] * axes).output()
 
 
 def locate(
@@ -44,29 +47,34 @@ def locate(
     return tf.minimum(index, tf.cast(length + BORDER, tf.int64)), position - before
 
 
-def steps(width: tf.Tensor, is_nearest: bool) -> list[int | tf.Tensor]:
-    """From the pixel before a sample to each of its corners, in rows of this width."""
-    return [0] if is_nearest else [0, 1, width, width + 1]
-
-
-def weights(down: tf.Tensor, right: tf.Tensor, is_nearest: bool) -> list[tf.Tensor]:
-    """Those of a nearest pixel are 1, or NaN for a position that is."""
-    found = [a * b for a in (1 - down, down) for b in (1 - right, right)]
+def steps(size: Tensors, is_nearest: bool) -> list[int | tf.Tensor]:
+    """From the pixel before a sample to each of its corners. `size` lacks the first axis."""
+    found: list[int | tf.Tensor] = [0, 1]
+    for stride in itertools.accumulate(size[::-1], operator.mul):
+        found += [stride + step for step in found]
     return found[:1] if is_nearest else found
 
 
-def blend(corners: Tensors, down: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
-    top_left, top_right, bottom_left, bottom_right = corners
-    return _mix(_mix(top_left, top_right, right), _mix(bottom_left, bottom_right, right), down)
+def weights(fractions: Tensors, is_nearest: bool) -> list[tf.Tensor]:
+    """Those of a nearest pixel are 1, or NaN for a position that is."""
+    sides = itertools.product(*([1 - share, share][: 2 - is_nearest] for share in fractions))
+    return [functools.reduce(operator.mul, each) for each in sides]
 
 
-def slopes(corners: Tensors, down: tf.Tensor, right: tf.Tensor) -> list[tf.Tensor]:
-    """The derivatives of `blend`, by `down` and by `right`."""
-    top_left, top_right, bottom_left, bottom_right = corners
-    return [
-        _mix(bottom_left - top_left, bottom_right - top_right, right),
-        _mix(top_right - top_left, bottom_right - bottom_left, down),
-    ]
+def blend(corners: Tensors, fractions: Tensors) -> tf.Tensor:
+    for share in fractions[::-1]:
+        corners = [mix(a, b, share) for a, b in zip(corners[::2], corners[1::2], strict=True)]
+    return corners[0]
+
+
+def slopes(corners: Tensors, fractions: Tensors) -> list[tf.Tensor]:
+    """The derivatives of `blend`, by each fraction."""
+    found = []
+    for axis in range(len(fractions)):
+        step = len(corners) >> (axis + 1)
+        rises = [corners[i + step] - x for i, x in enumerate(corners) if not i & step]
+        found.append(blend(rises, [*fractions[:axis], *fractions[axis + 1 :]]))
+    return found
 
 
 def indices(count: TensorSize) -> tf.Tensor:
@@ -78,5 +86,5 @@ def clamped(x: tf.Tensor, low: tf.Tensor, high: tf.Tensor) -> tf.Tensor:
     return tf.where(x < low, low, tf.where(x > high, high, x))
 
 
-def _mix(first: tf.Tensor, second: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
+def mix(first: tf.Tensor, second: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
     return first * (1 - share) + second * share

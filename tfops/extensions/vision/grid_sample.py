@@ -1,7 +1,8 @@
-"""GridSample: reads an image at the positions that a grid gives."""
+"""GridSample: reads an image or a volume at the positions that a grid gives."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -37,15 +38,23 @@ class Options(NamedTuple):
     align_corners: bool
 
 
+def _axes(checks: Checks, x: Value, grid: Value) -> int:
+    """3 for volumes. Where neither rank is known, they are images."""
+    return 3 if (checks.rank(x) or checks.rank(grid)) == 5 else 2
+
+
 def check(checks: Checks, x: Value, grid: Value) -> list[Size]:
     """Returns the shape of the output."""
-    batch, channels, *image = shape = checks.image_sizes("x", x)
+    checks.require_rank("x", x, [4, 5], "have rank 4 for images, or 5 for volumes")
+    axes = _axes(checks, x, grid)
+    batch, channels, *image = shape = checks.sizes(x, 2 + axes)
     if checks.rank(x) is None:
         checks.require_shape("x", x, shape, "as images are")
-    problem = "argument 'x': the height and width must be at least 1"
-    checks.require_at_least(image, [1, 1], problem, "x_needs_a_height_and_width_of_at_least_1")
-    expected = [batch, *checks.image_sizes("grid", grid)[1:3], 2]
-    why = "an (x, y) for each output pixel of each image"
+    problem = "argument 'x': the height and width, and any depth, must be at least 1"
+    checks.require_at_least(image, [1] * axes, problem, "x_needs_a_height_and_width_of_at_least_1")
+    checks.require_rank("grid", grid, [2 + axes], f"have rank {2 + axes}, as 'x' has")
+    expected = [batch, *checks.sizes(grid, 2 + axes)[1:-1], axes]
+    why = f"an (x, y{', z' * (axes == 3)}) for each output pixel of each image"
     batch, *size, _ = checks.require_shape("grid", grid, expected, why)
     return [batch, channels, *size]
 
@@ -66,11 +75,11 @@ def lowering(
     require_positions("grid", grid, x)
     checks, options = TensorChecks(), Options(mode, padding_mode, align_corners)
     shape, compiled = check(checks, x, grid), in_xla_context()
-    channels = shape[1] if isinstance(shape[1], int) else None
+    channels, axes = shape[1] if isinstance(shape[1], int) else None, len(shape) - 2
 
     def forward() -> tf.Tensor:
         with checks.passed():
-            out = eager_calls.call(_forward, widen(x), widen(grid), options=options)
+            out = eager_calls.call(_forward, widen(x), widen(grid), options=options, axes=axes)
             out = tf.cast(out, x.dtype.base_dtype)
         out.set_shape(static(shape))
         return out
@@ -79,7 +88,7 @@ def lowering(
         wide = map(widen, [tf.convert_to_tensor(grads[0]), *inputs])
         sparse = fusion.is_worthwhile(inputs[0]) and not (compiled or in_xla_context())
         found = eager_calls.call(
-            _backward, *wide, options=options, channels=channels, sparse=sparse
+            _backward, *wide, options=options, axes=axes, channels=channels, sparse=sparse
         )
         return like(found, inputs)
 
@@ -89,19 +98,19 @@ def lowering(
 class _Grid:
     """Where an image is sampled. Positions are [batch, pixel]."""
 
-    def __init__(self, x: tf.Tensor, grid: tf.Tensor, options: Options) -> None:
-        self.batch, self.channels, *self._image_size = sizes(x, 4)
-        self.size = sizes(grid, 4)[1:3]
-        self.pixels = self.size[0] * self.size[1]
+    def __init__(self, x: tf.Tensor, grid: tf.Tensor, options: Options, axes: int) -> None:
+        self.batch, self.channels, *self._image_size = sizes(x, 2 + axes)
+        self.size = sizes(grid, 2 + axes)[1:-1]
+        self.pixels = math.prod(self.size[1:], start=self.size[0])
         self.is_nearest = options.mode == "nearest"
         self._x, self._grid, self._options = x, grid, options
-        self._slopes: list[tf.Tensor] = []  # of the rows and the columns, by the grid's values
+        self._slopes: list[tf.Tensor] = []  # of the positions, by the grid's values
 
     def place(self) -> Tensors:
-        """The samples' rows and columns. It also keeps their slopes, which `gradient` needs."""
-        pairs = tf.reshape(self._grid, [self.batch, self.pixels, 2])
-        along = zip((pairs[..., 1], pairs[..., 0]), self._image_size, strict=True)
-        found = [_position(values, length, self._options) for values, length in along]
+        """The positions on each axis. It also keeps their slopes, which `gradient` needs."""
+        pairs = tf.reshape(self._grid, [self.batch, self.pixels, len(self.size)])
+        along = enumerate(self._image_size, 1)
+        found = [_position(pairs[..., -axis], length, self._options) for axis, length in along]
         self._slopes = [slope for _, slope in found]
         return [position for position, _ in found]
 
@@ -111,14 +120,16 @@ class _Grid:
 
     def gradient(self, samples: Planes | Samples, grad: tf.Tensor) -> tf.Tensor:
         """The gradient for the grid, from `grad`, that of the sampled values."""
-        shape = [self.batch, *self.size, 2]
+        shape = [self.batch, *self.size, len(self.size)]
         if self.is_nearest:
             return tf.zeros(shape, grad.dtype)
         found = zip(samples.position_gradients(grad), self._slopes, strict=True)
         with fusion.fused(self._x):
-            down, right = (tf.reshape(g, [self.batch, self.pixels]) * s for g, s in found)
-            # XLA selects faster than it stacks.
-            pairs = tf.where([True, False], right[..., None], down[..., None])
+            *others, pairs = (
+                (tf.reshape(g, [self.batch, self.pixels]) * s)[..., None] for g, s in found
+            )
+            for place, each in enumerate(others[::-1], 1):  # XLA selects faster than it stacks
+                pairs = tf.where(np.arange(len(self.size)) == place, each, pairs)
         return tf.reshape(pairs, shape)
 
 
@@ -143,9 +154,14 @@ def _position(
     return position, slope
 
 
-def _forward(x: tf.Tensor, grid: tf.Tensor, *, options: Options) -> tf.Tensor:
-    at = _Grid(x, grid, options)
-    values = Planes(x, at.place, at.is_nearest).values()
+def _forward(x: tf.Tensor, grid: tf.Tensor, *, options: Options, axes: int) -> tf.Tensor:
+    at = _Grid(x, grid, options, axes)
+    if axes == 2:
+        values = Planes(x, at.place, at.is_nearest).values()
+    else:
+        rows = Samples(x, at.channels, 1, at.place_taps, at.is_nearest, axes).values()
+        by_voxel = ops.reshape(rows, [at.batch, at.pixels, at.channels])
+        values = fusion.transposed(by_voxel, [0, 2, 1], like=x)
     return ops.reshape(values, [at.batch, at.channels, *at.size]).output()
 
 
@@ -155,16 +171,17 @@ def _backward(
     grid: tf.Tensor,
     *,
     options: Options,
+    axes: int,
     channels: int | None,
     sparse: bool,
 ) -> list[tf.Tensor]:
-    at = _Grid(x, grid, options)
+    at = _Grid(x, grid, options, axes)
     count = at.channels if channels is None else channels
     grad = ops.reshape(grad, [at.batch, count, at.pixels]).output()
-    if channels and channels <= _FEW_CHANNELS:
+    if axes == 2 and channels and channels <= _FEW_CHANNELS:
         planes = Planes(x, at.place, at.is_nearest)
         return [planes.image_gradient(grad), at.gradient(planes, grad)]
-    rows = Samples(x, count, 1, at.place_taps, at.is_nearest)
+    rows = Samples(x, count, 1, at.place_taps, at.is_nearest, axes)
     by_pixel = fusion.transposed(grad, [0, 2, 1], like=x)
     grad = ops.reshape(by_pixel, [at.batch * at.pixels, count]).output()
     return [rows.image_gradient(grad, sparse), at.gradient(rows, grad)]
@@ -180,7 +197,7 @@ def reference(
 ) -> Array:
     """Each sample is the sum of all pixels, weighted by a tent around its position."""
     tents = []
-    for values, length in zip((grid[..., 1], grid[..., 0]), x.shape[2:], strict=True):
+    for values, length in zip(np.moveaxis(grid, -1, 0)[::-1], x.shape[2:], strict=True):
         if padding_mode == "reflection":
             values = abs((values - 1) % 4 - 2) - 1
         position = (
@@ -189,7 +206,8 @@ def reference(
         position = position if padding_mode == "zeros" else position.clip(0, length - 1)
         position = position.round() if mode == "nearest" else position
         tents.append(np.maximum(0, 1 - abs(position[..., None] - np.arange(length))))
-    return np.asarray(np.einsum("nchw,nyxh,nyxw->ncyx", x, *tents))
+    sums = "nchw,nyxh,nyxw->ncyx" if x.ndim == 4 else "ncdhw,nzyxd,nzyxh,nzyxw->nczyx"
+    return np.asarray(np.einsum(sums, x, *tents))
 
 
 def cases(sample: Sampler) -> Iterator[NumpyCase]:
@@ -204,6 +222,11 @@ def cases(sample: Sampler) -> Iterator[NumpyCase]:
         attrs = Options(*way)._asdict()
         yield NumpyCase(
             partial(reference, **attrs), [sample.odd(2, 2, 3, 4), sample.odd(2, 2, 3, 2)], attrs
+        )
+    for way in ways[::2] + ways[3:]:
+        attrs, volumes = Options(*way)._asdict(), sample.odd(2, 2, 2, 3, 4)
+        yield NumpyCase(
+            partial(reference, **attrs), [volumes, sample.odd(2, 2, 1, 3, 3) / 2], attrs
         )
     # Enough for the fused code: on planes, and on rows with the sparse product.
     yield NumpyCase(reference, [sample.odd(40, 3, 22, 25), sample.odd(40, 1, 1, 2)])

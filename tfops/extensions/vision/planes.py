@@ -29,7 +29,7 @@ class Planes:
         self._size = height, width = corners.bordered(self._image_size)
         self._area, self._padded = height * width, corners.pad(x)
         row = tf.cast(width, tf.int64)
-        self._steps = corners.steps(row, is_nearest)
+        self._steps = corners.steps([row], is_nearest)
         with self._fused():
             rows, columns = place()
             top, self._down = corners.locate(rows, self._image_size[0], is_nearest)
@@ -39,7 +39,7 @@ class Planes:
     def values(self) -> tf.Tensor:
         planes = ops.reshape(self._padded, [self._batch, self._channels, self._area])
         with self._fused():
-            weights = corners.weights(self._down, self._right, self._is_nearest)
+            weights = corners.weights([self._down, self._right], self._is_nearest)
             picked = [ops.gather_v2(planes, self._first + s, 2, batch_dims=1) for s in self._steps]
             terms = zip(picked, weights, strict=True)
             return fusion.total([pixels.output() * weight[:, None] for pixels, weight in terms])
@@ -55,7 +55,7 @@ class Planes:
             picked = [ops.gather_v2(images, at, 1, batch_dims=1).output() for at in places]
             dots = fusion.total([each * grad[:, c, :, None] for c, each in enumerate(picked)])
         with self._fused():
-            return corners.slopes(tf.unstack(dots, 4, 2), self._down, self._right)
+            return corners.slopes(tf.unstack(dots, 4, 2), [self._down, self._right])
 
     def image_gradient(self, grad: tf.Tensor) -> tf.Tensor:
         """All of a sample's shares go to the pixel before it, and are then shifted into place."""

@@ -28,8 +28,9 @@ class Samples:
         groups: int,
         place: Callable[[], Tensors],
         is_nearest: bool = False,
+        axes: int = 2,
     ) -> None:
-        """`place` gives the samples' rows and columns, and then a factor for each if there is one.
+        """`place` gives the positions on each of the `axes`, and then any factor for each sample.
 
         Each is [batch, pixel, tap, group]. A group has its own positions for its own channels.
         """
@@ -37,23 +38,22 @@ class Samples:
         # again for every channel, at four times the cost.
         self._x, self._fused = x, partial(fusion.fused, x)
         self._channels, self._width = channels, channels // groups
-        self._batch, _, *self._image_size = sizes(x, 4)
-        height, width = corners.bordered(self._image_size)
-        self._row_count = self._batch * height * width * groups
-        by_pixel = fusion.transposed(corners.pad(x), [0, 2, 3, 1], like=x)
+        self._batch, _, *image_size = sizes(x, 2 + axes)
+        self._size = corners.bordered(image_size)
+        self._row_count = math.prod(self._size, start=self._batch) * groups
+        by_pixel = fusion.transposed(corners.pad(x, axes), [0, *range(2, 2 + axes), 1], like=x)
         self._rows = ops.reshape(by_pixel, [self._row_count, self._width])
         with self._fused():
-            rows, columns, *mask = place()
-            top, down = corners.locate(rows, self._image_size[0], is_nearest)
-            left, right = corners.locate(columns, self._image_size[1], is_nearest)
-            self._down, self._right = tf.reshape(down, [-1]), tf.reshape(right, [-1])
-            images = indices(self._batch)[:, None, None, None]
-            height, width = tf.cast(height, tf.int64), tf.cast(width, tf.int64)
-            first = ((images * height + top) * width + left) * groups + np.arange(groups)
-            first = tf.reshape(first, [-1])
-            self._corners = [first + step * groups for step in corners.steps(width, is_nearest)]
-            self._mask = [tf.reshape(tensor, [-1]) for tensor in mask]
-            self._factors = self._masked(corners.weights(self._down, self._right, is_nearest))
+            placed, lengths = place(), [tf.cast(length, tf.int64) for length in self._size]
+            first, self._fractions = indices(self._batch)[:, None, None, None], []
+            for position, inner, length in zip(placed, image_size, lengths, strict=False):
+                before, fraction = corners.locate(position, inner, is_nearest)
+                first = first * length + before
+                self._fractions.append(tf.reshape(fraction, [-1]))
+            first = tf.reshape(first * groups + np.arange(groups), [-1])
+            self._corners = [first + s * groups for s in corners.steps(lengths[1:], is_nearest)]
+            self._mask = [tf.reshape(tensor, [-1]) for tensor in placed[axes:]]
+            self._factors = self._masked(corners.weights(self._fractions, is_nearest))
 
     def values(self) -> tf.Tensor:
         """[sample, channel of its group]."""
@@ -62,7 +62,7 @@ class Samples:
             return fusion.total([self._at(corner) * factor[:, None] for corner, factor in terms])
 
     def position_gradients(self, grad: tf.Tensor) -> list[tf.Tensor]:
-        """For the rows, the columns and any factor, from the gradient of `values`."""
+        """For each axis and any factor, from the gradient of `values`."""
         # XLA is slow to reduce, so it only folds the channels, and TensorFlow sums the rest.
         width = self._width if isinstance(self._width, int) else 1
         folds = width if 0 < width <= 4 else math.gcd(width, 4)
@@ -70,16 +70,16 @@ class Samples:
             folded = [fusion.total(tf.split(self._at(at) * grad, folds, 1)) for at in self._corners]
         dots = [tf.reduce_sum(products, 1) for products in folded]
         with self._fused():
-            found = self._masked(corners.slopes(dots, self._down, self._right))
-            return found + [corners.blend(dots, self._down, self._right) for _ in self._mask]
+            found = self._masked(corners.slopes(dots, self._fractions))
+            return found + [corners.blend(dots, self._fractions) for _ in self._mask]
 
     def image_gradient(self, grad: tf.Tensor, sparse: bool) -> tf.Tensor:
         """On wide rows the `sparse` product is eight times as fast, but XLA cannot run it."""
         rows = self._sparse_product(grad) if sparse else self._segment_sums(grad)
-        height, width = corners.bordered(self._image_size)
-        padded = ops.reshape(rows, [self._batch, height, width, self._channels]).output()
-        inner = padded[:, BORDER:-BORDER, BORDER:-BORDER]
-        return fusion.transposed(inner, [0, 3, 1, 2], like=self._x)
+        axes = len(self._size)
+        padded = ops.reshape(rows, [self._batch, *self._size, self._channels]).output()
+        inner = padded[(slice(None), *[slice(BORDER, -BORDER)] * axes)]
+        return fusion.transposed(inner, [0, axes + 1, *range(1, axes + 1)], like=self._x)
 
     def _segment_sums(self, grad: tf.Tensor) -> tf.Tensor:
         terms = zip(self._corners, self._factors, strict=True)

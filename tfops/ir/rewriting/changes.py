@@ -310,14 +310,30 @@ class RecordChanges(GraphView):
             before = [given[other] for other in helper.control_inputs]
             before += inherited if self.is_stateful(helper) else []
             before += [] if helper.inputs else frame
-            self._add(NodeIr(name, node.device, tuple(before), helper.operation), rank)
+            self._add(
+                self._like(node, NodeIr(name, node.device, (*before,), helper.operation)), rank
+            )
         before = list(dict.fromkeys([*inherited, *(given[other] for other in controls)]))
         released = self._leave(node.name)
-        self._add(NodeIr(new.name, new.device, (*before,), new.operation, new.extra_attrs), rank)
+        self._add(
+            self._like(
+                node, NodeIr(new.name, new.device, (*before,), new.operation, new.extra_attrs)
+            ),
+            rank,
+        )
         for name in released:
             self._drop_if_dead(name)
         self.changes += 1
         return list(given.values())
+
+    def _like(self, old: NodeIr, new: NodeIr) -> NodeIr:
+        """A loop that replaces one is run as that was. Without the mark, short turns are slower."""
+        marks = {key: value for key, value in old.extra_attrs if key == "_lower_using_switch_merge"}
+        if not (marks and self.has(old, Trait.LOOP) and self.has(new, Trait.LOOP)):
+            return new
+        return dataclasses.replace(
+            new, extra_attrs=(*sorted((marks | dict(new.extra_attrs)).items()),)
+        )
 
     def _would_multiply(self, controls: int, inputs: int, users: set[str]) -> bool:
         """Taking a node out gives each of its control inputs to each of its users."""

@@ -96,6 +96,42 @@ class GridSampleOpIr(Record, op_type="GridSample"):
         )
 
 
+class RoiAlignOpIr(Record, op_type="RoiAlign"):
+    """One RoiAlign op, as data."""
+
+    x: TensorIr
+    boxes: TensorIr
+    out: TensorIr
+    output_size: tuple[float, ...]
+    spatial_scale: float
+    sampling_ratio: int
+    aligned: bool
+
+    @classmethod
+    def create(
+        cls,
+        x: TensorIr,
+        boxes: TensorIr,
+        *,
+        output_size: float | Sequence[float],
+        spatial_scale: float = 1.0,
+        sampling_ratio: int = -1,
+        aligned: bool = False,
+        new_id: NewId,
+    ) -> Self:
+        return cls._create(
+            {
+                "x": x,
+                "boxes": boxes,
+                "output_size": output_size,
+                "spatial_scale": spatial_scale,
+                "sampling_ratio": sampling_ratio,
+                "aligned": aligned,
+            },
+            new_id,
+        )
+
+
 class UnfoldOpIr(Record, op_type="Unfold"):
     """One Unfold op, as data."""
 
@@ -108,6 +144,31 @@ class UnfoldOpIr(Record, op_type="Unfold"):
     @classmethod
     def create(cls, input: TensorIr, *, dim: int, size: int, step: int, new_id: NewId) -> Self:
         return cls._create({"input": input, "dim": dim, "size": size, "step": step}, new_id)
+
+
+class UpsampleLinearOpIr(Record, op_type="UpsampleLinear", optional=("size",)):
+    """One UpsampleLinear op, as data."""
+
+    x: TensorIr
+    size: TensorIr | None
+    out: TensorIr
+    scale: tuple[float, ...]
+    align_corners: bool
+
+    @classmethod
+    def create(
+        cls,
+        x: TensorIr,
+        size: TensorIr | None = None,
+        *,
+        scale: float | Sequence[float] = (),
+        align_corners: bool = False,
+        new_id: NewId,
+    ) -> Self:
+        return cls._create(
+            {"x": x, "size": size, "scale": scale, "align_corners": align_corners},
+            new_id,
+        )
 
 
 class UpsampleNearest2dOpIr(Record, op_type="UpsampleNearest2d", optional=("size",)):

@@ -27,7 +27,9 @@ from tfops.types import Array, Output, PlainTensor
 T = TypeVar("T", default=Any)
 
 _Value: TypeAlias = Array | np.generic | complex | str | bytes
-Operand: TypeAlias = Output[T] | OperandInst[T] | PlainTensor | _Value | Sequence["Operand[T]"]
+Operand: TypeAlias = (
+    Output[T] | OperandInst[T] | Input[T] | PlainTensor | _Value | Sequence["Operand[T]"]
+)
 
 TENSORS = {EagerTensor, SymbolicTensor}
 _RESOURCE = tf.resource.as_datatype_enum
@@ -97,7 +99,7 @@ def _classify_rare(value: object, arg: Arg | None) -> tuple[Any, OperandType]:
         choice = f"pick from {outputs}" if outputs else "it has none"
         raise ArgumentTypeError(f"a {type(value).__name__} is not one tensor: {choice}")
     if isinstance(value, Input):
-        raise ArgumentTypeError("an Input is a slot, not a tensor: pass its .tensor")
+        return classify(value.tensor)
     if isinstance(variable := getattr(value, "value", None), tf.Variable):  # Keras's variables
         return _variable(variable, arg)
     if isinstance(value, tf.IndexedSlices) or hasattr(value, "__tf_tensor__"):

@@ -58,8 +58,8 @@ class _Handle:
         return "eager" if isinstance(self._view, EagerView) else repr(self.op.name)
 
 
-class Input(_Handle, Generic[T]):
-    """One input slot of an op."""
+class Input(_Handle, Operators[T]):
+    """One input slot of an op. As an operand, it stands for the tensor that feeds it."""
 
     __slots__ = ("_position",)
 
@@ -77,7 +77,17 @@ class Input(_Handle, Generic[T]):
         """The tensor that feeds this slot."""
         return self._view.inputs[self._position]  # type: ignore[no-any-return]
 
+    def __tf_tensor__(self, dtype: tf.DType | None = None, name: str | None = None) -> Output[T]:
+        return tf.convert_to_tensor(self.tensor, dtype, name=name)  # type: ignore[no-any-return]
+
+    def _as_graph_element(self) -> tf.Tensor:
+        return self.tensor
+
+    __iter__ = None  # or Python would index it without end
+
     def __eq__(self, other: object) -> bool:
+        if isinstance(other, tf.Tensor | OperandInst | numbers.Number | np.ndarray):
+            raise ArgumentTypeError("`==` compares an Input with another; for values, use .tensor")
         if not isinstance(other, Input):
             return NotImplemented
         return self._view.identity is other._view.identity and self.index == other.index

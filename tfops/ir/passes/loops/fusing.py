@@ -70,7 +70,7 @@ def _cell_of(loop: Loop) -> _Cell | None:
     inner = (loop.body.constant(x) for n in loop.body.nodes if not n.inputs for x in n.outputs)
     arrays = [x for x in (*given.values(), *inner) if x is not None and x.dtype == np.float32]
     random = np.random.default_rng(0)
-    scales = np.float32([[0.1], [1], [1], [3]])
+    scales = np.array([[0.1], [1], [1], [3]], "f")
     x, *old = (
         random.normal(size=(4, n)).astype("f") * scales for n in (depth, *[units] * len(states))
     )
@@ -120,7 +120,7 @@ def _forms(arrays: Sequence[Array], depth: int, units: int, count: int) -> Itera
         for kernel, bias in layers(4):
             yield [kernel, bias]
             for forget in (1, 0):  # TensorFlow 1 has the order i, c, f, o, and adds to the third
-                added = np.repeat(np.float32([0, forget, 0, 0]), units)
+                added = np.repeat(np.array([0, forget, 0, 0], "f"), units)
                 yield [gates(kernel, [0, 2, 1, 3], 4), gates(bias, [0, 2, 1, 3], 4) + added]
         return
     for kernel, bias in layers(3):  # Keras has the order z, r, h

@@ -24,7 +24,7 @@ class Row(NamedTuple):
     """A turn reads one item of something that the loop does not change."""
 
     source: TensorIr  # outside the loop, with the items along its first axis
-    index: TensorIr
+    place: TensorIr
 
 
 def loops_in(editor: Editor) -> Iterator[Loop]:

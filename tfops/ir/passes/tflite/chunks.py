@@ -1,4 +1,4 @@
-"""Part of `for_tflite`: collects the results of a loop in time that grows as its steps do.
+"""Part of `for_tflite`: collects the results of a loop so that a turn does not copy them all.
 
 TensorFlow Lite copies all of a loop's state in each turn. So an inner loop fills a short buffer,
 and only an outer one appends that to the results so far.
@@ -17,7 +17,7 @@ from tfops.ir.passes.loops.hoisting import Turn
 from tfops.ir.passes.loops.reading import Loop, Tensor, loops_in, origin
 from tfops.ir.passes.tflite.arrays import sizes
 
-_CHUNK = 32
+_CHUNK = 64
 
 
 def collect_in_chunks(graph: GraphIr) -> GraphIr:
@@ -92,6 +92,7 @@ def _nested(loop: Loop) -> list[Tensor] | None:
         pairs = zip(values[count:], new[count:], strict=True)
         return [end, *new[:count], *(tf.concat([old, x[start - end :]], 0) for old, x in pairs)]
 
+    last: Sequence[Tensor]
     if lists:
         # They start with a row that is dropped, since TensorFlow Lite mishandles empty state.
         starts = [tf.expand_dims(likes[slot], 0) for slot in lists]

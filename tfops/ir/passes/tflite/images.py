@@ -31,19 +31,19 @@ def _by_matrices(x: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
 
 def _linear(record: Any, x: Tensor, size: Tensor, *others: Tensor) -> object:
     """A resize of known sizes works on each axis alone, so its own kernel tells the weights."""
-    values = [*map(value_of, (size, *others))]
+    values: list[Any] = [*map(value_of, (size, *others))]
     if x.shape.rank != 4 or None in x.shape[1:3] or any(value is None for value in values):
         return None
     node, matrices = NodeIr("resize", "", (), record), []
     for axis in (0, 1):
         old = x.shape[1 + axis]
-        if old * max(old, int(values[0][axis])) > _MOST_WEIGHTS:  # type: ignore[index]
+        if old * max(old, int(values[0][axis])) > _MOST_WEIGHTS:
             return None
         # The other axis has one pixel, with the size 1, the scale 1 and no translation.
         given = [
             np.where(np.arange(2) == axis, v, n).astype(v.dtype)
             for v, n in zip(values, (1, 1, 0), strict=False)
-        ]  # type: ignore[union-attr, arg-type]
+        ]
         unit = np.expand_dims(np.eye(old, dtype="f")[..., None], 2 - axis)
         with tf.Graph().as_default(), tf.device("/cpu:0"):
             matrices.append(tfops.run(Editor.build_like(node, [unit, *given])[0]).reshape(old, -1))
@@ -95,7 +95,8 @@ def _pool_with_places(record: ir.MaxPoolWithArgmaxOpIr, x: Tensor) -> object:
         # A place in the padding becomes the nearest one inside, which is in the same window.
         starts = tf.range(count) * stride - before
         taps.append([tf.minimum(tf.maximum(starts + tap, 0), size - 1) for tap in range(span)])
-    best = place = None
+    best: Any = None
+    place: Any = None
     for rows in taps[0]:
         strip = tf.gather(x, rows, axis=1)
         for columns in taps[1]:

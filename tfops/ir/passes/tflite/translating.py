@@ -35,9 +35,10 @@ def for_tflite(graph: GraphIr) -> GraphIr:
         left.extend(f"{n.name!r} ({n.op_type})" for n in covered if not arrays.is_built_in(n))
 
     rules = [rule_for(*each) for each in _REPLACEMENTS.items()]
-    passes = map(Pass, (complex_values.split_complex_values, arithmetic.divide_integers))
-    steps = (lambda each: each.rewrite(*rules), *passes)
-    graph = Pipeline(*steps, name="for_tflite")(lists.lower_lists(chunks.collect_in_chunks(graph)))
+    passes = Pass(complex_values.split_complex_values), Pass(arithmetic.divide_integers)
+    graph = Pipeline(lambda each: each.rewrite(*rules), *passes, name="for_tflite")(
+        lists.lower_lists(chunks.collect_in_chunks(graph))
+    )
     graph = Pass(find_leftovers)(empty_tensors.allow_empty_tensors(graph))
     if left:
         listed = ", ".join(left)
