@@ -10,9 +10,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfops.schema.traits import Trait, stock_traits
+
 # Only functions on tensors are called. They are told by their module and their first parameter.
 _MODULES = re.compile(
-    r"tensorflow\.python\.ops\.(?!check_ops|control_flow|gradient|map_fn|numpy|summary).*"
+    r"tensorflow\.python\.ops\.(?!check_ops|control_flow|gradient|functional|map_fn|numpy|summary).*"
 )
 _FIRST = {"a", "features", "image", "images", "input", "input_tensor", "inputs", "labels", "logits"}
 _FIRST |= {"condition", "matrix", "params", "shape", "t", "tensor", "value", "values", "x"}
@@ -56,7 +58,7 @@ def _between(results: list[tf.Tensor]) -> list[str]:
     needed = {result.op for result in results}
     for node in reversed(nodes):
         needed.update(x.op for x in node.inputs if node in needed)
-    fed = {node for node in nodes if node.type == "Placeholder"}
+    fed = {node for node in nodes if Trait.PLACEHOLDER in stock_traits(node.type)}
     for node in nodes:
         if node.type != "Shape" and any(x.op in fed for x in node.inputs):
             fed.add(node)

@@ -8,6 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType, ModuleType
 
+from tfops.schema.traits import Trait, stock_traits
+
 from . import tracing
 
 _MOST_OPS = 2  # of more, or of its helpers', a function wraps only one that it is named after
@@ -15,7 +17,7 @@ _LEAST_LIKENESS = 0.6
 _SAME_NAME = 0.9
 _DEPTH, _MOST_PARTS = 3, 6  # the calls that are followed, and the ops that a name may stand for
 # Beside other ops, these only prepare the operands.
-_ASIDE = {"Cast", "ExpandDims", "Identity", "IdentityN", "Reshape", "Squeeze", "StopGradient"}
+_ASIDE = {Trait.IDENTITY, Trait.ONLY_FOR_GRADIENTS, Trait.RESHAPES}
 
 
 def by_op(public: Mapping[str, object], builders: Mapping[str, str]) -> dict[str, str]:
@@ -49,7 +51,8 @@ def by_name(public: Mapping[str, object], builders: Mapping[str, str]) -> dict[s
             named = max([*built, *reached], key=functools.partial(_likeness, name), default="")
             if _likeness(name, named) >= (_SAME_NAME if built else _LEAST_LIKENESS):
                 built = [named] if named in built else [*built, named]
-            if 0 < len(parts := [op for op in built if op not in _ASIDE] or built) <= _MOST_PARTS:
+            main = [op for op in built if op != "Cast" and _ASIDE.isdisjoint(stock_traits(op))]
+            if 0 < len(parts := main or built) <= _MOST_PARTS:
                 found[f"tf.{name}"] = parts
     return found
 

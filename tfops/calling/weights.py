@@ -36,7 +36,7 @@ def chosen(model: ModelData, graph: GraphIr, patterns: str | Sequence[str]) -> l
         if not (matches := exact or {n for n in weights if fnmatch.fnmatchcase(n, pattern)}):
             shown = ", ".join(weights[:20]) + ", and others" * (len(weights) > 20)
             raise ArgumentValueError(
-                f"`trainable`: {pattern!r} matches no weight; they are: {shown or 'none'}"
+                f"'trainable': {pattern!r} matches no weight; they are: {shown or 'none'}"
             )
         found |= matches
     return [name for name in floats if name in found]

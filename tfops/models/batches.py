@@ -121,7 +121,7 @@ class _Opener:
         """What comes out of a list has the batch where the list's elements had it."""
         if not (node.inputs[0].dtype == tf.variant and (shape := node.outputs[0].shape)):
             return None
-        axis = int("Stack" in node.op_type or "Gather" in node.op_type)
+        axis = int(node.op_type in ("TensorListStack", "TensorListGather"))
         is_batch = shape[axis : axis + 1] == (self._old,)
         return [*shape[:axis], _BATCH, *shape[axis + 1 :]] if is_batch else None
 

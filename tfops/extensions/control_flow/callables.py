@@ -23,7 +23,7 @@ from tfops.runtime.registry import describe
 from tfops.runtime.tf import functions, nodes
 from tfops.schema import kinds
 from tfops.schema.dtypes import dtype_and_shape, names
-from tfops.schema.protos import NameAttrList
+from tfops.schema.protos import AttrValue, NameAttrList
 from tfops.schema.traits import Trait
 from tfops.types import Shape, Tensors
 
@@ -161,7 +161,23 @@ def loop(
         maximum_iterations=limit,
         name=name or "while",
     )
+    keep_whole_if_growing(inputs, invariants, outputs)
     return list(outputs)
+
+
+def keep_whole_if_growing(
+    inputs: Sequence[Any], shapes: Sequence[tf.TensorShape | None], outputs: Sequence[Any]
+) -> None:
+    """Keeps TensorFlow from taking apart a loop in which several known sizes change.
+
+    Its optimiser would then take values that start alike to keep the same shape.
+    """
+    rows = zip(inputs, shapes, outputs, strict=True)
+    grown = [y for x, shape, y in rows if shape is not None and shape != x.shape]
+    if grown[1:]:
+        node = grown[0].op
+        node = node.inputs[0].op if describe(node.type).has(Trait.IDENTITY) else node
+        nodes.set_attr(node, "_lower_using_switch_merge", AttrValue(b=False))
 
 
 def unshifted(results: Sequence[Any], state: Sequence[object]) -> list[Any]:

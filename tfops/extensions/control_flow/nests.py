@@ -13,7 +13,11 @@ import tensorflow as tf
 
 from tfops.dtypes import Bool, Int32
 from tfops.errors import ArgumentValueError, DTypeError, Error, ShapeError
-from tfops.extensions.control_flow.callables import iteration_limit, unshifted
+from tfops.extensions.control_flow.callables import (
+    iteration_limit,
+    keep_whole_if_growing,
+    unshifted,
+)
 from tfops.runtime.calls.operands import Operand
 from tfops.runtime.calls.sources import to_tensor
 from tfops.runtime.tf import functions
@@ -110,7 +114,9 @@ def _loop(
     while True:
         try:
             options = {"maximum_iterations": limit, "name": "while"}
-            return list(functions.while_loop(goes_on, checked, values, shapes, 10, **options))
+            outputs = list(functions.while_loop(goes_on, checked, values, shapes, 10, **options))
+            keep_whole_if_growing(values, shapes, outputs)
+            return outputs
         except _ShapesChangedError as change:
             [shapes] = change.args
 

@@ -19,12 +19,12 @@ import tensorflow as tf
 import tfops
 from tfops import ops
 from tfops.errors import Error
-from tfops.ir import Editor, GraphIr, Pass
-from tfops.ir.passes.loops.reading import Loop, Tensor, evaluate, loops_in, needed, origin
+from tfops.ir import Editor, GraphIr, Pass, Trait
+from tfops.ir.passes.loops.reading import SUMS, Loop, Tensor, evaluate, loops_in, needed, origin
 from tfops.types import Array
 
-_SMOOTH = {"Add", "AddV2", "BiasAdd", "MatMul", "Mul", "Sigmoid", "Sub", "Tanh"}
-_SMOOTH |= {"ConcatV2", "Identity", "Split", "SplitV", "Squeeze", "StridedSlice", "Unpack"}
+_SMOOTH: tuple[str, ...] = (*SUMS, "MatMul", "Mul", "Sigmoid", "Sub", "Tanh")
+_SMOOTH += ("ConcatV2", "Split", "SplitV", "StridedSlice", "Unpack")
 
 
 class _Cell(NamedTuple):
@@ -64,7 +64,8 @@ def _cell_of(loop: Loop) -> _Cell | None:
         loop.arguments[slot]: loop.editor.constant(loop.node.inputs[slot]) for slot in loop.fixed
     }
     made = needed(loop.body, [loop.results[slot] for slot in states], {row}, {}) - {row}
-    if any(node.inputs and node.op_type not in _SMOOTH for node in map(loop.body.producer, made)):
+    others = (n for n in map(loop.body.producer, made) if n.inputs and n.op_type not in _SMOOTH)
+    if not all(loop.editor.has(node, Trait.IDENTITY, Trait.RESHAPES) for node in others):
         return None
     given = {x: value for x, value in fixed.items() if value is not None}
     inner = (loop.body.constant(x) for n in loop.body.nodes if not n.inputs for x in n.outputs)

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tfops import ir, ops
 from tfops.ir import Editor, GraphIr, NodeIr, Pass, Pipeline, TensorIr, Trait
 from tfops.ir.passes.loops.reading import (
+    SUMS,
     Known,
     Loop,
     Recipe,
@@ -24,7 +25,6 @@ from tfops.ir.passes.simplifying.pipeline import simplify_in_layouts
 
 _SMALL, _LARGEST = 128, 2**22  # elements of a constant that is copied, and of one that is moved
 _NEVER_FAIL = (Trait.ELEMENTWISE, Trait.PRODUCT, Trait.READS_SHAPE, Trait.INERT)
-_SUMS = ("Add", "AddV2", "BiasAdd")
 
 
 def speed_up_loops(graph: GraphIr) -> GraphIr:
@@ -171,9 +171,8 @@ class Turn:
     def _read_outside(self) -> set[TensorIr]:
         """The arguments that the nodes which move out read too."""
         body = self._loop.body
-        moved = (
-            n for n in body.nodes if self._safe.issuperset(n.outputs) and n.op_type != "Identity"
-        )
+        moved = (n for n in body.nodes if self._safe.issuperset(n.outputs))
+        moved = (n for n in moved if not self._loop.editor.has(n, Trait.IDENTITY))
         return {origin(body, x) for node in moved for x in node.inputs}
 
     def _move_product(self, node: NodeIr) -> bool:
@@ -222,7 +221,7 @@ class Turn:
         body, total = self._loop.body, product
         for _ in range(2):
             readers = body.consumers(total)
-            if len(readers) != 1 or readers[0].op_type not in _SUMS or total in self._loop.results:
+            if len(readers) != 1 or readers[0].op_type not in SUMS or total in self._loop.results:
                 break
             [node], others = readers, [x for x in readers[0].inputs if x != total]
             if (

@@ -17,6 +17,7 @@ Known: TypeAlias = dict[TensorIr, Tensor]
 # For a tensor of a body: those that it is now made from, and how.
 Recipe: TypeAlias = tuple[Sequence[TensorIr], Callable[..., Tensor]]
 
+SUMS = ("Add", "AddV2", "BiasAdd")
 _HARMLESS_ATTRS = ("_class", "_has_manual_control_dependencies", "_output_shapes")
 
 
@@ -125,12 +126,7 @@ class Loop:
     def _start_of_counter(self, slot: int) -> int | None:
         argument, step = self.arguments[slot], self.body.producer(self.results[slot])
         start = self.editor.known_value(self.node.inputs[slot])
-        if (
-            not argument.dtype.is_integer
-            or start is None
-            or start.ndim
-            or step.op_type not in ("Add", "AddV2")
-        ):
+        if not argument.dtype.is_integer or start is None or start.ndim or step.op_type not in SUMS:
             return None
         others = [self.body.constant(x) for x in step.inputs if origin(self.body, x) != argument]
         return (
