@@ -14,7 +14,7 @@ from tfops.schema.traits import Trait, stock_traits
 
 # Only functions on tensors are called. They are told by their module and their first parameter.
 _MODULES = re.compile(
-    r"tensorflow\.python\.ops\.(?!check_ops|control_flow|gradient|functional|map_fn|numpy|summary).*"
+    r"tensorflow\.python\.ops\.(?!check_ops|control_flow|ctc|gradient|numpy|summary).*"
 )
 _FIRST = {"a", "features", "image", "images", "input", "input_tensor", "inputs", "labels", "logits"}
 _FIRST |= {"condition", "matrix", "params", "shape", "t", "tensor", "value", "values", "x"}
@@ -31,7 +31,9 @@ def ops_built_by(function: Callable[..., Any]) -> list[str]:
     parameters = inspect.signature(function).parameters.values()
     named = (p for p in parameters if p.kind == p.POSITIONAL_OR_KEYWORD)
     names = [p.name for p in named if p.default is p.empty or p.name in _OPERANDS]
-    if not (names and names[0] in _FIRST and _MODULES.fullmatch(function.__module__)):
+    if "quantize" in function.__name__ or not (
+        names and names[0] in _FIRST and _MODULES.fullmatch(function.__module__)
+    ):
         return []
     for rank, lists in itertools.product((2, 4, 3), ((), _LISTS)):
         with tf.Graph().as_default(), contextlib.suppress(Exception), warnings.catch_warnings():

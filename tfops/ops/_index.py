@@ -2456,7 +2456,6 @@ tf.nn.crelu Neg ConcatV2 Relu
 tf.nn.ctc_beam_search_decoder CTCBeamSearchDecoder
 tf.nn.ctc_greedy_decoder CTCGreedyDecoder
 tf.nn.ctc_loss CTCLossV2
-tf.nn.ctc_unique_labels TensorListFromTensor StatelessWhile TensorListStack
 tf.nn.depth_to_space DepthToSpace
 tf.nn.depthwise_conv2d DepthwiseConv2dNative
 tf.nn.depthwise_conv2d_backprop_filter DepthwiseConv2dNativeBackpropFilter

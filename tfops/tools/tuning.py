@@ -25,6 +25,7 @@ from tfops.tools.checking import Check
 
 _ROUNDS, _SECONDS_PER_TURN = 9, 0.03
 _LEAST_GAIN = 0.05
+_TAKEN_APART = "_lower_using_switch_merge"
 _DEFAULT = "the default"
 _PLAIN = "any runtime that served the original"
 
@@ -151,6 +152,14 @@ def _compiled(model: ModelData, graph: GraphIr) -> GraphIr:
     if len(sides) > 1 or any(graph.producer(x).inputs for x in graph.inputs.values()):
         raise GraphError("not every run has all its inputs")
     names = [name for name, _ in graph.outputs]
+    # A loop or a branch with this mark would be taken apart before XLA sees it.
+    nodes = (
+        dataclasses.replace(
+            node, extra_attrs=tuple(a for a in node.extra_attrs if a[0] != _TAKEN_APART)
+        )
+        for node in graph.nodes
+    )
+    graph = dataclasses.replace(graph, nodes=tuple(nodes))
 
     def body(*tensors: tf.Tensor) -> list[tf.Tensor]:
         found = graph.build(dict(zip(graph.inputs, tensors, strict=True)), name="")

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import enum
 import math
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -30,6 +31,8 @@ _TESTED_FOR["IsFinite"] = [*_TESTED_FOR["IsNan"], *_TESTED_FOR["IsInf"]]
 _LARGEST_CONSTANT, _LARGEST_THRESHOLD, _SMALLEST_CONSTANT = 1e4, 1e9, 1e-15
 _FEW = 4  # the most elements of a constant that is no weight
 _SOME_RUNS = 6  # that any model with state is given
+# The nodes that write state, and the origins of tensors, which are the same for each signature.
+_OF_WHOLE_GRAPHS = weakref.WeakKeyDictionary[Analysis, tuple[list[NodeIr], dict[int, Origin]]]()
 
 
 class Kind(enum.Enum):
@@ -73,8 +76,11 @@ def read(sides: Sequence[tuple[Analysis, Sequence[str]]]) -> list[Boundary]:
 
 def _of_graph(analysis: Analysis, outputs: Sequence[str]) -> Iterator[Boundary]:
     """A node that writes state counts even if no output reads from it."""
-    whole, known = analysis.graph, dict[int, Mapping[int, Origin]]()
-    writers = [node for node in whole.nodes if _writes(node)]
+    whole = analysis.graph
+    if analysis not in _OF_WHOLE_GRAPHS:
+        _OF_WHOLE_GRAPHS[analysis] = [*filter(_writes, whole.nodes)], origins(whole.nodes, False)
+    writers, outermost = _OF_WHOLE_GRAPHS[analysis]
+    known = {id(whole): outermost}
     read = (whole.producer(x).name for node in writers for x in node.inputs)
     nodes = analysis.ancestors([*outputs, *read])
     listed = list(analysis.with_bodies({n.name: n for n in (*nodes, *writers)}.values()))
@@ -84,7 +90,7 @@ def _of_graph(analysis: Analysis, outputs: Sequence[str]) -> Iterator[Boundary]:
         yield Boundary(Kind.RUNS, _SOME_RUNS, "", False)
     for graph, node in listed:
         if id(graph) not in known:
-            known[id(graph)] = origins(graph.nodes, graph is not whole)
+            known[id(graph)] = origins(graph.nodes, True)
         found = _of_node(graph, node, known[id(graph)])
         yield from (boundary for boundary in found if runs or boundary.kind is not Kind.RUNS)
 
