@@ -84,3 +84,15 @@ def test_an_input_of_unknown_rank(tmp_path, converted):
 def test_mtcnn_at_a_fixed_size(outside, converted):
     interpreter, _ = converted(outside / "mtcnn/mtcnn.pb", "--input", "input=64,80,3")
     assert [64, 80, 3] in [each["shape"].tolist() for each in interpreter.get_input_details()]
+
+
+def test_a_cut_behind_the_parser_needs_no_sizes(outside, converted, command):
+    cut = ["--signature", "regress_x_to_y", "--input", "ParseExample/ParseExample"]
+    interpreter, _ = converted(outside / "half_plus_two", *cut)
+    run = interpreter.get_signature_runner()
+    [key] = run.get_input_details()
+    [y] = run(**{key: np.float32([[4.0], [10.0]])}).values()
+    np.testing.assert_array_equal(y, [[4.0], [7.0]])
+
+    status, text = command("inspect", outside / "half_plus_two", *cut)
+    assert status == 0 and "ParseExample/ParseExample" in text and "tf_example" not in text

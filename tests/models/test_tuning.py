@@ -34,7 +34,7 @@ def tuned(shape, out=None, **options):
 
 @pytest.mark.parametrize(
     ("word", "sign", "needs"),
-    [("fused", b"BlockLSTMV2", "TensorFlow itself"), ("XLA", b"_XlaMustCompile", "with XLA")],
+    [("fused", b"BlockLSTMV2", "own runtime"), ("XLA", b"_XlaMustCompile", "with XLA")],
 )
 def test_the_fastest_is_saved_and_serves(word, sign, needs, fastest, tmp_path):
     fastest(word)

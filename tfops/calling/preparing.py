@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 
 from tfops.errors import GraphError
 from tfops.execution import porting
 from tfops.graphs import freezing, tensor_names
 from tfops.ir import GraphIr
-from tfops.ir.convert import export, round_trip
-from tfops.models.data import ModelData, is_needed
+from tfops.ir.convert import round_trip
+from tfops.models.data import ModelData, without_idle_setup
 from tfops.models.freezing import as_variable
 from tfops.models.resources import resources_in, variables_in
 
@@ -20,8 +19,7 @@ def prepared(model: ModelData) -> tuple[ModelData, GraphIr]:
 
     In that graph, the variables that nothing writes are constants.
     """
-    if model.setup and not is_needed(model.setup, export.outline(model.graph)):
-        model = dataclasses.replace(model, setup=None)
+    model = without_idle_setup(model)
     graph = porting.runnable(model, None).model.graph
     in_setup = resources_in(model.setup.graph_def.node if model.setup else ())
     names = [

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -47,7 +48,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
         type=_input,
         metavar="NAME=SIZES",
         help="an input's shape, such as x=n,h,w,3, where ? leaves a size as it is; "
-        "naming an inner tensor cuts the model there",
+        "naming an inner tensor, with or without sizes, cuts the model there",
     )
     parser.add_argument(
         "--set",
@@ -157,7 +158,9 @@ def renaming(text: str) -> tuple[str, str]:
     return old, new
 
 
-def _input(text: str) -> tuple[str, list[int | str | None]]:
+def _input(text: str) -> tuple[str, list[int | str | None] | None]:
+    if re.fullmatch(r"[\w./:>-]+", text):
+        return text, None
     name, _, listed = text.rpartition("=")
     sizes = [size.strip() for size in listed.split(",")] if listed else []
     if not name or not all(s.isdecimal() or s.isidentifier() or s in ("?", "-1") for s in sizes):
@@ -167,6 +170,10 @@ def _input(text: str) -> tuple[str, list[int | str | None]]:
     return name, [
         int(s) if s.isdecimal() else None if s in ("?", "-1", "None") else s for s in sizes
     ]
+
+
+def shapes(args: argparse.Namespace) -> dict[str, list[int | str | None]]:
+    return {name: sizes for name, sizes in args.input if sizes is not None}
 
 
 def load(args: argparse.Namespace) -> tfops.Model:
@@ -182,7 +189,7 @@ def search(args: argparse.Namespace) -> dict[str, Any]:
     """Returns the arguments that `compare` and `optimize` share."""
     return {
         "feeds": args.feeds,
-        "shapes": dict(args.input),
+        "shapes": shapes(args),
         "ranges": dict(args.range),
         "constants": dict(args.set),
         "tolerance": dict(args.tolerance),

@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     model = options.load(args).with_constants(dict(args.set))
     place = {"device": args.device, "jit": args.jit, "allow_io": args.allow_io}
     recording = model.record(
-        args.feeds, shapes=dict(args.input), ranges=dict(args.range), seed=args.seed, **place
+        args.feeds, shapes=options.shapes(args), ranges=dict(args.range), seed=args.seed, **place
     )
     print(recording)
     if out:

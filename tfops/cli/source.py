@@ -16,6 +16,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    options.load(args).to_source(args.out, shapes=dict(args.input), constants=dict(args.set))
+    options.load(args).to_source(args.out, shapes=options.shapes(args), constants=dict(args.set))
     printing.say(f"Wrote {args.out / '__init__.py'}")
     return 0

@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeVar
 from tfops.errors import ArgumentTypeError, GraphError, ModelError
 from tfops.graphs import io_ops, kernels
 from tfops.ir import ConstantIr, GraphIr, constants
+from tfops.ir.convert import export
 from tfops.models.resources import resource_of, resources_in
 from tfops.models.signatures import Signature
 from tfops.runtime.registry import describe
@@ -117,6 +118,11 @@ def require_no_callbacks(graph_def: GraphDef) -> None:
             raise GraphError(
                 f"{name!r} is a {node.op}: it calls Python code, which a model cannot hold"
             )
+
+
+def without_idle_setup(model: M) -> M:
+    is_idle = model.setup and not is_needed(model.setup, export.outline(model.graph))
+    return dataclasses.replace(model, setup=None) if is_idle else model
 
 
 def is_needed(setup: Setup, graph_def: GraphDef) -> bool:

@@ -19,7 +19,7 @@ from tfops.graphs import lite, tensor_names
 from tfops.ir.nodes import index_of
 from tfops.ir.records import OpIr
 from tfops.models import fixed_inputs, io_nodes, signatures
-from tfops.models.data import M, ModelData
+from tfops.models.data import M, ModelData, without_idle_setup
 from tfops.models.writing import saving
 from tfops.runtime.tf import execution
 from tfops.tflite import flatbuffers
@@ -42,7 +42,7 @@ def converted(model: ModelData, conversion: Conversion = Conversion()) -> bytes:
     progress.report("Converting for TensorFlow Lite")
     calibration = _calibration(model, conversion.samples) if conversion.quantize == "int8" else []
     with tempfile.TemporaryDirectory(prefix="tfops-") as folder, execution.eagerly_on_cpu():
-        saving.save_folder(dataclasses.replace(model, tags=("serve",)), folder)
+        saving.save_folder(dataclasses.replace(without_idle_setup(model), tags=("serve",)), folder)
         try:
             converter = tf.lite.TFLiteConverter.from_saved_model(folder)
             converter.optimizations = [tf.lite.Optimize.DEFAULT] * bool(conversion.quantize)

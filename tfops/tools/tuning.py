@@ -127,10 +127,10 @@ def _forms(
     if is_old:
         yield _Form("functional loops", "TensorFlow 2", lambda: finish(functional()))
     if is_old or any(op.has(Trait.LOOP) for op in used):
-        yield _Form("fused recurrent kernels", "TensorFlow itself, and no converter", fused)
+        yield _Form("fused recurrent kernels", "TensorFlow's own runtime", fused)
     yield _Form(
         "XLA",
-        "a TensorFlow with XLA, and no converter",
+        "a TensorFlow with XLA",
         lambda: _compiled(default, finish(functional()) if is_old else default.graph),
     )
     for index, step in enumerate(own, 1):

@@ -37,7 +37,7 @@ from tfops.tools.inspection.summary import Amount, Details, Summary
 
 def inspect(
     model: ModelData | str | os.PathLike[str],
-    shapes: Shapes | None = None,
+    shapes: Mapping[str, Sequence[int | str | None] | None] | None = None,
     *,
     signature: str | None = None,
     outputs: Sequence[str] | None = None,
@@ -49,7 +49,8 @@ def inspect(
 
     Args:
         model: A Model or a path. Given a path, it reads no variables, so they may be missing.
-        shapes: Sizes or names for the inputs' sizes, by key. An inner tensor cuts the model there.
+        shapes: Sizes or names for the inputs' sizes, by key. An inner tensor cuts the model there,
+            and may have None in place of sizes.
         signature: The one to show. By default it is `serving_default`, or the first.
         outputs: Keys of that signature, or names of tensors. Only what they need is shown.
         constants: Values for inputs, as for `Model.with_constants`.
@@ -71,9 +72,8 @@ def inspect(
         shown = part(stored, selection, whole)
     if unknown := unknown_ops(shown.graph_def):
         warnings.warn(loading.about_unknown_ops(unknown), stacklevel=2)
-    return _summary(
-        stored, shown, {shown.inputs.get(key, key): shape for key, shape in given.items()}
-    )
+    stated = {shown.inputs.get(key, key): x for key, x in given.items() if x is not None}
+    return _summary(stored, shown, stated)
 
 
 def _as_a_file(model: ModelData) -> Stored:
