@@ -25,10 +25,14 @@ def documented(definitions: Sequence[Definition]) -> list[Definition]:
         shared = tables.pop("shared", {})
         entries |= {op_type: shared | entry for op_type, entry in tables.items()}
     others = tomllib.loads((folder / "other_names.toml").read_text("utf-8"))
-    for key in ("names", "differs"):
-        for op_type, text in others[key].items():
-            entries.setdefault(op_type, {})[key] = text
-    return [_document(d, entries.get(d.op_def.name, {})) for d in definitions]
+    return [_named(_document(d, entries.get(d.op_def.name, {})), others) for d in definitions]
+
+
+def _named(definition: Definition, others: dict[str, dict[str, str]]) -> Definition:
+    op_type = definition.op_def.name
+    names = {**definition.names, **dict.fromkeys(others["names"].get(op_type, "").split(), 0)}
+    differs = others["differs"].get(op_type, definition.differs)
+    return dataclasses.replace(definition, names=names, differs=differs)
 
 
 def _document(definition: Definition, entry: dict[str, Any]) -> Definition:
@@ -38,8 +42,5 @@ def _document(definition: Definition, entry: dict[str, Any]) -> Definition:
         op_def.description = "\n\n".join(" ".join(part.split()) for part in rest.split("\n\n"))
     for member in (*op_def.input_arg, *op_def.output_arg, *op_def.attr):
         member.description = entry.get(member.name, member.description)
-    extras = {
-        key: entry[key] for key in ("example", "hint", "takes_limit", "differs") if key in entry
-    }
-    names = {**definition.names, **dict.fromkeys(entry.get("names", "").split(), 0)}
-    return dataclasses.replace(definition, names=names, **extras)
+    extras = {key: entry[key] for key in ("example", "hint", "takes_limit") if key in entry}
+    return dataclasses.replace(definition, **extras)

@@ -104,8 +104,7 @@ def test_the_example(built, tmp_path):
 OURS = "import example_ops; print(example_ops.example_running_max([1, 3, 2]).peaks().numpy())"
 VENDORS = (
     "import tensorflow as tf; vendor = tf.load_op_library('../running_max.so');"
-    "[name] = (name for name in dir(vendor) if name.endswith('running_max'));"
-    "print(getattr(vendor, name)([1, 3, 2]).numpy())"
+    "print(vendor.example_running_max([1, 3, 2]).numpy())"
 )
 
 

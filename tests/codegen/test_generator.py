@@ -77,7 +77,7 @@ def test_command_writes_the_committed_package_with_none_at_hand(tmp_path):
     process = python("-m", "codegen", "--out", "made", cwd=tmp_path, PYTHONPATH=str(tmp_path))
     assert len(process.stdout.splitlines()) == 4
     assert process.returncode == 0, process.stderr
-    assert "Left out 62, removed" in process.stdout and "Wrote 1570 ops" in process.stdout
+    assert "Left out 62, removed" in process.stdout and "Wrote 1572 ops" in process.stdout
     files = [path for path in (tmp_path / "made").rglob("*") if path.is_file()]
     made = {p.relative_to(tmp_path / "made").as_posix(): p.read_text("utf-8") for p in files}
     assert output.drift(ROOT / "tfops" / "ops", made) == {}

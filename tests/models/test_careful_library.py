@@ -65,7 +65,7 @@ def test_no_model_is_saved_into_the_parts_of_another(tmp_path):
 
 def test_optimize_warns_of_the_limits_of_its_search():
     model = Model.from_function(lambda x: x @ np.ones((3, 200), "f"), x=tf.TensorSpec([None, 3]))
-    with pytest.warns(UserWarning, match=r"\[0, 1\)"):
+    with pytest.warns(UserWarning, match="inputs with no range stayed small"):
         model.optimize(dtype=tf.float16)
 
 
@@ -84,17 +84,19 @@ def test_a_new_output_is_exposed_as_the_warning_says(tmp_path):
     for inputs, outputs, cause in [
         ({}, {"h": "inner:0"}, "need 'x:0'"),
         ({"x": "x:0"}, {"h": "nothing:0"}, "nothing"),
-        ({"x": "inner:0"}, {"h": "inner:0"}, "be one of"),
     ]:
         with pytest.raises(tfops.Error, match=f"with_signature.*{cause}"):
             model.with_signature("early", inputs=inputs, outputs=outputs)
 
 
 @pytest.mark.parametrize("declared", [[1, 3, 4], [None, 3, 4]])
-def test_a_batch_that_is_baked_in_is_not_called_open(tmp_path, command, declared):
+def test_a_batch_that_is_baked_in_is_really_opened(tmp_path, command, declared):
     model = graph_file(tmp_path / "m.pb", lambda x: tf.reshape(x, [1, 12]), declared)
     status, text = command("optimize", model, "--input", "x=n,3,4", "--out", tmp_path / "out.pb")
-    assert status == 2 and "open" in text and not (tmp_path / "out.pb").exists()
+    assert status == 0, text
+    x = np.arange(60, dtype="f").reshape(5, 3, 4)
+    [y] = Model.load(tmp_path / "out.pb").run({"x": x}).values()
+    np.testing.assert_array_equal(y, x.reshape(5, 12), strict=True)
 
 
 def in_a_loop(x):

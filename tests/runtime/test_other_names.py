@@ -1,5 +1,6 @@
 """Ops under their names in `tf`, NumPy and torch, and each claim about how they differ."""
 
+import functools
 import inspect
 import operator
 import re
@@ -12,6 +13,7 @@ import tensorflow as tf
 import tfops
 from tests.support import ROOT
 from tfops import ops
+from tfops.ops._index import OTHER_NAMES
 from tfops.runtime.registry import binding_of
 
 TABLE = tomllib.loads((ROOT / "codegen/definitions/other_names.toml").read_text("utf-8"))
@@ -138,6 +140,13 @@ def test_an_op_is_shown_under_another_name(name, function):
     text = tfops.describe_op(name)
     assert f"see ops.{function}." in text and f"ops.{function}(" in text
     assert f".{name.rpartition('.')[2]}`" in getattr(ops, function).__doc__
+
+
+def test_each_name_belongs_to_a_library_and_those_of_tf_exist():
+    names = [line.split()[0].split(".") for line in OTHER_NAMES.splitlines()]
+    assert {library for library, *_ in names} == {"tf", "np", "F", "torch", "torchvision"}
+    paths = [path for library, *path in names if library == "tf"]
+    assert all(callable(functools.reduce(getattr, path, tf)) for path in paths)
 
 
 def test_errors_and_searches_name_the_op():

@@ -48,5 +48,5 @@ def test_each_op_that_we_add_has_a_lowering_a_shape_rule_and_a_reference():
         for op in extended_ops()
         if op.must_lower and op.extension.shape_rule and op.extension.cases(0)
     }
-    assert added == complete and len(added) == 54
+    assert added == complete and len(added) == 56
     assert added <= shapes.ops_with_rules()

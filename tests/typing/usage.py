@@ -98,7 +98,7 @@ def mistakes(x: Output[Float32], half: Output[Float16], n: Output[Int64]) -> Non
     print(ops.neg(x).shape)  # refused
     ops.neg(ops.unique(x))  # refused
     ops.neg(ops.split(0, x, num_split=1))  # refused
-    ops.neg(ops.neg(x).x())  # refused
+    ops.exp(ops.neg(n).x())  # refused
     ops.negate(x)  # refused
     print(tfops.float33)  # refused
     generic(n)  # refused

@@ -204,8 +204,7 @@ def matching_files(pattern: Operand[String], *, name: str | None = None) -> Matc
     With no match, the result is empty.
 
     Same op as `tf.raw_ops.MatchingFiles`. Look here for `tf.io.matching_files`,
-    `tf.io.match_filenames_once`, `Their`, `names`, `for`, `error`, `messages,`, `or`, `an`,
-    `empty`, `vector.`.
+    `tf.io.match_filenames_once`.
 
     Args:
         pattern: One glob, or a vector of them. A tensor of dtype string.
@@ -257,8 +256,7 @@ def merge_v2_checkpoints(
 
     Their data files are moved, so the parts are gone afterwards.
 
-    Same op as `tf.raw_ops.MergeV2Checkpoints`. Look here for `Their`, `names`, `for`,
-    `error`, `messages,`, `or`, `an`, `empty`, `vector.`. It has state or side effects.
+    Same op as `tf.raw_ops.MergeV2Checkpoints`. It has state or side effects.
 
     Args:
         checkpoint_prefixes: A vector, with the prefix of each part. A tensor of dtype string.
@@ -305,8 +303,7 @@ def read_file(filename: Operand[String], *, name: str | None = None) -> ReadFile
 
     The op is not marked as stateful, so TensorFlow may read a constant path only once.
 
-    Same op as `tf.raw_ops.ReadFile`. Look here for `tf.io.read_file`, `Their`, `names`,
-    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.ReadFile`. Look here for `tf.io.read_file`.
 
     Args:
         filename: A path, as a scalar. A tensor of dtype string.
@@ -964,8 +961,7 @@ def restore_v2(
 ) -> RestoreV2Inst:
     """Reads tensors from a checkpoint. It assigns no variable.
 
-    Same op as `tf.raw_ops.RestoreV2`. Look here for `Their`, `names`, `for`, `error`,
-    `messages,`, `or`, `an`, `empty`, `vector.`. It has state or side effects.
+    Same op as `tf.raw_ops.RestoreV2`. It has state or side effects.
 
     Args:
         prefix: The start of the paths of a checkpoint's files, as a scalar. A tensor of dtype
@@ -1116,8 +1112,7 @@ def save_v2(
 ) -> SaveV2Inst:
     """Writes tensors to a checkpoint: an index file and a data file.
 
-    Same op as `tf.raw_ops.SaveV2`. Look here for `Their`, `names`, `for`, `error`,
-    `messages,`, `or`, `an`, `empty`, `vector.`. It has state or side effects.
+    Same op as `tf.raw_ops.SaveV2`. It has state or side effects.
 
     Args:
         prefix: The start of the paths of a checkpoint's files, as a scalar. A tensor of dtype
@@ -1173,8 +1168,7 @@ def sharded_filename(
 ) -> ShardedFilenameInst:
     """The name of one of several files, with both numbers in five digits.
 
-    Same op as `tf.raw_ops.ShardedFilename`. Look here for `Their`, `names`, `for`, `error`,
-    `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.ShardedFilename`.
 
     Args:
         basename: Its start, a scalar. A tensor of dtype string.
@@ -1438,8 +1432,8 @@ def write_file(
 
     A file that is there is replaced without a warning.
 
-    Same op as `tf.raw_ops.WriteFile`. Look here for `tf.io.write_file`, `Their`, `names`,
-    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`. It has state or side effects.
+    Same op as `tf.raw_ops.WriteFile`. Look here for `tf.io.write_file`. It has state or side
+    effects.
 
     Args:
         filename: A path, as a scalar. A tensor of dtype string.

@@ -161,8 +161,7 @@ def histogram_summary(
 
     A NaN or an infinity is an error, which is how many old training runs end.
 
-    Same op as `tf.raw_ops.HistogramSummary`. Look here for `Their`, `names`, `for`, `error`,
-    `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.HistogramSummary`.
 
     Args:
         tag: Its name, a scalar. A tensor of dtype string.
@@ -409,8 +408,7 @@ def scalar_summary(
 ) -> ScalarSummaryInst[T_Float_Int_Uint]:
     """Packs named numbers for TensorBoard, as TensorFlow 1 does. It writes no file.
 
-    Same op as `tf.raw_ops.ScalarSummary`. Look here for `Their`, `names`, `for`, `error`,
-    `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.ScalarSummary`.
 
     Args:
         tags: Their names. A tensor of dtype string.

@@ -83,8 +83,7 @@ def decode_csv(
     A line with another number of fields is an error, and so is a header where numbers are
     expected.
 
-    Same op as `tf.raw_ops.DecodeCSV`. Look here for `tf.io.decode_csv`, `Their`, `names`,
-    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.DecodeCSV`. Look here for `tf.io.decode_csv`.
 
     Args:
         records: A line in each element. A tensor of dtype string.
@@ -147,8 +146,7 @@ def decode_compressed(
 ) -> DecodeCompressedInst:
     """Decompresses each string.
 
-    Same op as `tf.raw_ops.DecodeCompressed`. Look here for `tf.io.decode_compressed`,
-    `Their`, `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.DecodeCompressed`. Look here for `tf.io.decode_compressed`.
 
     Args:
         bytes: Strings, in any shape. A tensor of dtype string.
@@ -189,8 +187,7 @@ def decode_json_example(
 
     It does not read any other JSON. In that form, the values of a bytes_list are in base64.
 
-    Same op as `tf.raw_ops.DecodeJSONExample`. Look here for `tf.io.decode_json_example`,
-    `Their`, `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.DecodeJSONExample`. Look here for `tf.io.decode_json_example`.
 
     Args:
         json_examples: Of any shape. A tensor of dtype string.
@@ -240,8 +237,7 @@ def decode_padded_raw(
 ) -> DecodePaddedRawInst[T_Float_Int_U8_U16]:
     """Reads the bytes of strings as numbers, after cutting each or padding it with zeros.
 
-    Same op as `tf.raw_ops.DecodePaddedRaw`. Look here for `Their`, `names`, `for`, `error`,
-    `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.DecodePaddedRaw`.
 
     Args:
         input_bytes: Strings, in any shape. A tensor of dtype string.
@@ -297,8 +293,7 @@ def decode_raw(
 
     All the strings must have one length, which is a multiple of the dtype's size.
 
-    Same op as `tf.raw_ops.DecodeRaw`. Look here for `tf.io.decode_raw`, `Their`, `names`,
-    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.DecodeRaw`. Look here for `tf.io.decode_raw`.
 
     Args:
         bytes: Strings, in any shape. A tensor of dtype string.
@@ -395,8 +390,7 @@ def parse_example(
 
     Each key is an input of its own. A feature of another dtype than is asked for is an error.
 
-    This op has a newer form, parse_example_v2. Same op as `tf.raw_ops.ParseExample`. Look
-    here for `Their`, `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    This op has a newer form, parse_example_v2. Same op as `tf.raw_ops.ParseExample`.
 
     Args:
         serialized: Serialised Example messages, as a vector. A tensor of dtype string.
@@ -534,8 +528,7 @@ def parse_example_v2(
     error.
 
     Same op as `tf.raw_ops.ParseExampleV2`. Look here for `tf.io.parse_example`,
-    `tf.io.parse_single_example`, `Their`, `names`, `for`, `error`, `messages,`, `or`, `an`,
-    `empty`, `vector.`.
+    `tf.io.parse_single_example`.
 
     Args:
         serialized: One serialised Example message, or a vector of them. A tensor of dtype
@@ -964,8 +957,7 @@ def parse_sequence_example_v2(
     batch.
 
     Same op as `tf.raw_ops.ParseSequenceExampleV2`. Look here for
-    `tf.io.parse_sequence_example`, `tf.io.parse_single_sequence_example`, `Their`, `names`,
-    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    `tf.io.parse_sequence_example`, `tf.io.parse_single_sequence_example`.
 
     Args:
         serialized: One serialised message, or a vector of them. A tensor of dtype string.
@@ -1158,8 +1150,7 @@ def parse_single_example(
 
     The keys are attrs, and the results have no batch axis.
 
-    Same op as `tf.raw_ops.ParseSingleExample`. Look here for `Their`, `names`, `for`,
-    `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.ParseSingleExample`.
 
     Args:
         serialized: The message, as a scalar. A tensor of dtype string.
@@ -1415,8 +1406,7 @@ def parse_tensor(
 
     While building, not even its rank is known; declare it with ensure_shape.
 
-    Same op as `tf.raw_ops.ParseTensor`. Look here for `tf.io.parse_tensor`, `Their`, `names`,
-    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.ParseTensor`. Look here for `tf.io.parse_tensor`.
 
     Args:
         serialized: A scalar. A tensor of dtype string.
@@ -1456,8 +1446,7 @@ def serialize_tensor(
 ) -> SerializeTensorInst[T_Any]:
     """A tensor as the bytes of a TensorProto, with its dtype and shape.
 
-    Same op as `tf.raw_ops.SerializeTensor`. Look here for `tf.io.serialize_tensor`, `Their`,
-    `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.SerializeTensor`. Look here for `tf.io.serialize_tensor`.
 
     Args:
         tensor: Of any shape. A tensor of dtype T.

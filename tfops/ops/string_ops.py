@@ -129,8 +129,7 @@ def decode_base64(input: Operand[String], *, name: str | None = None) -> DecodeB
 
     The + and / of the standard form are errors.
 
-    Same op as `tf.raw_ops.DecodeBase64`. Look here for `tf.io.decode_base64`, `Their`,
-    `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.DecodeBase64`. Look here for `tf.io.decode_base64`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -170,8 +169,7 @@ def encode_base64(
 ) -> EncodeBase64Inst:
     """Encodes each string in the URL-safe form of base64, with - and _ in place of + and /.
 
-    Same op as `tf.raw_ops.EncodeBase64`. Look here for `tf.io.encode_base64`, `Their`,
-    `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.EncodeBase64`. Look here for `tf.io.encode_base64`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -220,8 +218,7 @@ def reduce_join(
 ) -> ReduceJoinInst:
     """Joins strings along some axes.
 
-    Same op as `tf.raw_ops.ReduceJoin`. Look here for `Their`, `names`, `for`, `error`,
-    `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.ReduceJoin`.
 
     Args:
         inputs: Strings, in any shape. A tensor of dtype string.
@@ -270,8 +267,7 @@ def regex_full_match(
 ) -> RegexFullMatchInst:
     """Whether each string matches a pattern from its start to its end.
 
-    Same op as `tf.raw_ops.RegexFullMatch`. Look here for `tf.strings.regex_full_match`,
-    `Their`, `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.RegexFullMatch`. Look here for `tf.strings.regex_full_match`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -323,8 +319,7 @@ def regex_replace(
 
     The pattern and the replacement are scalar tensors.
 
-    Same op as `tf.raw_ops.RegexReplace`. Look here for `tf.strings.regex_replace`, `Their`,
-    `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.RegexReplace`. Look here for `tf.strings.regex_replace`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -377,8 +372,7 @@ def static_regex_full_match(
 
     The pattern is an attr, and is compiled once.
 
-    Same op as `tf.raw_ops.StaticRegexFullMatch`. Look here for `Their`, `names`, `for`,
-    `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.StaticRegexFullMatch`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -429,8 +423,7 @@ def static_regex_replace(
 
     The pattern is an attr, and is compiled once.
 
-    Same op as `tf.raw_ops.StaticRegexReplace`. Look here for `Their`, `names`, `for`,
-    `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.StaticRegexReplace`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -491,8 +484,7 @@ def string_format(
 ) -> StringFormatInst:
     """One string from a template and some tensors.
 
-    Same op as `tf.raw_ops.StringFormat`. Look here for `tf.strings.format`, `Their`, `names`,
-    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.StringFormat`. Look here for `tf.strings.format`.
 
     Args:
         inputs: One for each placeholder. A list of tensors with dtypes T.
@@ -591,8 +583,7 @@ def string_length(
 ) -> StringLengthInst:
     """The length of each string, by default in bytes.
 
-    Same op as `tf.raw_ops.StringLength`. Look here for `tf.strings.length`, `Their`, `names`,
-    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.StringLength`. Look here for `tf.strings.length`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -635,8 +626,7 @@ def string_lower(
 
     By default, letters outside ASCII stay as they are.
 
-    Same op as `tf.raw_ops.StringLower`. Look here for `tf.strings.lower`, `Their`, `names`,
-    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.StringLower`. Look here for `tf.strings.lower`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -714,8 +704,7 @@ def string_n_grams(
 
     Each row has the runs of the first width, then those of the next.
 
-    Same op as `tf.raw_ops.StringNGrams`. Look here for `tf.strings.ngrams`, `Their`, `names`,
-    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.StringNGrams`. Look here for `tf.strings.ngrams`.
 
     Args:
         data: The tokens of all rows, one after another. A tensor of dtype string.
@@ -806,8 +795,7 @@ def string_split(
 
     To split at a separator of several bytes, use string_split_v2.
 
-    This op has a newer form, string_split_v2. Same op as `tf.raw_ops.StringSplit`. Look here
-    for `Their`, `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    This op has a newer form, string_split_v2. Same op as `tf.raw_ops.StringSplit`.
 
     Args:
         input: A vector. A tensor of dtype string.
@@ -903,8 +891,7 @@ class StringStripInst(OperandInst[String], op_type="StringStrip"):
 def string_strip(input: Operand[String], *, name: str | None = None) -> StringStripInst:
     """Each string without the ASCII white space at its ends.
 
-    Same op as `tf.raw_ops.StringStrip`. Look here for `tf.strings.strip`, `Their`, `names`,
-    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.StringStrip`. Look here for `tf.strings.strip`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -1034,8 +1021,7 @@ def string_to_hash_bucket_strong(
     string_to_hash_bucket_fast, and gives other buckets.
 
     Same op as `tf.raw_ops.StringToHashBucketStrong`. Look here for
-    `tf.strings.to_hash_bucket_strong`, `Their`, `names`, `for`, `error`, `messages,`, `or`,
-    `an`, `empty`, `vector.`.
+    `tf.strings.to_hash_bucket_strong`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -1084,8 +1070,7 @@ def string_upper(
 
     By default, letters outside ASCII stay as they are.
 
-    Same op as `tf.raw_ops.StringUpper`. Look here for `tf.strings.upper`, `Their`, `names`,
-    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.StringUpper`. Look here for `tf.strings.upper`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -1141,8 +1126,7 @@ def substr(
     A start outside the string is an error; an end past it is not. Counting in bytes may split
     a character.
 
-    Same op as `tf.raw_ops.Substr`. Look here for `tf.strings.substr`, `Their`, `names`,
-    `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.Substr`. Look here for `tf.strings.substr`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.
@@ -1234,8 +1218,7 @@ def unicode_decode(
 ) -> UnicodeDecodeInst[Any]:
     """The code points of each string, as the rows of a ragged tensor.
 
-    Same op as `tf.raw_ops.UnicodeDecode`. Look here for `tf.strings.unicode_decode`, `Their`,
-    `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.UnicodeDecode`. Look here for `tf.strings.unicode_decode`.
 
     Args:
         input: Strings. They are taken in row-major order, as if it were a vector. A tensor of
@@ -1415,8 +1398,7 @@ def unicode_encode(
 ) -> UnicodeEncodeInst[T_I32_I64]:
     """A string from each row of a ragged tensor of code points.
 
-    Same op as `tf.raw_ops.UnicodeEncode`. Look here for `tf.strings.unicode_encode`, `Their`,
-    `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.UnicodeEncode`. Look here for `tf.strings.unicode_encode`.
 
     Args:
         input_values: Those of all strings, one after another. A tensor of dtype int32.
@@ -1522,8 +1504,7 @@ def unicode_transcode(
 
     From UTF-8 to UTF-8, it mends bytes that are not valid.
 
-    Same op as `tf.raw_ops.UnicodeTranscode`. Look here for `tf.strings.unicode_transcode`,
-    `Their`, `names`, `for`, `error`, `messages,`, `or`, `an`, `empty`, `vector.`.
+    Same op as `tf.raw_ops.UnicodeTranscode`. Look here for `tf.strings.unicode_transcode`.
 
     Args:
         input: Strings, in any shape. A tensor of dtype string.

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tfops import progress, user_ops
+from tfops import autograph, progress, user_ops
 from tfops.errors import ArgumentValueError
 from tfops.runtime import packages, registry
 from tfops.runtime.registry import describe
@@ -30,6 +30,7 @@ from tfops.version import __version__
 _TIMEOUT = 300  # seconds for one op
 
 
+@autograph.leave_alone
 @dataclass(frozen=True)
 class Verification:
     """The result of `testing.verify`. It prints as the table of `tfops verify`.
@@ -78,6 +79,7 @@ class Verification:
         return "\n".join([*lines, f"Each op that passed ran on the CPU{where}."])
 
 
+@autograph.leave_alone
 def verify(
     ops: Sequence[str] = (),
     *,

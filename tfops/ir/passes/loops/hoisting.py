@@ -33,8 +33,8 @@ def speed_up_loops(graph: GraphIr) -> GraphIr:
     That includes the product of each step's input with its weights, which becomes one product
     before the loop. It leaves TensorFlow 1 loops, and those with side effects or further loops.
 
-    >>> def rnn(x):
-    ...     return tf.scan(lambda h, step: tf.tanh(step @ tf.ones([3, 2]) + h), x, tf.zeros([1, 2]))
+    >>> step = lambda h, row: tf.tanh(row @ tf.ones([3, 2]) + h)
+    >>> rnn = lambda x: tf.scan(step, x, tf.zeros([1, 2]))
     >>> graph = passes.speed_up_loops(Model.from_function(rnn, x=tf.TensorSpec([9, 1, 3])).graph)
     >>> any(node.op_type == "MatMul" for node in graph.nodes)
     True
