@@ -20,7 +20,7 @@ _FIRST = {"a", "features", "image", "images", "input", "input_tensor", "inputs",
 _FIRST |= {"condition", "matrix", "params", "shape", "t", "tensor", "value", "values", "x"}
 # Arguments are guessed from their parameters' names. Any other is a tensor of floats.
 _PLAIN = {"axis": 0, "axes": 1, "dtype": tf.int32, "ksize": 1, "num_or_size_splits": 2}
-_PLAIN |= {"padding": "SAME", "rate": 0.5, "repeats": 2, "strides": 1, "num": 3}
+_PLAIN |= {"padding": "SAME", "rate": 0.5, "repeats": 2, "stride": 1, "strides": 1, "num": 3}
 _INTEGERS = ("ids", "indices", "output_shape", "shape", "size")
 _LISTS = ("inputs", "tensors", "values")
 _OPERANDS = ("x", "y")  # which are given even where they are optional
@@ -42,7 +42,8 @@ def ops_built_by(function: Callable[..., Any]) -> list[str]:
                 name: [_guess(name, rank)] * 2 if name in lists else _guess(name, rank)
                 for name in names
             }
-            return _between(tf.nest.flatten(function(**arguments)))
+            if built := _between(tf.nest.flatten(function(**arguments))):
+                return built
     return []
 
 

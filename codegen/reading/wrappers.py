@@ -3,6 +3,7 @@
 import difflib
 import functools
 import inspect
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -49,8 +50,11 @@ def by_name(public: Mapping[str, object], builders: Mapping[str, str]) -> dict[s
             built = [own] if own else tracing.ops_built_by(function)
             reached = sorted(_reached(function, builders), reverse=True)  # the newest form first
             named = max([*built, *reached], key=functools.partial(_likeness, name), default="")
-            if _likeness(name, named) >= (_SAME_NAME if built else _LEAST_LIKENESS):
+            if _likeness(name, named) >= _SAME_NAME:
                 built = [named] if named in built else [*built, named]
+            elif not built:
+                akin = [op for op in reached if _shares_words(name, op)]
+                built = sorted(akin, key=lambda op: -_likeness(name, op))[:1]
             main = [op for op in built if op != "Cast" and _ASIDE.isdisjoint(stock_traits(op))]
             if 0 < len(parts := main or built) <= _MOST_PARTS:
                 found[f"tf.{name}"] = parts
@@ -58,8 +62,18 @@ def by_name(public: Mapping[str, object], builders: Mapping[str, str]) -> dict[s
 
 
 def _likeness(name: str, op_type: str) -> float:
-    plain = name.rpartition(".")[2].removeprefix("reduce_").replace("_", "").lower()
-    return difflib.SequenceMatcher(None, plain, re.sub(r"V\d+$", "", op_type).lower()).ratio()
+    """That of the function's name, alone or after its module's."""
+    last, op_name = name.rpartition(".")[2], re.sub(r"V\d+$", "", op_type).lower()
+    forms = last.removeprefix("reduce_"), "".join(name.split(".")[-2:])
+    return max(difflib.SequenceMatcher(None, x.replace("_", ""), op_name).ratio() for x in forms)
+
+
+def _shares_words(name: str, op_type: str) -> bool:
+    """Whether one name holds all the words of the other. One word of an op's alone says little."""
+    own = {*name.rpartition(".")[2].lower().split("_")}
+    ops = [word.lower() for word in re.findall(r"(?!V\d+$)[A-Z][a-z\d]*", op_type)]
+    joined = {first + second for first, second in itertools.pairwise(ops)}  # as in "matmul"
+    return own <= {*ops, *joined} or (len(ops) > 1 and {*ops} <= own | {*name.split(".")})
 
 
 def _reached(function: FunctionType, builders: Mapping[str, str]) -> set[str]:

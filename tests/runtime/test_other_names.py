@@ -131,6 +131,9 @@ def test_the_names_exist_and_the_elementwise_ones_agree(library):
         ("tf.math.top_k", "top_k_v2"),
         ("tf.nn.conv2d_transpose", "conv2d_backprop_input"),
         ("tf.image.resize", "resize_bilinear"),
+        ("tf.sparse.reshape", "sparse_reshape"),
+        ("tf.strings.join", "string_join"),
+        ("tf.nn.depthwise_conv2d", "depthwise_conv2d_native"),
         ("numpy.clip", "clip_by_value"),
         ("torch.cat", "concat_v2"),
         ("torch.nn.functional.embedding", "gather_v2"),
@@ -140,6 +143,12 @@ def test_an_op_is_shown_under_another_name(name, function):
     text = tfops.describe_op(name)
     assert f"see ops.{function}." in text and f"ops.{function}(" in text
     assert f".{name.rpartition('.')[2]}`" in getattr(ops, function).__doc__
+
+
+@pytest.mark.parametrize("name", ["tf.signal.frame", "tf.image.stateless_random_crop"])
+def test_an_op_with_similar_letters_is_not_named(name):
+    with pytest.raises(tfops.ArgumentValueError):
+        tfops.describe_op(name)
 
 
 def test_each_name_belongs_to_a_library_and_those_of_tf_exist():

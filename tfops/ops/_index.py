@@ -1696,8 +1696,6 @@ tf.argsort Neg TopKV2
 tf.as_string AsString
 tf.asin Asin
 tf.asinh Asinh
-tf.assert_equal Equal
-tf.assert_greater Greater
 tf.atan Atan
 tf.atan2 Atan2
 tf.atanh Atanh
@@ -1712,7 +1710,6 @@ tf.bitwise.invert Invert
 tf.bitwise.left_shift LeftShift
 tf.bitwise.right_shift RightShift
 tf.boolean_mask Where GatherV2
-tf.broadcast_dynamic_shape BroadcastArgs
 tf.broadcast_to BroadcastTo
 tf.case Case
 tf.cast Cast
@@ -1726,14 +1723,10 @@ tf.compat.v1.arg_max ArgMax
 tf.compat.v1.arg_min ArgMin
 tf.compat.v1.assert_greater_equal GreaterEqual
 tf.compat.v1.assert_less_equal LessEqual
-tf.compat.v1.assert_near Assert
-tf.compat.v1.assert_none_equal NotEqual
-tf.compat.v1.assert_rank_in Assert
 tf.compat.v1.assign Assign
 tf.compat.v1.assign_add AssignAdd
 tf.compat.v1.assign_sub AssignSub
 tf.compat.v1.batch_gather GatherV2
-tf.compat.v1.batch_scatter_update ScatterNdUpdate
 tf.compat.v1.batch_to_space_nd BatchToSpaceND
 tf.compat.v1.betainc Betainc
 tf.compat.v1.bincount DenseBincount
@@ -1793,7 +1786,6 @@ tf.compat.v1.image.extract_image_patches ExtractImagePatches
 tf.compat.v1.image.resize_area ResizeArea
 tf.compat.v1.image.resize_bicubic ResizeBicubic
 tf.compat.v1.image.resize_bilinear ResizeBilinear
-tf.compat.v1.image.resize_image_with_pad ResizeArea
 tf.compat.v1.image.resize_images ResizeBilinear
 tf.compat.v1.image.resize_nearest_neighbor ResizeNearestNeighbor
 tf.compat.v1.image.transpose_image Transpose
@@ -1803,7 +1795,6 @@ tf.compat.v1.is_inf IsInf
 tf.compat.v1.is_nan IsNan
 tf.compat.v1.lbeta Lgamma Sum Sub
 tf.compat.v1.lgamma Lgamma
-tf.compat.v1.lin_space Slice
 tf.compat.v1.linalg.transpose Transpose
 tf.compat.v1.log Log
 tf.compat.v1.log1p Log1p
@@ -1836,7 +1827,6 @@ tf.compat.v1.matrix_transpose Transpose
 tf.compat.v1.matrix_triangular_solve MatrixTriangularSolve
 tf.compat.v1.metrics.false_negatives Equal LogicalAnd Sum AssignAddVariableOp
 tf.compat.v1.metrics.false_positives Equal LogicalAnd Sum AssignAddVariableOp
-tf.compat.v1.metrics.mean_tensor Enter
 tf.compat.v1.metrics.true_negatives Equal LogicalAnd Sum AssignAddVariableOp
 tf.compat.v1.metrics.true_positives Equal LogicalAnd Sum AssignAddVariableOp
 tf.compat.v1.mod FloorMod
@@ -1847,7 +1837,6 @@ tf.compat.v1.nn.conv2d_backprop_input Conv2DBackpropInput
 tf.compat.v1.nn.conv3d_backprop_filter Conv3DBackpropFilterV2
 tf.compat.v1.nn.conv3d_backprop_filter_v2 Conv3DBackpropFilterV2
 tf.compat.v1.nn.ctc_beam_search_decoder_v2 CTCBeamSearchDecoder
-tf.compat.v1.nn.ctc_loss_v2 CTCLossV2
 tf.compat.v1.nn.depthwise_conv2d_native DepthwiseConv2dNative
 tf.compat.v1.nn.depthwise_conv2d_native_backprop_filter DepthwiseConv2dNativeBackpropFilter
 tf.compat.v1.nn.depthwise_conv2d_native_backprop_input DepthwiseConv2dNativeBackpropInput
@@ -1858,8 +1847,6 @@ tf.compat.v1.nn.quantized_avg_pool QuantizedAvgPool
 tf.compat.v1.nn.quantized_conv2d QuantizedConv2D
 tf.compat.v1.nn.quantized_max_pool QuantizedMaxPool
 tf.compat.v1.nn.quantized_relu_x QuantizedReluX
-tf.compat.v1.nn.raw_rnn Rank
-tf.compat.v1.nn.relu_layer Relu
 tf.compat.v1.nn.softmax_cross_entropy_with_logits_v2 SoftmaxCrossEntropyWithLogits
 tf.compat.v1.nn.uniform_candidate_sampler UniformCandidateSampler
 tf.compat.v1.parse_example ParseExampleV2
@@ -1871,7 +1858,6 @@ tf.compat.v1.polygamma Polygamma
 tf.compat.v1.py_func PyFunc
 tf.compat.v1.qr Qr
 tf.compat.v1.quantize QuantizeV2
-tf.compat.v1.quantize_v2 QuantizeV2
 tf.compat.v1.quantized_concat QuantizedConcat
 tf.compat.v1.ragged.placeholder Placeholder
 tf.compat.v1.random.multinomial Multinomial
@@ -1885,11 +1871,11 @@ tf.compat.v1.random_uniform RandomUniform
 tf.compat.v1.read_file ReadFile
 tf.compat.v1.real Real
 tf.compat.v1.reciprocal Reciprocal
+tf.compat.v1.reduce_join ReduceJoin
 tf.compat.v1.regex_replace RegexReplace
 tf.compat.v1.reverse_v2 ReverseV2
 tf.compat.v1.rint Rint
 tf.compat.v1.rsqrt Rsqrt
-tf.compat.v1.saved_model.main_op.main_op NoOp
 tf.compat.v1.scatter_add ScatterAdd
 tf.compat.v1.scatter_div ScatterDiv
 tf.compat.v1.scatter_max ScatterMax
@@ -1910,9 +1896,9 @@ tf.compat.v1.self_adjoint_eigvals SelfAdjointEigV2
 tf.compat.v1.serialize_many_sparse SerializeManySparse
 tf.compat.v1.serialize_sparse SerializeSparse
 tf.compat.v1.serialize_tensor SerializeTensor
-tf.compat.v1.setdiff1d ListDiff
 tf.compat.v1.sets.set_size SetSize
 tf.compat.v1.space_to_depth SpaceToDepth
+tf.compat.v1.sparse.matmul SparseTensorDenseMatMul
 tf.compat.v1.sparse.placeholder Placeholder
 tf.compat.v1.sparse.reduce_max_sparse SparseReduceMaxSparse
 tf.compat.v1.sparse.reduce_sum_sparse SparseReduceSumSparse
@@ -1921,9 +1907,7 @@ tf.compat.v1.sparse_concat SparseConcat
 tf.compat.v1.sparse_fill_empty_rows SparseFillEmptyRows
 tf.compat.v1.sparse_matmul SparseMatMul
 tf.compat.v1.sparse_maximum SparseSparseMaximum
-tf.compat.v1.sparse_merge SparseReorder
 tf.compat.v1.sparse_minimum SparseSparseMinimum
-tf.compat.v1.sparse_placeholder Placeholder
 tf.compat.v1.sparse_reduce_max SparseReduceMax
 tf.compat.v1.sparse_reduce_max_sparse SparseReduceMaxSparse
 tf.compat.v1.sparse_reduce_sum SparseReduceSum
@@ -1939,8 +1923,6 @@ tf.compat.v1.sparse_split SparseSplit
 tf.compat.v1.sparse_tensor_dense_matmul SparseTensorDenseMatMul
 tf.compat.v1.sparse_tensor_to_dense SparseToDense
 tf.compat.v1.sparse_to_dense SparseToDense
-tf.compat.v1.sparse_to_indicator SparseToDense
-tf.compat.v1.sparse_transpose Transpose
 tf.compat.v1.spectral.dct Pad RFFT StridedSlice Mul Real
 tf.compat.v1.spectral.fft FFT
 tf.compat.v1.spectral.fft2d FFT2D
@@ -1961,6 +1943,7 @@ tf.compat.v1.string_to_hash_bucket_fast StringToHashBucketFast
 tf.compat.v1.string_to_hash_bucket_strong StringToHashBucketStrong
 tf.compat.v1.string_to_number StringToNumber
 tf.compat.v1.substr Substr
+tf.compat.v1.summary.merge MergeSummary
 tf.compat.v1.summary.tensor_summary TensorSummaryV2
 tf.compat.v1.svd Svd
 tf.compat.v1.tensor_scatter_add TensorScatterAdd
@@ -1973,18 +1956,14 @@ tf.compat.v1.to_double Cast
 tf.compat.v1.to_int32 Cast
 tf.compat.v1.to_int64 Cast
 tf.compat.v1.tpu.cross_replica_sum CrossReplicaSum
-tf.compat.v1.tpu.shutdown_system ShutdownDistributedTPU
 tf.compat.v1.trace MatrixDiagPartV3 Sum
-tf.compat.v1.train.match_filenames_once MatchingFiles
 tf.compat.v1.train.sdca_fprint SdcaFprint
 tf.compat.v1.train.sdca_optimizer SdcaOptimizer
 tf.compat.v1.train.sdca_shrink_l1 SdcaShrinkL1
 tf.compat.v1.truncated_normal TruncatedNormal
 tf.compat.v1.unsorted_segment_max UnsortedSegmentMax
-tf.compat.v1.unsorted_segment_mean UnsortedSegmentSum
 tf.compat.v1.unsorted_segment_min UnsortedSegmentMin
 tf.compat.v1.unsorted_segment_prod UnsortedSegmentProd
-tf.compat.v1.unsorted_segment_sqrt_n UnsortedSegmentSum
 tf.compat.v1.unsorted_segment_sum UnsortedSegmentSum
 tf.compat.v1.where_v2 SelectV2
 tf.compat.v1.write_file WriteFile
@@ -1999,17 +1978,13 @@ tf.conv2d_backprop_input_v2 Conv2DBackpropInputV2
 tf.cos Cos
 tf.cosh Cosh
 tf.cumsum Cumsum
+tf.data.experimental.at GetElementAtIndex
 tf.data.experimental.cardinality DatasetCardinality
 tf.data.experimental.distributed_save DistributedSave
 tf.data.experimental.get_model_proto IteratorGetModelProto
 tf.debugging.Assert Assert
-tf.debugging.assert_equal Equal
-tf.debugging.assert_greater Greater
 tf.debugging.assert_greater_equal GreaterEqual
 tf.debugging.assert_less_equal LessEqual
-tf.debugging.assert_near Assert
-tf.debugging.assert_none_equal NotEqual
-tf.debugging.assert_shapes Assert
 tf.debugging.check_numerics CheckNumerics
 tf.divide RealDiv
 tf.dtypes.cast Cast
@@ -2028,62 +2003,42 @@ tf.expand_dims ExpandDims
 tf.experimental.numpy.abs Abs
 tf.experimental.numpy.add AddV2
 tf.experimental.numpy.all All
-tf.experimental.numpy.amax Max
-tf.experimental.numpy.amin Min
 tf.experimental.numpy.angle Angle
 tf.experimental.numpy.any Any
 tf.experimental.numpy.arange Range
-tf.experimental.numpy.arccos Acos
-tf.experimental.numpy.arccosh Acosh
-tf.experimental.numpy.arcsin Asin
-tf.experimental.numpy.arcsinh Asinh
-tf.experimental.numpy.arctan Atan
-tf.experimental.numpy.arctan2 Atan2
-tf.experimental.numpy.arctanh Atanh
 tf.experimental.numpy.argmax ArgMax
 tf.experimental.numpy.argmin ArgMin
 tf.experimental.numpy.around Round
-tf.experimental.numpy.array_equal Equal
-tf.experimental.numpy.average Range
 tf.experimental.numpy.bitwise_and BitwiseAnd
 tf.experimental.numpy.bitwise_or BitwiseOr
 tf.experimental.numpy.bitwise_xor BitwiseXor
-tf.experimental.numpy.broadcast_arrays BroadcastArgs
 tf.experimental.numpy.broadcast_to BroadcastTo
 tf.experimental.numpy.ceil Ceil
-tf.experimental.numpy.concatenate ConcatV2
 tf.experimental.numpy.conj Conj
-tf.experimental.numpy.conjugate Conj
 tf.experimental.numpy.cos Cos
 tf.experimental.numpy.cosh Cosh
 tf.experimental.numpy.cross Cross
 tf.experimental.numpy.cumprod Cumprod
 tf.experimental.numpy.cumsum Cumsum
-tf.experimental.numpy.diagflat Diag
+tf.experimental.numpy.diag MatrixDiagV3
 tf.experimental.numpy.dsplit Split
 tf.experimental.numpy.einsum Einsum
 tf.experimental.numpy.equal Equal
 tf.experimental.numpy.exp Exp
 tf.experimental.numpy.expand_dims ExpandDims
 tf.experimental.numpy.expm1 Expm1
-tf.experimental.numpy.fabs Abs
 tf.experimental.numpy.floor Floor
-tf.experimental.numpy.floor_divide FloorDiv
 tf.experimental.numpy.greater Greater
 tf.experimental.numpy.greater_equal GreaterEqual
 tf.experimental.numpy.hsplit Split
 tf.experimental.numpy.imag Imag
-tf.experimental.numpy.inner Enter
 tf.experimental.numpy.isfinite IsFinite
 tf.experimental.numpy.isinf IsInf
 tf.experimental.numpy.isnan IsNan
 tf.experimental.numpy.less Less
 tf.experimental.numpy.less_equal LessEqual
-tf.experimental.numpy.linspace Slice
 tf.experimental.numpy.log Log
-tf.experimental.numpy.log10 Log
 tf.experimental.numpy.log1p Log1p
-tf.experimental.numpy.log2 Log
 tf.experimental.numpy.logical_and LogicalAnd
 tf.experimental.numpy.logical_not LogicalNot
 tf.experimental.numpy.logical_or LogicalOr
@@ -2093,36 +2048,29 @@ tf.experimental.numpy.maximum Maximum
 tf.experimental.numpy.mean Mean
 tf.experimental.numpy.min Min
 tf.experimental.numpy.minimum Minimum
-tf.experimental.numpy.nanmean Mean
+tf.experimental.numpy.mod FloorMod
 tf.experimental.numpy.nextafter NextAfter
 tf.experimental.numpy.not_equal NotEqual
 tf.experimental.numpy.pad PadV2
-tf.experimental.numpy.power Pow
 tf.experimental.numpy.prod Prod
 tf.experimental.numpy.random.poisson RandomPoissonV2
-tf.experimental.numpy.random.randint RandomUniformInt
 tf.experimental.numpy.random.random RandomUniform
 tf.experimental.numpy.random.standard_normal RandomStandardNormal
 tf.experimental.numpy.random.uniform RandomUniform
-tf.experimental.numpy.ravel Range
 tf.experimental.numpy.real Real
 tf.experimental.numpy.reciprocal Reciprocal
-tf.experimental.numpy.repeat Reshape
 tf.experimental.numpy.reshape Reshape
 tf.experimental.numpy.roll Roll
 tf.experimental.numpy.round Round
 tf.experimental.numpy.select SelectV2
 tf.experimental.numpy.sign Sign
 tf.experimental.numpy.sin Sin
-tf.experimental.numpy.sinc Sin
 tf.experimental.numpy.sinh Sinh
 tf.experimental.numpy.split Split
 tf.experimental.numpy.sqrt Sqrt
 tf.experimental.numpy.square Square
 tf.experimental.numpy.squeeze Squeeze
-tf.experimental.numpy.stack Pack
 tf.experimental.numpy.sum Sum
-tf.experimental.numpy.swapaxes Shape
 tf.experimental.numpy.tan Tan
 tf.experimental.numpy.tanh Tanh
 tf.experimental.numpy.tile Tile
@@ -2137,7 +2085,6 @@ tf.fingerprint Fingerprint
 tf.floor Floor
 tf.gather GatherV2
 tf.gather_nd GatherNd
-tf.gradients SymbolicGradient
 tf.greater Greater
 tf.greater_equal GreaterEqual
 tf.guarantee_const GuaranteeConst
@@ -2177,27 +2124,14 @@ tf.image.non_max_suppression_overlaps NonMaxSuppressionWithOverlaps
 tf.image.non_max_suppression_with_scores NonMaxSuppressionV5
 tf.image.per_image_standardization Mean Sub Square Sqrt Maximum RealDiv
 tf.image.psnr SquaredDifference Mean Log Mul RealDiv Sub
-tf.image.random_contrast AdjustContrastv2
 tf.image.random_crop Sub AddV2 FloorMod Slice
 tf.image.random_flip_left_right ReverseV2 Mul AddV2
 tf.image.random_flip_up_down ReverseV2 Mul AddV2
-tf.image.random_hue RandomUniform
-tf.image.random_jpeg_quality EncodeJpegVariableQuality
-tf.image.random_saturation AdjustSaturation
 tf.image.resize ResizeBilinear
-tf.image.resize_with_pad ResizeArea
 tf.image.rgb_to_hsv RGBToHSV
 tf.image.rot90 StatelessIf
 tf.image.sample_distorted_bounding_box SampleDistortedBoundingBoxV2
 tf.image.sobel_edges MirrorPad DepthwiseConv2dNative
-tf.image.stateless_random_brightness StatelessRandomUniformIntV2
-tf.image.stateless_random_contrast StatelessRandomUniformV2
-tf.image.stateless_random_crop StatelessRandomUniformV2
-tf.image.stateless_random_flip_left_right StatelessRandomUniformV2
-tf.image.stateless_random_flip_up_down StatelessRandomUniformV2
-tf.image.stateless_random_hue StatelessRandomUniformV2
-tf.image.stateless_random_jpeg_quality StatelessRandomUniformV2
-tf.image.stateless_random_saturation StatelessRandomUniformV2
 tf.image.stateless_sample_distorted_bounding_box StatelessSampleDistortedBoundingBox
 tf.image.total_variation StridedSlice Sub Abs Sum AddV2
 tf.image.transpose Transpose
@@ -2221,7 +2155,6 @@ tf.io.encode_jpeg EncodeJpeg
 tf.io.encode_png EncodePng
 tf.io.encode_proto EncodeProto
 tf.io.extract_jpeg_shape ExtractJpegShape
-tf.io.match_filenames_once MatchingFiles
 tf.io.matching_files MatchingFiles
 tf.io.parse_example ParseExampleV2
 tf.io.parse_sequence_example ParseSequenceExampleV2
@@ -2242,14 +2175,13 @@ tf.linalg.banded_triangular_solve BandedTriangularSolve
 tf.linalg.cholesky Cholesky
 tf.linalg.cross Cross
 tf.linalg.det MatrixDeterminant
+tf.linalg.diag MatrixDiagV3
 tf.linalg.diag_part MatrixDiagPartV3
 tf.linalg.eig Eig
 tf.linalg.eigh SelfAdjointEigV2
-tf.linalg.eigh_tridiagonal TridiagonalSolve
 tf.linalg.eigvals Eig
 tf.linalg.eigvalsh SelfAdjointEigV2
 tf.linalg.einsum Einsum
-tf.linalg.experimental.conjugate_gradient ConjugateTranspose
 tf.linalg.inv MatrixInverse
 tf.linalg.l2_normalize Square Sum Maximum Rsqrt Mul
 tf.linalg.logdet LogMatrixDeterminant
@@ -2274,7 +2206,7 @@ tf.linalg.trace MatrixDiagPartV3 Sum
 tf.linalg.triangular_solve MatrixTriangularSolve
 tf.linalg.tridiagonal_matmul TridiagonalMatMul
 tf.linalg.tridiagonal_solve TridiagonalSolve
-tf.linspace Slice
+tf.linspace LinSpace
 tf.logical_and LogicalAnd
 tf.logical_not LogicalNot
 tf.logical_or LogicalOr
@@ -2285,8 +2217,6 @@ tf.math.acosh Acosh
 tf.math.add AddV2
 tf.math.add_n AddN
 tf.math.angle Less Select Angle
-tf.math.approx_max_k ApproxTopK
-tf.math.approx_min_k ApproxTopK
 tf.math.argmax ArgMax
 tf.math.argmin ArgMin
 tf.math.asin Asin
@@ -2411,10 +2341,8 @@ tf.math.tanh Tanh
 tf.math.top_k TopKV2
 tf.math.truediv RealDiv
 tf.math.unsorted_segment_max UnsortedSegmentMax
-tf.math.unsorted_segment_mean UnsortedSegmentSum
 tf.math.unsorted_segment_min UnsortedSegmentMin
 tf.math.unsorted_segment_prod UnsortedSegmentProd
-tf.math.unsorted_segment_sqrt_n UnsortedSegmentSum
 tf.math.unsorted_segment_sum UnsortedSegmentSum
 tf.math.xdivy Xdivy
 tf.math.xlog1py Xlog1py
@@ -2428,8 +2356,6 @@ tf.minimum Minimum
 tf.multiply Mul
 tf.negative Neg
 tf.nn.all_candidate_sampler AllCandidateSampler
-tf.nn.approx_max_k ApproxTopK
-tf.nn.approx_min_k ApproxTopK
 tf.nn.avg_pool AvgPool
 tf.nn.avg_pool1d AvgPool
 tf.nn.avg_pool2d AvgPool
@@ -2505,7 +2431,7 @@ tf.pad PadV2
 tf.parallel_stack ParallelConcat
 tf.pow Pow
 tf.print PrintV2
-tf.py_function PyFunc
+tf.py_function EagerPyFunc
 tf.quantization.dequantize Dequantize
 tf.quantization.fake_quant_with_min_max_args FakeQuantWithMinMaxArgs
 tf.quantization.fake_quant_with_min_max_args_gradient FakeQuantWithMinMaxArgsGradient
@@ -2518,23 +2444,21 @@ tf.quantization.quantize_and_dequantize QuantizeAndDequantizeV4
 tf.quantization.quantize_and_dequantize_v2 QuantizeAndDequantizeV4
 tf.quantization.quantized_concat QuantizedConcat
 tf.ragged.cross RaggedCross
+tf.ragged.cross_hashed RaggedCross
 tf.ragged.range RaggedRange
-tf.ragged.stack Pack
 tf.ragged_fill_empty_rows RaggedFillEmptyRows
 tf.ragged_fill_empty_rows_grad RaggedFillEmptyRowsGrad
 tf.random.all_candidate_sampler AllCandidateSampler
 tf.random.experimental.index_shuffle RandomIndexShuffle
-tf.random.experimental.stateless_fold_in StatelessRandomUniformIntV2
 tf.random.experimental.stateless_shuffle StatelessShuffle
 tf.random.fixed_unigram_candidate_sampler FixedUnigramCandidateSampler
-tf.random.gamma BroadcastTo RandomGamma RealDiv Maximum
+tf.random.gamma RandomGamma
 tf.random.learned_unigram_candidate_sampler LearnedUnigramCandidateSampler
 tf.random.log_uniform_candidate_sampler LogUniformCandidateSampler
 tf.random.normal RandomStandardNormal Mul AddV2
 tf.random.poisson RandomPoissonV2
 tf.random.shuffle RandomShuffle
 tf.random.stateless_binomial StatelessRandomBinomial
-tf.random.stateless_categorical StatelessMultinomial
 tf.random.stateless_gamma StatelessRandomGammaV3
 tf.random.stateless_normal StatelessRandomNormalV2
 tf.random.stateless_parameterized_truncated_normal StatelessParameterizedTruncatedNormal
@@ -2574,7 +2498,6 @@ tf.signal.fft FFT
 tf.signal.fft2d FFT2D
 tf.signal.fft3d FFT3D
 tf.signal.fftshift Roll
-tf.signal.frame Range
 tf.signal.idct Mul Complex Pad IRFFT StridedSlice
 tf.signal.ifft IFFT
 tf.signal.ifft2d IFFT2D
@@ -2591,14 +2514,18 @@ tf.slice Slice
 tf.sort Neg TopKV2
 tf.space_to_batch SpaceToBatchND
 tf.space_to_batch_nd SpaceToBatchND
-tf.sparse.concat ConcatV2
+tf.sparse.add SparseAdd
+tf.sparse.concat SparseConcat
 tf.sparse.cross SparseCrossV2
 tf.sparse.cross_hashed SparseCross
 tf.sparse.fill_empty_rows SparseFillEmptyRows
 tf.sparse.from_dense NotEqual Where GatherNd
+tf.sparse.maximum SparseSparseMaximum
+tf.sparse.minimum SparseSparseMinimum
+tf.sparse.reduce_max SparseReduceMax
+tf.sparse.reduce_sum SparseReduceSum
 tf.sparse.reorder SparseReorder
-tf.sparse.reset_shape Shape
-tf.sparse.reshape Shape
+tf.sparse.reshape SparseReshape
 tf.sparse.segment_mean SparseSegmentMean
 tf.sparse.segment_sqrt_n SparseSegmentSqrtN
 tf.sparse.segment_sum SparseSegmentSum
@@ -2617,9 +2544,11 @@ tf.stop_gradient StopGradient
 tf.strided_slice StridedSlice
 tf.strings.as_string AsString
 tf.strings.format StringFormat
+tf.strings.join StringJoin
 tf.strings.length StringLength
 tf.strings.lower StringLower
 tf.strings.ngrams StringNGrams
+tf.strings.reduce_join ReduceJoin
 tf.strings.regex_full_match RegexFullMatch
 tf.strings.regex_replace RegexReplace
 tf.strings.split StringSplitV2
@@ -2633,13 +2562,13 @@ tf.strings.unicode_decode UnicodeDecode
 tf.strings.unicode_decode_with_offsets UnicodeDecodeWithOffsets
 tf.strings.unicode_encode UnicodeEncode
 tf.strings.unicode_script UnicodeScript
-tf.strings.unicode_split_with_offsets UnicodeDecodeWithOffsets
 tf.strings.unicode_transcode UnicodeTranscode
 tf.strings.unsorted_segment_join UnsortedSegmentJoin
 tf.strings.upper StringUpper
 tf.subtract Sub
 tf.summary.create_file_writer CreateSummaryFileWriter
-tf.summary.experimental.write_raw_pb WriteRawProtoSummary
+tf.summary.graph WriteGraphSummary
+tf.summary.write WriteSummary
 tf.switch_case Case
 tf.tan Tan
 tf.tanh Tanh

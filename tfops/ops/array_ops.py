@@ -264,8 +264,7 @@ def broadcast_args(
 
     Shapes that do not broadcast are an error.
 
-    Same op as `tf.raw_ops.BroadcastArgs`. Look here for `tf.broadcast_dynamic_shape`,
-    `tf.experimental.numpy.broadcast_arrays`.
+    Same op as `tf.raw_ops.BroadcastArgs`.
 
     Args:
         s0: One shape, as a vector. A tensor of dtype T.
@@ -628,9 +627,8 @@ def concat_v2(
 
     To join them along a new axis, use pack.
 
-    Same op as `tf.raw_ops.ConcatV2`. Look here for `tf.concat`, `tf.sparse.concat`,
-    `tf.experimental.numpy.concatenate`, `np.concatenate`, `torch.cat`. Its axis has no
-    default.
+    Same op as `tf.raw_ops.ConcatV2`. Look here for `tf.concat`, `np.concatenate`,
+    `torch.cat`. Its axis has no default.
 
     Args:
         values: Two or more tensors, of equal sizes on all other axes. A list of N tensors of
@@ -688,8 +686,7 @@ def conjugate_transpose(
 ) -> ConjugateTransposeInst[T_Any, T_I32_I64]:
     """Reorders the axes, and conjugates each element.
 
-    Same op as `tf.raw_ops.ConjugateTranspose`. Look here for
-    `tf.linalg.experimental.conjugate_gradient`.
+    Same op as `tf.raw_ops.ConjugateTranspose`.
 
     Args:
         x: Of any shape. A tensor of dtype T.
@@ -1066,8 +1063,7 @@ def diag(
 
     It has no batch axes; for a batch of diagonal matrices, use matrix_diag_v3.
 
-    Same op as `tf.raw_ops.Diag`. Look here for `tf.linalg.tensor_diag`,
-    `tf.experimental.numpy.diagflat`.
+    Same op as `tf.raw_ops.Diag`. Look here for `tf.linalg.tensor_diag`.
 
     Args:
         diagonal: Of rank 1 or more. A tensor of dtype T.
@@ -3063,7 +3059,8 @@ def matrix_diag_v3(
 ) -> MatrixDiagV3Inst[T_Any]:
     """Makes matrices from their diagonals.
 
-    Same op as `tf.raw_ops.MatrixDiagV3`.
+    Same op as `tf.raw_ops.MatrixDiagV3`. Look here for `tf.linalg.diag`,
+    `tf.experimental.numpy.diag`.
 
     Args:
         diagonal: [..., length] for one diagonal; [..., count, length] for a band, the
@@ -3509,8 +3506,7 @@ def pack(
 ) -> PackInst[T_Any]:
     """Stacks tensors along a new axis, as numpy.stack does.
 
-    Same op as `tf.raw_ops.Pack`. Look here for `tf.stack`, `tf.ragged.stack`,
-    `tf.experimental.numpy.stack`, `np.stack`, `torch.stack`.
+    Same op as `tf.raw_ops.Pack`. Look here for `tf.stack`, `np.stack`, `torch.stack`.
 
     Args:
         values: All of one shape. A list of N tensors of dtype T, at least 1.
@@ -4634,8 +4630,7 @@ def reshape(
     """The same elements in another shape, with the last axis running fastest.
 
     Same op as `tf.raw_ops.Reshape`. Look here for `tf.reshape`,
-    `tf.experimental.numpy.repeat`, `tf.experimental.numpy.reshape`, `np.reshape`,
-    `torch.reshape`.
+    `tf.experimental.numpy.reshape`, `np.reshape`, `torch.reshape`.
 
     Args:
         tensor: The elements. A tensor of dtype T.
@@ -5111,8 +5106,7 @@ def shape(
 
     If the rank is known, the Inst unpacks to the sizes.
 
-    Same op as `tf.raw_ops.Shape`. Look here for `tf.shape`, `tf.sparse.reshape`,
-    `tf.sparse.reset_shape`, `np.shape`.
+    Same op as `tf.raw_ops.Shape`. Look here for `tf.shape`, `np.shape`.
 
     Args:
         input: A tensor of any shape. A tensor of dtype T.
@@ -5288,8 +5282,7 @@ def slice(
 
     Unlike Python's slices, a block that goes past the end is an error.
 
-    Same op as `tf.raw_ops.Slice`. Look here for `tf.slice`, `tf.linspace`,
-    `tf.experimental.numpy.linspace`.
+    Same op as `tf.raw_ops.Slice`. Look here for `tf.slice`.
 
     Args:
         input: A tensor of any shape. A tensor of dtype T.

@@ -115,7 +115,7 @@ def enter(
     All inputs of a node must be in one frame, so even a constant needs this op. For new
     graphs, use while_.
 
-    Same op as `tf.raw_ops.Enter`. Look here for `tf.experimental.numpy.inner`.
+    Same op as `tf.raw_ops.Enter`.
 
     Args:
         data: Of any shape. A tensor of dtype T.

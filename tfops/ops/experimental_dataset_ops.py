@@ -3901,7 +3901,7 @@ def get_element_at_index(
     """Builds the op GetElementAtIndex.
 
     Same op as `tf.raw_ops.GetElementAtIndex`. TensorFlow wraps it in
-    `tf.data.experimental.at`.
+    `tf.data.experimental.at`. Look here for `tf.data.experimental.at`.
 
     Args:
         dataset: A tensor of dtype variant.

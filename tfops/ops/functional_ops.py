@@ -803,7 +803,7 @@ def symbolic_gradient(
 ) -> SymbolicGradientInst:
     """Builds the op SymbolicGradient.
 
-    Same op as `tf.raw_ops.SymbolicGradient`. Look here for `tf.gradients`.
+    Same op as `tf.raw_ops.SymbolicGradient`.
 
     Args:
         input: A list of tensors with dtypes Tin, at least 1.

@@ -73,8 +73,7 @@ def adjust_contrastv2(
 
     The result is not clipped.
 
-    Same op as `tf.raw_ops.AdjustContrastv2`. Look here for `tf.image.adjust_contrast`,
-    `tf.image.random_contrast`.
+    Same op as `tf.raw_ops.AdjustContrastv2`. Look here for `tf.image.adjust_contrast`.
 
     Args:
         images: Of shape [..., height, width, channels]. A tensor of dtype T.
@@ -168,8 +167,7 @@ def adjust_saturation(
 ) -> AdjustSaturationInst[T_F32_F16]:
     """Scales the saturation of each pixel, up to at most 1.
 
-    Same op as `tf.raw_ops.AdjustSaturation`. Look here for `tf.image.adjust_saturation`,
-    `tf.image.random_saturation`.
+    Same op as `tf.raw_ops.AdjustSaturation`. Look here for `tf.image.adjust_saturation`.
 
     Args:
         images: RGB, along a last axis of size 3. The rank is at least 3. A tensor of dtype T.
@@ -1254,7 +1252,7 @@ def encode_jpeg_variable_quality(
     """Builds the op EncodeJpegVariableQuality.
 
     Same op as `tf.raw_ops.EncodeJpegVariableQuality`. TensorFlow wraps it in
-    `tf.image.adjust_jpeg_quality`. Look here for `tf.image.random_jpeg_quality`.
+    `tf.image.adjust_jpeg_quality`.
 
     Args:
         images: A tensor of dtype uint8.
@@ -2423,7 +2421,7 @@ def resize_area(
 
     It suits making them smaller, and has no gradient.
 
-    Same op as `tf.raw_ops.ResizeArea`. Look here for `tf.image.resize_with_pad`.
+    Same op as `tf.raw_ops.ResizeArea`.
 
     Args:
         images: Of shape [batch, height, width, channels]. A tensor of dtype T.

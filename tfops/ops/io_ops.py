@@ -203,8 +203,7 @@ def matching_files(pattern: Operand[String], *, name: str | None = None) -> Matc
 
     With no match, the result is empty.
 
-    Same op as `tf.raw_ops.MatchingFiles`. Look here for `tf.io.matching_files`,
-    `tf.io.match_filenames_once`.
+    Same op as `tf.raw_ops.MatchingFiles`. Look here for `tf.io.matching_files`.
 
     Args:
         pattern: One glob, or a vector of them. A tensor of dtype string.

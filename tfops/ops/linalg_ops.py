@@ -1063,8 +1063,7 @@ def tridiagonal_solve(
     """Builds the op TridiagonalSolve.
 
     Same op as `tf.raw_ops.TridiagonalSolve`. TensorFlow wraps it in
-    `tf.linalg.tridiagonal_solve`. Look here for `tf.linalg.eigh_tridiagonal`,
-    `tf.linalg.tridiagonal_solve`.
+    `tf.linalg.tridiagonal_solve`. Look here for `tf.linalg.tridiagonal_solve`.
 
     Args:
         diagonals: A tensor of dtype T.

@@ -58,8 +58,8 @@ def assert_(
     In a tf.Graph it runs only if it is fetched, or if a fetched node has a control dependency
     on it.
 
-    Same op as `tf.raw_ops.Assert`. Look here for `tf.Assert`, `tf.debugging.Assert`,
-    `tf.debugging.assert_near`. It has state or side effects.
+    Same op as `tf.raw_ops.Assert`. Look here for `tf.Assert`, `tf.debugging.Assert`. It has
+    state or side effects.
 
     Args:
         condition: A scalar. Reduce a tensor with all first. A tensor of dtype bool.

@@ -178,8 +178,8 @@ def acos(x: Operand[T_Float_Complex], *, name: str | None = None) -> AcosInst[T_
 
     Real input outside [-1, 1] gives NaN.
 
-    Same op as `tf.raw_ops.Acos`. Look here for `tf.acos`, `tf.math.acos`,
-    `tf.experimental.numpy.arccos`, `np.arccos`, `torch.acos`.
+    Same op as `tf.raw_ops.Acos`. Look here for `tf.acos`, `tf.math.acos`, `np.arccos`,
+    `torch.acos`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -219,8 +219,7 @@ def acosh(x: Operand[T_Float_Complex], *, name: str | None = None) -> AcoshInst[
 
     Real input below 1 gives NaN.
 
-    Same op as `tf.raw_ops.Acosh`. Look here for `tf.acosh`, `tf.math.acosh`,
-    `tf.experimental.numpy.arccosh`.
+    Same op as `tf.raw_ops.Acosh`. Look here for `tf.acosh`, `tf.math.acosh`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -805,8 +804,8 @@ def asin(x: Operand[T_Float_Complex], *, name: str | None = None) -> AsinInst[T_
 
     Real input outside [-1, 1] gives NaN.
 
-    Same op as `tf.raw_ops.Asin`. Look here for `tf.asin`, `tf.math.asin`,
-    `tf.experimental.numpy.arcsin`, `np.arcsin`, `torch.asin`.
+    Same op as `tf.raw_ops.Asin`. Look here for `tf.asin`, `tf.math.asin`, `np.arcsin`,
+    `torch.asin`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -844,8 +843,7 @@ class AsinhInst(OperandInst[T_Float_Complex], op_type="Asinh"):
 def asinh(x: Operand[T_Float_Complex], *, name: str | None = None) -> AsinhInst[T_Float_Complex]:
     """The inverse hyperbolic sine of each element.
 
-    Same op as `tf.raw_ops.Asinh`. Look here for `tf.asinh`, `tf.math.asinh`,
-    `tf.experimental.numpy.arcsinh`.
+    Same op as `tf.raw_ops.Asinh`. Look here for `tf.asinh`, `tf.math.asinh`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -883,8 +881,8 @@ class AtanInst(OperandInst[T_Float_Complex], op_type="Atan"):
 def atan(x: Operand[T_Float_Complex], *, name: str | None = None) -> AtanInst[T_Float_Complex]:
     """The inverse tangent of each element, from -pi/2 to pi/2.
 
-    Same op as `tf.raw_ops.Atan`. Look here for `tf.atan`, `tf.math.atan`,
-    `tf.experimental.numpy.arctan`, `np.arctan`, `torch.atan`.
+    Same op as `tf.raw_ops.Atan`. Look here for `tf.atan`, `tf.math.atan`, `np.arctan`,
+    `torch.atan`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -932,8 +930,8 @@ def atan2(
 
     y comes first, as in C.
 
-    Same op as `tf.raw_ops.Atan2`. Look here for `tf.atan2`, `tf.math.atan2`,
-    `tf.experimental.numpy.arctan2`, `np.arctan2`, `torch.atan2`.
+    Same op as `tf.raw_ops.Atan2`. Look here for `tf.atan2`, `tf.math.atan2`, `np.arctan2`,
+    `torch.atan2`.
 
     Args:
         y: The vertical coordinates. A tensor of dtype T.
@@ -974,8 +972,7 @@ def atanh(x: Operand[T_Float_Complex], *, name: str | None = None) -> AtanhInst[
 
     Real input gives an infinity at -1 and 1, and NaN beyond.
 
-    Same op as `tf.raw_ops.Atanh`. Look here for `tf.atanh`, `tf.math.atanh`,
-    `tf.experimental.numpy.arctanh`.
+    Same op as `tf.raw_ops.Atanh`. Look here for `tf.atanh`, `tf.math.atanh`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -1694,8 +1691,7 @@ def conj(
 ) -> ConjInst[T_Complex_Variant]:
     """Each complex number with the sign of its imaginary part changed.
 
-    Same op as `tf.raw_ops.Conj`. Look here for `tf.math.conj`, `tf.experimental.numpy.conj`,
-    `tf.experimental.numpy.conjugate`.
+    Same op as `tf.raw_ops.Conj`. Look here for `tf.math.conj`, `tf.experimental.numpy.conj`.
 
     Args:
         input: Complex numbers. A tensor of dtype T.
@@ -2293,7 +2289,7 @@ def equal(
     NaN equals nothing. The operator == of an Inst compares nodes, not values.
 
     Same op as `tf.raw_ops.Equal`. Look here for `tf.equal`, `tf.math.equal`,
-    `tf.assert_equal`, `np.equal`, `torch.eq`.
+    `tf.experimental.numpy.equal`, `np.equal`, `torch.eq`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -2646,8 +2642,8 @@ def floor_div(
 
     Its remainder is floor_mod.
 
-    Same op as `tf.raw_ops.FloorDiv`. Look here for `tf.math.floordiv`,
-    `tf.experimental.numpy.floor_divide`, `np.floor_divide`, `torch.floor_divide`.
+    Same op as `tf.raw_ops.FloorDiv`. Look here for `tf.math.floordiv`, `np.floor_divide`,
+    `torch.floor_divide`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -2697,7 +2693,7 @@ def floor_mod(
     """The remainder with the sign of y, as Python's % gives it.
 
     Same op as `tf.raw_ops.FloorMod`. Look here for `tf.math.mod`, `tf.math.floormod`,
-    `np.mod`, `np.remainder`, `torch.remainder`.
+    `tf.experimental.numpy.mod`, `np.mod`, `np.remainder`, `torch.remainder`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -2747,7 +2743,7 @@ def greater(
     """Whether x > y, for each pair of elements.
 
     Same op as `tf.raw_ops.Greater`. Look here for `tf.greater`, `tf.math.greater`,
-    `tf.assert_greater`, `np.greater`, `torch.gt`.
+    `tf.experimental.numpy.greater`, `np.greater`, `torch.gt`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -3477,7 +3473,8 @@ def lin_space(
 ) -> LinSpaceInst[T_Float, T_I32_I64]:
     """Evenly spaced numbers from a start to a stop, both included.
 
-    Same op as `tf.raw_ops.LinSpace`. Look here for `np.linspace`, `torch.linspace`.
+    Same op as `tf.raw_ops.LinSpace`. Look here for `tf.linspace`, `np.linspace`,
+    `torch.linspace`.
 
     Args:
         start: A scalar. A tensor of dtype T.
@@ -3521,7 +3518,7 @@ def log(x: Operand[T_Float_Complex], *, name: str | None = None) -> LogInst[T_Fl
     Real input gives -inf at 0, and NaN below.
 
     Same op as `tf.raw_ops.Log`. Look here for `tf.math.log`, `tf.experimental.numpy.log`,
-    `tf.experimental.numpy.log2`, `np.log`, `torch.log`.
+    `np.log`, `torch.log`.
 
     Args:
         x: The operand, of any shape. A tensor of dtype T.
@@ -3815,8 +3812,7 @@ def max(
     For the greater of two tensors, use maximum.
 
     Same op as `tf.raw_ops.Max`. Look here for `tf.reduce_max`, `tf.math.reduce_max`,
-    `tf.experimental.numpy.amax`, `np.max`, `torch.amax`. Its axes have no default; list them
-    all to reduce everything.
+    `np.max`, `torch.amax`. Its axes have no default; list them all to reduce everything.
 
     Args:
         input: The values. A tensor of dtype T.
@@ -4392,7 +4388,7 @@ def not_equal(
     """Whether x != y, for each pair of elements.
 
     Same op as `tf.raw_ops.NotEqual`. Look here for `tf.not_equal`, `tf.math.not_equal`,
-    `tf.debugging.assert_none_equal`, `np.not_equal`, `torch.ne`.
+    `tf.experimental.numpy.not_equal`, `np.not_equal`, `torch.ne`.
 
     Args:
         x: The left operand. A tensor of dtype T.
@@ -4493,8 +4489,8 @@ def pow(
 
     A negative float to a fractional power is NaN. An integer to a negative power is an error.
 
-    Same op as `tf.raw_ops.Pow`. Look here for `tf.pow`, `tf.math.pow`,
-    `tf.experimental.numpy.power`, `np.power`, `torch.pow`.
+    Same op as `tf.raw_ops.Pow`. Look here for `tf.pow`, `tf.math.pow`, `np.power`,
+    `torch.pow`.
 
     Args:
         x: The base. A tensor of dtype T.
@@ -5106,9 +5102,8 @@ def range(
 
     Unlike Python's range, a step that leads away from the limit is an error.
 
-    Same op as `tf.raw_ops.Range`. Look here for `tf.range`, `tf.signal.frame`,
-    `tf.experimental.numpy.ravel`, `np.arange`, `torch.arange`. It needs all of start, limit
-    and delta.
+    Same op as `tf.raw_ops.Range`. Look here for `tf.range`, `tf.experimental.numpy.arange`,
+    `np.arange`, `torch.arange`. It needs all of start, limit and delta.
 
     Args:
         start: A scalar, the first number. A tensor of dtype Tidx.
@@ -8597,8 +8592,7 @@ def unsorted_segment_sum(
 
     A negative id drops its row, and a segment with no rows is 0.
 
-    Same op as `tf.raw_ops.UnsortedSegmentSum`. Look here for `tf.math.unsorted_segment_sum`,
-    `tf.math.unsorted_segment_mean`, `tf.math.unsorted_segment_sqrt_n`.
+    Same op as `tf.raw_ops.UnsortedSegmentSum`. Look here for `tf.math.unsorted_segment_sum`.
 
     Args:
         data: The rows, along the leading axes. A tensor of dtype T.

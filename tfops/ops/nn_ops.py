@@ -106,7 +106,7 @@ def approx_top_k(
     """Builds the op ApproxTopK.
 
     Same op as `tf.raw_ops.ApproxTopK`. TensorFlow wraps it in `tf.approx_top_k`. Look here
-    for `tf.approx_top_k`, `tf.nn.approx_max_k`, `tf.nn.approx_min_k`.
+    for `tf.approx_top_k`.
 
     Args:
         input: A tensor of dtype T.

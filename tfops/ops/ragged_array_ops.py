@@ -109,7 +109,7 @@ def ragged_cross(
     """Builds the op RaggedCross.
 
     Same op as `tf.raw_ops.RaggedCross`. TensorFlow wraps it in `tf.ragged.cross`. Look here
-    for `tf.ragged.cross`.
+    for `tf.ragged.cross`, `tf.ragged.cross_hashed`.
 
     Args:
         ragged_values: A list of tensors with dtypes ragged_values_types.

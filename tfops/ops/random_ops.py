@@ -248,8 +248,8 @@ def random_gamma(
 ) -> RandomGammaInst[T_I32_I64, T_F32_F64_F16]:
     """Builds the op RandomGamma.
 
-    Same op as `tf.raw_ops.RandomGamma`. TensorFlow wraps it in `tf.random.gamma`. It has
-    state or side effects.
+    Same op as `tf.raw_ops.RandomGamma`. TensorFlow wraps it in `tf.random.gamma`. Look here
+    for `tf.random.gamma`. It has state or side effects.
 
     Args:
         shape: A tensor of dtype S.
@@ -567,8 +567,8 @@ def random_uniform(
     stateless_random_uniform.
 
     Same op as `tf.raw_ops.RandomUniform`. Look here for `tf.random.uniform`,
-    `tf.image.random_hue`, `tf.experimental.numpy.random.random`. It has state or side
-    effects.
+    `tf.experimental.numpy.random.random`, `tf.experimental.numpy.random.uniform`. It has
+    state or side effects.
 
     Args:
         shape: That of the result, a vector. A tensor of dtype T.
@@ -638,8 +638,7 @@ def random_uniform_int(
 ) -> RandomUniformIntInst[T_I32_I64, T_I32_I64_2]:
     """Draws integers uniformly from a range.
 
-    Same op as `tf.raw_ops.RandomUniformInt`. Look here for
-    `tf.experimental.numpy.random.randint`. It has state or side effects.
+    Same op as `tf.raw_ops.RandomUniformInt`. It has state or side effects.
 
     Args:
         shape: That of the result, a vector. A tensor of dtype T.

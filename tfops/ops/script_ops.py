@@ -44,7 +44,8 @@ def eager_py_func(
 ) -> EagerPyFuncInst:
     """Builds the op EagerPyFunc.
 
-    Same op as `tf.raw_ops.EagerPyFunc`. It has state or side effects.
+    Same op as `tf.raw_ops.EagerPyFunc`. Look here for `tf.py_function`. It has state or side
+    effects.
 
     Args:
         input: A list of tensors with dtypes Tin.
@@ -101,8 +102,8 @@ def py_func(
     The graph holds only a token, which means nothing in another process. So a model with this
     op cannot be saved and run elsewhere. It has no gradient.
 
-    Same op as `tf.raw_ops.PyFunc`. Look here for `tf.py_function`, `tf.numpy_function`. It
-    has state or side effects.
+    Same op as `tf.raw_ops.PyFunc`. Look here for `tf.numpy_function`. It has state or side
+    effects.
 
     Args:
         input: The function's arguments. A list of tensors with dtypes Tin.

@@ -518,7 +518,7 @@ def sparse_add(
 
     The indices of both must be in row-major order; that is not checked.
 
-    Same op as `tf.raw_ops.SparseAdd`.
+    Same op as `tf.raw_ops.SparseAdd`. Look here for `tf.sparse.add`.
 
     Args:
         a_indices: A row for each stored element of the first operand, with its position. A
@@ -674,7 +674,7 @@ def sparse_concat(
 
     They must agree in their other sizes, and be in row-major order.
 
-    Same op as `tf.raw_ops.SparseConcat`.
+    Same op as `tf.raw_ops.SparseConcat`. Look here for `tf.sparse.concat`.
 
     Args:
         indices: Those of each tensor. A list of N tensors of dtype int64, at least 2.
@@ -1357,7 +1357,7 @@ def sparse_reduce_max(
     The zeros that are not stored do not count, so it may be negative. With no element, it is
     0.
 
-    Same op as `tf.raw_ops.SparseReduceMax`.
+    Same op as `tf.raw_ops.SparseReduceMax`. Look here for `tf.sparse.reduce_max`.
 
     Args:
         input_indices: A row for each stored element, with its position. A tensor of dtype
@@ -1503,7 +1503,7 @@ def sparse_reduce_sum(
 ) -> SparseReduceSumInst[T_Float_Complex_Int_Uint_Quant]:
     """The sum of a sparse tensor over some axes, as a dense tensor.
 
-    Same op as `tf.raw_ops.SparseReduceSum`.
+    Same op as `tf.raw_ops.SparseReduceSum`. Look here for `tf.sparse.reduce_sum`.
 
     Args:
         input_indices: A row for each stored element, with its position. A tensor of dtype
@@ -1715,7 +1715,7 @@ def sparse_reshape(
 
     The values stay as they are, in the same order.
 
-    Same op as `tf.raw_ops.SparseReshape`.
+    Same op as `tf.raw_ops.SparseReshape`. Look here for `tf.sparse.reshape`.
 
     Args:
         input_indices: A row for each stored element, with its position. A tensor of dtype
@@ -1984,7 +1984,7 @@ def sparse_sparse_maximum(
     An element that only one of them stores is compared with 0. The indices must be in
     row-major order.
 
-    Same op as `tf.raw_ops.SparseSparseMaximum`.
+    Same op as `tf.raw_ops.SparseSparseMaximum`. Look here for `tf.sparse.maximum`.
 
     Args:
         a_indices: A row for each stored element of the first operand, with its position. A
@@ -2071,7 +2071,7 @@ def sparse_sparse_minimum(
     An element that only one of them stores is compared with 0. The indices must be in
     row-major order.
 
-    Same op as `tf.raw_ops.SparseSparseMinimum`.
+    Same op as `tf.raw_ops.SparseSparseMinimum`. Look here for `tf.sparse.minimum`.
 
     Args:
         a_indices: A row for each stored element of the first operand, with its position. A

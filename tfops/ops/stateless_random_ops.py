@@ -99,8 +99,7 @@ def stateless_multinomial(
 
     It takes logits. For probabilities, pass their logarithms.
 
-    Same op as `tf.raw_ops.StatelessMultinomial`. Look here for
-    `tf.random.stateless_categorical`.
+    Same op as `tf.raw_ops.StatelessMultinomial`.
 
     Args:
         logits: Of shape [batch, classes]. A tensor of dtype T.
@@ -1152,8 +1151,7 @@ def stateless_random_uniform_int_v2(
 ) -> StatelessRandomUniformIntV2Inst[T_I32_I64_U32_U64, T_I32_I64]:
     """Integers that are uniform in a range, and the same whenever the key and the counter are.
 
-    Same op as `tf.raw_ops.StatelessRandomUniformIntV2`. Look here for
-    `tf.image.stateless_random_brightness`, `tf.random.experimental.stateless_fold_in`.
+    Same op as `tf.raw_ops.StatelessRandomUniformIntV2`.
 
     Args:
         shape: That of the result, a vector. A tensor of dtype Tshape.
@@ -1251,8 +1249,7 @@ def stateless_random_uniform_v2(
     Keras's dropout is built on it.
 
     Same op as `tf.raw_ops.StatelessRandomUniformV2`. Look here for
-    `tf.random.stateless_uniform`, `tf.image.stateless_random_hue`,
-    `tf.image.stateless_random_crop`.
+    `tf.random.stateless_uniform`.
 
     Args:
         shape: That of the result, a vector. A tensor of dtype Tshape.

@@ -218,7 +218,7 @@ def reduce_join(
 ) -> ReduceJoinInst:
     """Joins strings along some axes.
 
-    Same op as `tf.raw_ops.ReduceJoin`.
+    Same op as `tf.raw_ops.ReduceJoin`. Look here for `tf.strings.reduce_join`.
 
     Args:
         inputs: Strings, in any shape. A tensor of dtype string.
@@ -541,7 +541,7 @@ def string_join(
 
     To join along an axis of one tensor, use reduce_join.
 
-    Same op as `tf.raw_ops.StringJoin`.
+    Same op as `tf.raw_ops.StringJoin`. Look here for `tf.strings.join`.
 
     Args:
         inputs: Scalars, or tensors of one shape. A list of N tensors of dtype string, at
@@ -1329,7 +1329,7 @@ def unicode_decode_with_offsets(
 
     Same op as `tf.raw_ops.UnicodeDecodeWithOffsets`. TensorFlow wraps it in
     `tf.strings.unicode_decode_with_offsets`. Look here for
-    `tf.strings.unicode_split_with_offsets`, `tf.strings.unicode_decode_with_offsets`.
+    `tf.strings.unicode_decode_with_offsets`.
 
     Args:
         input: A tensor of dtype string.

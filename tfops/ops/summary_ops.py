@@ -331,8 +331,8 @@ def write_graph_summary(
 ) -> WriteGraphSummaryInst:
     """Builds the op WriteGraphSummary.
 
-    Same op as `tf.raw_ops.WriteGraphSummary`. TensorFlow wraps it in `tf.summary.graph`. It
-    has state or side effects.
+    Same op as `tf.raw_ops.WriteGraphSummary`. TensorFlow wraps it in `tf.summary.graph`. Look
+    here for `tf.summary.graph`. It has state or side effects.
 
     Args:
         writer: A tensor of dtype resource.
@@ -483,7 +483,6 @@ def write_raw_proto_summary(
     """Builds the op WriteRawProtoSummary.
 
     Same op as `tf.raw_ops.WriteRawProtoSummary`. TensorFlow wraps it in
-    `tf.summary.experimental.write_raw_pb`. Look here for
     `tf.summary.experimental.write_raw_pb`. It has state or side effects.
 
     Args:
@@ -579,8 +578,8 @@ def write_summary(
 ) -> WriteSummaryInst[T_Any]:
     """Builds the op WriteSummary.
 
-    Same op as `tf.raw_ops.WriteSummary`. TensorFlow wraps it in `tf.summary.write`. It has
-    state or side effects.
+    Same op as `tf.raw_ops.WriteSummary`. TensorFlow wraps it in `tf.summary.write`. Look here
+    for `tf.summary.write`. It has state or side effects.
 
     Args:
         writer: A tensor of dtype resource.
