@@ -116,7 +116,7 @@ KERAS = {
     "both ways": (lambda: layers.Bidirectional(layers.LSTM(5)), "BlockLSTMV2"),
     "GRU": (lambda: layers.GRU(5, reset_after=False, return_sequences=True), "GRUBlockCell"),
     "another GRU": (lambda: layers.GRU(5, go_backwards=True), None),
-    "another activation": (lambda: layers.LSTM(5, activation="softsign"), None),
+    "another activation": (lambda: layers.LSTM(5, activation="sigmoid"), None),
     "a mask": (
         lambda: keras.Sequential([layers.Masking(), layers.LSTM(5, return_sequences=True)]),
         None,

@@ -110,6 +110,8 @@ def test_what_the_claims_say_of_torch():
 @pytest.mark.parametrize("library", ["np", "torch"])
 def test_the_names_exist_and_the_elementwise_ones_agree(library):
     module, count = np if library == "np" else pytest.importorskip("torch"), 0
+    if library == "np" and not hasattr(np, "unstack"):
+        pytest.skip("the names are those of NumPy 2.1 and later")
     for op_type, names in TABLE["names"].items():
         own = binding_of(op_type)
         inputs = [name for name in inspect.signature(own).parameters if name != "name"]

@@ -39,8 +39,8 @@ def log_held_back() -> Iterator[None]:
     try:
         with contextlib.redirect_stderr(real if sys.stderr is sys.__stderr__ else sys.stderr):
             yield
-    except Exception:
-        has_crashed = True
+    except Exception as error:
+        has_crashed = not isinstance(error, BrokenPipeError)  # as after `| head`
         raise
     finally:
         logging.disable(logged)

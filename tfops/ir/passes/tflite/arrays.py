@@ -207,9 +207,7 @@ def _pool_3d(pool: Callable[..., Tensor], record: ir.MaxPool3DOpIr, x: Tensor) -
     return tf.reshape(rows, [batch, sizes(rows)[1], height, width, channels])
 
 
-def _undilated(
-    convolve: Callable[..., object], record: Any, shape: Tensor, kernel: Tensor, x: Tensor
-) -> object:
+def _undilated(record: Any, shape: Tensor, kernel: Tensor, x: Tensor) -> object:
     """A dilated kernel is a larger one with zeros between its taps."""
     if (
         {*record.dilations} == {1}
@@ -224,13 +222,16 @@ def _undilated(
     margins = (
         {"explicit_paddings": record.explicit_paddings} if record.padding == "EXPLICIT" else {}
     )
+    convolve: Callable[..., object] = (
+        ops.conv2d_backprop_input if kernel.shape.rank == 4 else ops.conv3d_backprop_input_v2
+    )
     return convolve(shape, kernel, x, strides=record.strides, padding=record.padding, **margins)
 
 
 REPLACEMENTS: dict[str, Callable[..., object]] = {
     "AvgPool3D": functools.partial(_pool_3d, tf.nn.avg_pool2d),
-    "Conv2DBackpropInput": functools.partial(_undilated, ops.conv2d_backprop_input),
-    "Conv3DBackpropInputV2": functools.partial(_undilated, ops.conv3d_backprop_input_v2),
+    "Conv2DBackpropInput": _undilated,
+    "Conv3DBackpropInputV2": _undilated,
     "EnsureShape": _shaped,
     "MaxPool3D": functools.partial(_pool_3d, tf.nn.max_pool2d),
     "Cumprod": _cumulative_product,
