@@ -88,6 +88,7 @@ def test_nothing_is_written_onto_a_model(net, tmp_path, command):
     assert json.loads((net / "report.json").read_text())["ok"]
 
 
+@pytest.mark.slow
 def test_a_tilde_is_the_home_folder(net, tmp_path, command, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)

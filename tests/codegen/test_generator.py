@@ -54,6 +54,7 @@ def test_docstrings_state_the_definitions_facts():
 
 
 @same_release
+@pytest.mark.slow
 def test_registry_gives_reasons_and_no_prose():
     definitions, left_out = registry.read()
     reasons = {name: reason for reason, group in left_out.items() for name in group}

@@ -55,6 +55,7 @@ def test_a_stale_recorded_shape(case):
     np.testing.assert_allclose(run(after, rows), STALE[case](tf.constant(rows)), 1e-6)
 
 
+@pytest.mark.slow
 def test_feeds_of_one_row_do_not_let_a_stale_shape_through(tmp_path, command):
     (path := tmp_path / "m.pb").write_bytes(opened(STALE["a call"]).SerializeToString())
     np.savez(tmp_path / "in.npz", x=np.ones((1, 4), np.float32))
