@@ -1,5 +1,7 @@
 """`tune` keeps the fastest form that agrees. The times are given, so that no test is timed."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -71,3 +73,11 @@ def test_it_says_when_the_result_is_slower_or_larger(monkeypatch):
     text = str(tfops.optimize(model, passes=[padded], trials=2))
     assert "slower: a run takes 2.00 times" in text
     assert "The result is larger" in text
+
+
+def test_a_busy_moment_of_the_machine_counts_against_neither_model(monkeypatch):
+    clock = iter([0.003] * 25 + [0.001] * 1000)
+    monkeypatch.setattr(checking, "timeit", SimpleNamespace(timeit=lambda *_, **__: next(clock)))
+    monkeypatch.setattr(checking, "_MOST_SECONDS", np.inf)
+    model = Model.from_function(tf.tanh, x=tf.TensorSpec([3]))
+    assert list(tfops.optimize(model, trials=2).seconds) == [0.001, 0.001]

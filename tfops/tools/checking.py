@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import time
 import timeit
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from tfops import progress
 from tfops.comparison.all_signatures import compared
@@ -24,7 +25,8 @@ from tfops.tflite import flatbuffers
 from tfops.tflite.backends import LiteFile, runs_select_ops
 from tfops.tools import overflow
 
-_MOST_RUNS, _MOST_SECONDS = 20, 0.25  # for the timing of one model
+_ROUNDS, _RUNS_PER_TURN = 10, 10
+_MOST_SECONDS, _MOST_SECONDS_PER_TURN = 1.0, 0.25
 
 
 class Check:
@@ -100,14 +102,9 @@ class Check:
         progress.report("Timing both models")
         if found.sample is None or (result := self._result) is None:
             return []
-        self._result, (name, feeds) = None, found.sample
+        original = self._backend(self._original, self._served, self._loaded)
         with contextlib.suppress(Error):
-            after = _best_time(result, name, feeds)
-            del result
-            return [
-                _best_time(self._backend(self._original, self._served, self._loaded), name, feeds),
-                after,
-            ]
+            return best_times([original, result], *found.sample)
         return []
 
     def runner(self, model: ModelData, found: Comparison) -> Callable[[], object]:
@@ -144,10 +141,18 @@ class Check:
         return SessionBackend(model, settings, self._reference.turns, loaded)
 
 
+def best_times(models: Sequence[Backend], name: str, feeds: Feeds) -> list[float]:
+    """The models take turns, so that a busy moment of the machine does not count against one."""
+    start, rounds = time.perf_counter(), list[list[float]]()
+    while not rounds or (len(rounds) < _ROUNDS and time.perf_counter() - start < _MOST_SECONDS):
+        rounds.append([_best_time(model, name, feeds) for model in models])
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
 def _best_time(model: Backend, name: str, feeds: Feeds) -> float:
     own = model.signatures[name]
     feeds = {key: value for key, value in feeds.items() if key in own.inputs}
     run, times = model.repeater(name, feeds), list[float]()
-    while not times or (len(times) < _MOST_RUNS and sum(times) < _MOST_SECONDS):
+    while not times or (len(times) < _RUNS_PER_TURN and sum(times) < _MOST_SECONDS_PER_TURN):
         times.append(timeit.timeit(run, number=1))
     return min(times)
