@@ -190,3 +190,16 @@ def test_sparse_and_ragged_inputs_are_drawn_and_stored(spec, tmp_path, command):
     assert command("compare", *paths, "--save-feeds", saved)[0] == 1
     assert command("compare", *paths, "--feeds", saved)[0] == 1
     assert command("compare", paths[0], paths[0], "--strict")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("convolve", "rank"), [(tf.nn.conv2d, 4), (tf.nn.depthwise_conv2d, 4), (tf.nn.conv3d, 5)]
+)
+def test_the_shape_that_onednn_gives_an_empty_batch_is_no_difference(convolve, rank):
+    kernel = np.full([2] * (rank - 2) + [3, 2], 0.25)
+
+    def layer(x):
+        return convolve(x, tf.constant(kernel, x.dtype), [1] * rank, "VALID")
+
+    pair = models(layer, in_half(layer), tf.TensorSpec([None, *[4] * (rank - 2), 3]))
+    assert compare(*pair).ok and compare(*pair[::-1]).ok

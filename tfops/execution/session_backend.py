@@ -94,6 +94,8 @@ class SessionBackend(Backend):
         used = op_types(model.graph)
         self.has_state = any(map(state.changes_state, used))
         self._has_loop = any(describe(op).has(Trait.LOOP, Trait.LOOP_TEST) for op in used)
+        # oneDNN gives the convolution of an empty batch the shape of its input.
+        self.takes_empty_batches = not any(describe(op).has(Trait.CONVOLUTION) for op in used)
         used |= {node.op for node in model.setup.graph_def.node} if model.setup else set()
         self.samples = any(map(seeds.samples, used))
 
