@@ -80,7 +80,7 @@ def test_a_new_output_is_exposed_as_the_warning_says(tmp_path):
         tmp_path / "m"
     )
     served = tf.saved_model.load(str(tmp_path / "m")).signatures
-    assert np.array_equal(served["early"](x=X)["h"], X * X) and len(served) == 2
+    assert np.array_equal(served["early"](x=tf.constant(X))["h"], X * X) and len(served) == 2
     for inputs, outputs, cause in [
         ({}, {"h": "inner:0"}, "need 'x:0'"),
         ({"x": "x:0"}, {"h": "nothing:0"}, "nothing"),

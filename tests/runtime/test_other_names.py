@@ -154,7 +154,10 @@ def test_an_op_with_similar_letters_is_not_named(name):
 
 
 def test_each_name_belongs_to_a_library_and_those_of_tf_exist():
-    names = [line.split()[0].split(".") for line in OTHER_NAMES.splitlines()]
+    rows = [line.split() for line in OTHER_NAMES.splitlines()]
+    if tf.__version__.startswith("2.18."):
+        rows = [row for row in rows if row[1] not in ("DecodeJxl", "DecodeWebP")]  # They are newer.
+    names = [name.split(".") for name, *_ in rows]
     assert {library for library, *_ in names} == {"tf", "np", "F", "torch", "torchvision"}
     paths = [path for library, *path in names if library == "tf"]
     assert all(callable(functools.reduce(getattr, path, tf)) for path in paths)
