@@ -14,9 +14,11 @@ from tfops import cli, ops, shapes, testing
 from tfops.runtime import registry
 from tfops.runtime.calls import build as building, shortcut
 from tfops.runtime.calls.build import build
-from tfops.verify import compare, verdicts, workers
+from tfops.verify import compare, tensorflow_builder, verdicts, workers
 from tfops.verify.proof import Mode
+from tfops.verify.recipes.files import records
 from tfops.verify.running import Target
+from tfops.verify.trial import Case, Trial
 
 pytestmark = pytest.mark.slow
 
@@ -242,3 +244,13 @@ def test_a_second_kernel_for_the_shortcut_is_caught(monkeypatch):
     )
     monkeypatch.setattr(building, "shortcuts", {})
     assert_caught("RandomStandardNormal", r"\(eager\): in call 2 of a sequence")
+
+
+def test_a_file_that_a_kernel_may_still_be_reading_is_not_written_again(tmp_path):
+    """RecordInput hangs if its thread meets the file between being emptied and being filled."""
+    with tf.Graph().as_default():
+        trial = Trial(Case("RecordInput"), tensorflow_builder.build, tmp_path, gradients=False)
+    os.utime(name := records(trial, [b"one"]), (1, 1))
+    assert records(trial, [b"one"]) == name and os.stat(name).st_mtime == 1
+    other = tf.data.TFRecordDataset(records(trial, [b"two"]))
+    assert list(other.as_numpy_iterator()) == [b"two"]

@@ -1,6 +1,7 @@
 """Ops that read and write files, all inside the trial's scratch folder."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,15 @@ TEXT = path("lines.txt", b"4,1\n7,2\n9,3\n")
 
 
 def records(trial: Any, contents: Sequence[bytes] = (b"first", b"second", b"third")) -> str:
-    name: str = trial.path("records")
-    with tf.io.TFRecordWriter(name) as writer:
+    """The path of a TFRecord file, which is not written again if it holds these records.
+
+    RecordInput's kernel goes on reading between calls, and hangs if it ever finds its file empty.
+    """
+    draft = trial.path("records.draft")
+    with tf.io.TFRecordWriter(draft) as writer:
         for record in contents:
             writer.write(record)
+    name: str = trial.path("records", Path(draft).read_bytes())
     return name
 
 
